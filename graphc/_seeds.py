@@ -1,0 +1,41 @@
+"""The process's random state: a seed and a counter, which together key the Philox generator."""
+
+import os
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+_lock = threading.Lock()
+_seed = int.from_bytes(os.urandom(8), "little", signed=True)
+_counter = 0
+
+
+def seed(value: int) -> None:
+    """Restart the sequence of keys. Any integer serves: it is wrapped to 64 bits."""
+    global _seed, _counter
+    with _lock:
+        _seed, _counter = (value + 2**63) % 2**64 - 2**63, 0
+
+
+def next_key() -> NDArray[np.int64]:
+    """Return a fresh `[seed, counter]` that no other call since the last `seed` has had."""
+    global _counter
+    with _lock:
+        key = _seed, _counter
+        _counter += 1
+    return np.array(key, np.int64)
+
+
+def host_generator() -> np.random.Generator:
+    """Spend one key on a numpy generator, for draws that are no part of a graph."""
+    return np.random.default_rng(next_key().view(np.uint64))
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()  # Another thread may have held the old one at the fork.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
