@@ -1,0 +1,189 @@
+"""Scalar expressions: what a kernel computes at one point. They know neither the target nor the vector width."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphc_runtime.extents import Atom, Axis, Extent, never_negative, substitute, variables_of
+
+DType: TypeAlias = np.dtype[Any]
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A flat block of `size` elements."""
+
+    name: str
+    dtype: DType
+    size: Extent
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _operator(op: str, *, swapped: bool = False) -> Callable[[Expr, Expr | float], Expr]:
+    return lambda self, other: apply(op, other, self) if swapped else apply(op, self, other)
+
+
+class Expr:
+    """One operation on scalars. Equal expressions are one object.
+
+    | op | operands | detail | indices |
+    |---|---|---|---|
+    | constant | | its bytes | |
+    | index | | | the integer |
+    | load | | the Buffer | the offset, then conditions: where one is negative, memory is not touched |
+    | holds | | | conditions; true where none is negative |
+    | reduce | the body | "add", "maximum" or "minimum" | the axes, outermost first |
+    | product | | | (the sum of a contraction, in its epilogue) |
+    | any other | see `apply` | | |
+    """
+
+    __slots__ = ("__weakref__", "detail", "dtype", "indices", "op", "operands", "variables")
+    __array_ufunc__ = None  # Makes numpy scalars defer to our operators.
+    _made: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    op: str
+    dtype: DType
+    operands: tuple[Expr, ...]
+    detail: Any
+    indices: tuple[Any, ...]
+    variables: frozenset[Atom]
+
+    def __new__(
+        cls, op: str, dtype: DType, operands: tuple[Expr, ...] = (), detail: Any = None, indices: tuple[Any, ...] = ()
+    ) -> Expr:
+        key = op, dtype, operands, detail, indices
+        with cls._lock:
+            if (self := cls._made.get(key)) is None:
+                self = cls._made[key] = super().__new__(cls)
+                self.op, self.dtype, self.operands, self.detail, self.indices = key
+                used = frozenset().union(*(x.variables for x in operands), *map(variables_of, indices))
+                self.variables = used.difference(indices) if op == "reduce" else used
+        return self
+
+    @property
+    def number(self) -> Any:
+        """The value of a constant."""
+        return np.frombuffer(self.detail, self.dtype)[0]
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", swapped=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", swapped=True)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shift_left"), _operator("shift_right")
+
+
+def constant(number: Any, dtype: DTypeLike) -> Expr:
+    return Expr("constant", np.dtype(dtype), detail=np.array(number, dtype).tobytes())
+
+
+def _typed(operands: Iterable[Expr | float]) -> tuple[Expr, ...]:
+    operands = tuple(operands)
+    (dtype,) = {x.dtype for x in operands if isinstance(x, Expr)}
+    return tuple(x if isinstance(x, Expr) else constant(x, dtype) for x in operands)
+
+
+def apply(op: str, *operands: Expr | float) -> Expr:
+    """An operation on operands of one dtype; Python numbers take that dtype.
+
+    Back ends provide: add sub mul div rem neg abs maximum minimum (NaN wins) and the comparisons; for floats fma (fused
+    where the target can), sqrt, floor and rint; for integers and booleans and, or, xor, shift_left and shift_right
+    (arithmetic if signed). `maths.expand` builds all other functions from these.
+    """
+    typed = _typed(operands)
+    return Expr(op, BOOL if op in COMPARISONS else typed[0].dtype, typed)
+
+
+def select(condition: Expr, if_true: Expr | float, if_false: Expr | float) -> Expr:
+    typed = _typed((if_true, if_false))
+    return typed[0] if condition is TRUE else Expr("select", typed[0].dtype, (condition, *typed))
+
+
+def cast(x: Expr, dtype: DTypeLike) -> Expr:
+    """Convert the number. A float truncates to int32 or int64, saturating, with NaN as 0; integers wrap."""
+    return x if x.dtype == dtype else Expr("cast", np.dtype(dtype), (x,))
+
+
+def bitcast(x: Expr, dtype: DTypeLike) -> Expr:
+    """The same bits as another dtype of the same size."""
+    return x if x.dtype == dtype else Expr("bitcast", np.dtype(dtype), (x,))
+
+
+def index(n: Extent, dtype: DTypeLike = INDEX) -> Expr:
+    dtype = np.dtype(dtype)
+    return Expr("index", dtype, indices=(n,)) if dtype.kind == "i" else cast(index(n), dtype)
+
+
+def _undecided(conditions: Iterable[Extent]) -> tuple[Extent, ...]:
+    return tuple(dict.fromkeys(n for n in conditions if not never_negative(n)))
+
+
+def load(buffer: Buffer, offset: Extent, conditions: Iterable[Extent] = ()) -> Expr:
+    return Expr("load", buffer.dtype, detail=buffer, indices=(offset, *_undecided(conditions)))
+
+
+def holds(conditions: Iterable[Extent]) -> Expr:
+    return Expr("holds", BOOL, indices=left) if (left := _undecided(conditions)) else TRUE
+
+
+def reduce(kind: str, axes: Iterable[Extent], body: Expr) -> Expr:
+    """Combine `body` over the loops `axes`, in any order. Entries that are not axes stand for loops of one turn."""
+    loops = tuple(axis for axis in axes if isinstance(axis, Axis))
+    return Expr("reduce", body.dtype, (body,), kind, loops) if loops else body
+
+
+TRUE = constant(True, BOOL)
+
+
+def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """Each distinct subexpression once, operands first."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        expr, ready = stack.pop()
+        if ready:
+            yield expr
+        elif expr not in seen:
+            seen.add(expr)
+            stack.append((expr, True))
+            stack.extend((operand, False) for operand in reversed(expr.operands))
+
+
+def rewrite(roots: Iterable[Expr], rule: Callable[[Expr], Expr]) -> list[Expr]:
+    """Apply `rule` to each subexpression, after its operands have been rewritten."""
+    roots = list(roots)
+    new: dict[Expr, Expr] = {}
+    for expr in walk(roots):
+        operands = tuple(new[operand] for operand in expr.operands)
+        same = operands == expr.operands
+        new[expr] = rule(expr if same else Expr(expr.op, expr.dtype, operands, expr.detail, expr.indices))
+    return [new[root] for root in roots]
+
+
+def reindex(roots: Iterable[Expr], values: Mapping[Atom, Extent]) -> list[Expr]:
+    """Substitute axes and dimensions."""
+
+    def rule(expr: Expr) -> Expr:
+        if not expr.indices:
+            return expr
+        indices = tuple(substitute(n, values) for n in expr.indices)
+        return Expr(expr.op, expr.dtype, expr.operands, expr.detail, indices)
+
+    return rewrite(roots, rule)

@@ -1,0 +1,72 @@
+"""Memory that Programs read and write."""
+
+from __future__ import annotations
+
+import math
+import mmap
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+ALIGNMENT = 64
+HUGE_PAGE = 2 << 20
+
+
+class Version:
+    """Counts the writes to a block of memory, so that work derived from it can be kept until it changes."""
+
+    __slots__ = ("count",)
+
+    def __init__(self) -> None:
+        self.count = 0
+
+
+class Tensor:
+    """A C-contiguous array, and the version that it shares with its views."""
+
+    __slots__ = ("__weakref__", "array", "version")
+
+    def __init__(self, array: NDArray[Any], version: Version | None = None) -> None:
+        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+            raise ValueError("a Tensor needs a C-contiguous, aligned array in the machine's byte order")
+        self.array = array
+        self.version = version or Version()
+
+    @classmethod
+    def zeros(cls, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+        """New memory, aligned for vector loads."""
+        return cls(allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape))
+
+    @classmethod
+    def copy_of(cls, array: NDArray[Any]) -> Tensor:
+        tensor = cls.zeros(array.shape, array.dtype.newbyteorder("="))
+        tensor.array[...] = array
+        return tensor
+
+    def view(self, array: NDArray[Any]) -> Tensor:
+        """Wrap a contiguous numpy view of this tensor's array."""
+        return Tensor(array, self.version)
+
+    def touch(self) -> None:
+        """Call after every write."""
+        self.version.count += 1
+
+
+def allocate(size: int) -> NDArray[np.uint8]:
+    """Zeroed, aligned bytes. Large blocks ask for huge pages, without which kernels wait on the TLB."""
+    if size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        try:
+            pages = mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except (OSError, OverflowError) as error:
+            raise MemoryError(f"cannot allocate {size:,} bytes") from error
+        block = np.frombuffer(pages, np.uint8)
+        start = -block.ctypes.data % HUGE_PAGE
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE, start, size // HUGE_PAGE * HUGE_PAGE)
+    else:
+        block = np.zeros(size + ALIGNMENT, np.uint8)
+        start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + size]
