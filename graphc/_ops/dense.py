@@ -1,0 +1,89 @@
+"""Matrix products."""
+
+from typing import Literal
+
+from graphc._ir import Value, prim
+from graphc._ops.attributes import Count
+from graphc._ops.operator import Lowering, Operator
+from graphc._ops.slots import UNKNOWN, OperatorError, Shapes, differ, product
+from graphc_runtime import extents
+
+
+def _as_matrix(x: Value, row_axes: int) -> Value:
+    return prim.reshape(x, (extents.product(x.shape[:row_axes]), extents.product(x.shape[row_axes:])))
+
+
+class FullyConnected(Operator, name="FullyConnected"):
+    """`data @ weight.T + bias`, where `weight` is (num_hidden, features).
+
+    With `flatten`, all axes after the first are features and the output is (batch, num_hidden). Without it only the
+    last axis is, and the others are kept.
+    """
+
+    num_hidden: Count
+    no_bias: bool = False
+    flatten: bool = True
+
+    inputs = ("data", "weight", "bias")
+    learned = ("weight", "bias")
+    floats_only = True
+
+    def input_names(self) -> tuple[str, ...]:
+        return self.inputs[:2] if self.no_bias else self.inputs
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        data, output = shapes["data"], shapes["output"]
+        if data is None and output is not None and not self.flatten:
+            data = (UNKNOWN,) * len(output)
+        if data is None:
+            return
+        if not data:
+            raise OperatorError("data is a scalar; reshape it to (1, 1)")
+        rows = 1 if self.flatten else len(data) - 1
+        fix = "it is (num_hidden, features), so change num_hidden, or the size of the data that reaches this layer"
+        shapes.require("weight", (self.num_hidden, product(data[rows:])), fix)
+        if not self.no_bias:
+            shapes.require("bias", (self.num_hidden,), "give it num_hidden elements")
+        shapes["output"] = (*data[:rows], self.num_hidden)
+        features = shapes.of_rank("weight", 2)[1:] if len(data) == rows + 1 else data[rows:]
+        shapes["data"] = (*shapes.of_rank("output", rows + 1)[:-1], *features)
+
+    def lower(self, context: Lowering, data: Value, weight: Value, bias: Value | None = None) -> Value:
+        rows = 1 if self.flatten else data.ndim - 1
+        result = prim.matmul(_as_matrix(data, rows), prim.swap_last_axes(weight))
+        return prim.reshape(result if bias is None else result + bias, (*data.shape[:rows], self.num_hidden))
+
+
+class Dot(Operator, name="dot"):
+    """Sum products over the last axis of `lhs` and the first of `rhs`; for matrices, their product.
+
+    `transpose_a` takes the first axis of `lhs` instead, and `transpose_b` the last of `rhs`. Two vectors give shape
+    (1,).
+    """
+
+    transpose_a: bool = False
+    transpose_b: bool = False
+    forward_stype: Literal["default"] | None = None
+
+    inputs = ("lhs", "rhs")
+    floats_only = True
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        lhs, rhs = shapes["lhs"], shapes["rhs"]
+        if lhs is None or rhs is None:
+            return
+        if not lhs or not rhs:
+            raise OperatorError("an input is a scalar; use broadcast_mul")
+        left, rows = (lhs[0], lhs[1:]) if self.transpose_a else (lhs[-1], lhs[:-1])
+        right, columns = (rhs[-1], rhs[:-1]) if self.transpose_b else (rhs[0], rhs[1:])
+        if differ(left, right):
+            raise OperatorError(
+                f"it sums over an axis of {left} in lhs {lhs} and one of {right} in rhs {rhs}, which must be equal; "
+                "check transpose_a and transpose_b"
+            )
+        shapes["output"] = (*rows, *columns) or (1,)
+
+    def lower(self, context: Lowering, lhs: Value, rhs: Value) -> Value:
+        a = prim.swap_last_axes(_as_matrix(lhs, 1)) if self.transpose_a else _as_matrix(lhs, lhs.ndim - 1)
+        b = prim.swap_last_axes(_as_matrix(rhs, rhs.ndim - 1)) if self.transpose_b else _as_matrix(rhs, 1)
+        return prim.reshape(prim.matmul(a, b), self.output_shape(lhs, rhs))
