@@ -1,0 +1,137 @@
+"""Functions that make arrays."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphc._exceptions import BadValueError
+from graphc.context import Context, _usable
+from graphc.ndarray._array import NDArray, numeric, require_dense
+from graphc.ndarray._dtypes import as_dtype
+from graphc_runtime import Tensor
+
+ShapeLike: TypeAlias = int | Sequence[int]
+
+
+def as_shape(shape: ShapeLike) -> tuple[int, ...]:
+    extents = tuple(map(operator.index, shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
+    if min(extents, default=0) < 0:
+        raise BadValueError(f"The shape {extents} has a negative extent.")
+    return extents
+
+
+def destination(shape: ShapeLike, ctx: Context | None, dtype: DTypeLike | None, out: NDArray | None) -> NDArray:
+    """`out` if it is given and has this shape, otherwise a new array."""
+    if out is None:
+        return zeros(shape, ctx, dtype)
+    if out.shape != as_shape(shape):
+        raise BadValueError(f"out has shape {out.shape}, but the result has shape {as_shape(shape)}.")
+    return out
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """Copy numbers into a new array. Its dtype is float32 unless one is given or the source is an NDArray."""
+    if isinstance(source_array, NDArray):
+        source, dtype = source_array._tensor.array, source_array.dtype if dtype is None else dtype
+    else:
+        source = numeric(source_array)
+    result = zeros(source.shape, ctx, dtype)
+    result[...] = source
+    return result
+
+
+def zeros(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    stype: str | None = None,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
+    """An array of zeros."""
+    require_dense(stype)
+    if out is not None:
+        return full(shape, 0, ctx, dtype, out)
+    return NDArray(Tensor.zeros(as_shape(shape), as_dtype(dtype)), _usable(ctx))
+
+
+def empty(
+    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, stype: str | None = None
+) -> NDArray:
+    """An array whose values are yet to be written."""
+    return zeros(shape, ctx, dtype, stype)
+
+
+def ones(
+    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, *, out: NDArray | None = None
+) -> NDArray:
+    """An array of ones."""
+    return full(shape, 1, ctx, dtype, out)
+
+
+def full(
+    shape: ShapeLike,
+    val: float,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = np.float32,
+    out: NDArray | None = None,
+) -> NDArray:
+    """An array of `val`."""
+    result = destination(shape, ctx, dtype, out)
+    result[...] = val
+    return result
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = np.float32,
+) -> NDArray:
+    """Numbers from `start` up to but not including `stop`, each `repeat` times. With no `stop`, from 0 to `start`."""
+    if step == 0 or repeat < 1 or infer_range:
+        raise BadValueError("arange needs a step that is not 0 and a repeat of at least 1, and cannot infer its range.")
+    start, stop = (0, start) if stop is None else (start, stop)
+    steps = np.arange(max(0, math.ceil((stop - start) / step)))
+    whole = as_dtype(dtype).kind in "iu" and start == int(start) and step == int(step)  # Keeps large int64s exact.
+    return array(np.repeat(int(start) + int(step) * steps if whole else start + step * steps, repeat), ctx, dtype)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = np.float32,
+) -> NDArray:
+    """`num` evenly spaced numbers from `start` to `stop`."""
+    return array(np.linspace(start, stop, num, endpoint), ctx, dtype)
+
+
+def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """An `N` by `M` matrix with ones on diagonal `k`. It is square if `M` is 0."""
+    return array(np.eye(N, M or N, k, np.bool_), ctx, dtype)
+
+
+def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+    """Join a list of arrays along `axis`. With `always_copy=False`, a list of one gives that array itself."""
+    if len(arrays) == 1 and not always_copy:
+        return arrays[0]
+    try:
+        joined = np.concatenate([each._tensor.array for each in arrays], axis, casting="no")
+    except (ValueError, TypeError):
+        found = list(dict.fromkeys(f"{np.dtype(each.dtype)} {each.shape}" for each in arrays))
+        raise BadValueError(f"Cannot join the arrays {found} along axis {axis}; all else must be equal.") from None
+    return NDArray(Tensor(np.ascontiguousarray(joined)), arrays[0].context)
+
+
+def waitall() -> None:
+    """Return at once, since no work is ever pending."""

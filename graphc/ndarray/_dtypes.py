@@ -1,0 +1,48 @@
+"""The dtypes that an NDArray can have, and conversion between them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from numpy.typing import NDArray as Array
+
+from graphc._exceptions import BadValueError
+from graphc._ir import DType, evaluate, prim
+
+FLOAT32 = np.dtype(np.float32)
+NAMES = (
+    *("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"),
+    *("int16", "uint16", "uint32", "uint64", "bfloat16"),
+)
+"""In the order of MXNet's dtype codes."""
+
+_BY_SPELLING: dict[Any, DType] = {None: FLOAT32} | {
+    spelling: np.dtype(name) for name in NAMES[:-1] for spelling in (name, np.dtype(name), np.dtype(name).type)
+}
+
+
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    """Check a user's dtype. None means float32."""
+    if (common := _BY_SPELLING.get(dtype)) is not None:
+        return common
+    try:
+        name = "bfloat16" if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype).name
+    except TypeError:
+        name = repr(dtype)
+    if name not in NAMES:
+        raise BadValueError(f"An NDArray cannot have the dtype {name}; use one of {', '.join(NAMES)}.")
+    if name == "bfloat16":
+        import ml_dtypes  # Slow to import, and seldom needed.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def converted(array: Array[Any], dtype: DType) -> Array[Any]:
+    """`array` in `dtype`, rounded as generated code rounds it. This is `array` itself if it has that dtype."""
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind == "f" and dtype.kind in "iu":  # numpy leaves NaN and overflow to the processor.
+        return evaluate([prim.cast(prim.placeholder("x", array.shape, array.dtype), dtype)], {"x": array})[0]
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)

@@ -1,0 +1,19 @@
+"""Seeding, and random arrays."""
+
+import operator
+
+from graphc import _seeds
+from graphc.context import Context, _usable
+from graphc.ndarray.random import normal, randint, randn, uniform
+
+__all__ = ["normal", "randint", "randn", "seed", "uniform"]
+
+
+def seed(seed_state: int, ctx: Context | str = "all") -> None:
+    """Make initializers, `nd.random` and random operators such as Dropout repeatable.
+
+    All CPU contexts share one sequence. `NDArrayIter` shuffles with `numpy.random`, which has its own seed.
+    """
+    if ctx != "all":
+        _usable(Context(ctx))
+    _seeds.seed(operator.index(seed_state))
