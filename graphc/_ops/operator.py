@@ -161,7 +161,7 @@ def attributes_of(kind: type[Operator]) -> dict[str, Attribute]:
             field.removesuffix("_"), field, kind_of(annotation), getattr(kind, field, REQUIRED)
         )
         for field, annotation in annotations.items()
-        if typing.get_origin(annotation) is not ClassVar
+        if ClassVar not in (annotation, typing.get_origin(annotation))
     }
 
 

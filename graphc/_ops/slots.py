@@ -10,7 +10,7 @@ from typing import Any, Final, Generic, Self, TypeAlias, TypeGuard, TypeVar
 import numpy as np
 
 from graphc.base import MXNetError
-from graphc_runtime.extents import Extent, same
+from graphc_runtime.extents import Extent, Symbolic, same
 
 
 class OperatorError(MXNetError):
@@ -31,7 +31,7 @@ class Unknown:
 
 UNKNOWN: Final = Unknown()
 
-Dim: TypeAlias = Extent | Unknown
+Dim: TypeAlias = int | Symbolic | Unknown
 Dims: TypeAlias = tuple[Dim, ...]
 DType: TypeAlias = np.dtype[Any]
 T = TypeVar("T")
