@@ -1,0 +1,27 @@
+"""Keeps the tests out of the user's kernel cache, and the slow ones out of the everyday run."""
+
+import os
+import tempfile
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that need downloads or minutes")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # Parallel workers inherit the cache, and so share their kernels.
+        return
+    cache = tempfile.TemporaryDirectory(prefix="graphc-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["GRAPHC_CACHE_DIR"] = cache.name
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--slow") or os.environ.get("CI", "").lower() not in ("", "0", "false"):
+        return
+    for item in items:
+        if marker := item.get_closest_marker("slow"):
+            reason = marker.kwargs.get("reason") or next(iter(marker.args), "is slow")
+            item.add_marker(pytest.mark.skip(reason=f"{reason}; run it with --slow"))
