@@ -5,8 +5,8 @@ These are the largest errors found, in ULP, on random and edge arguments against
 
 | | exp | expm1 | log | log1p | tanh | erf | pow |
 |---|---|---|---|---|---|---|---|
-| float32 | 0.9 | 1.2 | 1.0 | 0.9 | 1.6 | 1.1 | 1.0 |
-| float32, fma not fused | 1.2 | 1.2 | 1.1 | 1.1 | 1.9 | 1.3 | 1.2 |
+| float32 | 0.9 | 1.3 | 1.0 | 1.0 | 1.6 | 1.1 | 1.0 |
+| float32, fma not fused | 1.2 | 1.3 | 1.1 | 1.1 | 2.0 | 1.4 | 1.2 |
 | float64 | 0.9 | 1.1 | 1.2 | 1.2 | 1.3 | 1.1 | 1.1 |
 | float64, fma not fused | 1.1 | 1.1 | 1.5 | 1.5 | 1.5 | 1.3 | 1.3 |
 
