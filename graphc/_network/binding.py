@@ -1,0 +1,68 @@
+"""Choosing the arrays for `simple_bind`."""
+
+from collections.abc import Container, Iterable, Mapping, MutableMapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from graphc._exceptions import BadValueError
+from graphc._network import arrays, inference
+from graphc._network.network import Network
+from graphc._ops.slots import from_mxnet
+from graphc.context import Context, _usable
+from graphc.ndarray import NDArray
+
+
+def place(ctx: Context, group2ctx: Mapping[str, Context] | None) -> Context:
+    """All usable contexts are the one CPU, so groups need only be checked."""
+    for group in (group2ctx or {}).values():
+        _usable(group)
+    return _usable(ctx)
+
+
+class Lent(NamedTuple):
+    """The arrays that another executor shares."""
+
+    args: Mapping[str, NDArray]
+    grads: Mapping[str, NDArray]
+    aux: Mapping[str, NDArray]
+
+    @classmethod
+    def by(cls, executor: Any, names: Iterable[str]) -> Self:
+        if executor is None:
+            return cls({}, {}, {})
+        args = {name: executor.arg_dict.get(name) for name in names}
+        grads = {name: grad for name in args if (grad := executor.grad_dict.get(name)) is not None}
+        return cls(args, grads, executor.aux_dict)
+
+
+def allocate(
+    network: Network,
+    ctx: Context,
+    shapes: Mapping[str, Any],
+    dtypes: Mapping[str, Any],
+    wants_gradient: Container[str],
+    lent: Lent,
+    pool: MutableMapping[str, NDArray] | None,
+) -> tuple[dict[str, NDArray], dict[str, NDArray], dict[str, NDArray]]:
+    """The arguments, gradients and auxiliary states. Scripts give shapes for labels that a graph lacks, so those pass."""
+    dims = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in shapes.items()}
+    all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, dims), shapes)
+    given = {name: inference.checked_dtype(name, dtype) for name, dtype in dtypes.items()}
+    all_types = inference.infer_types(network, given, default=np.dtype(np.float32))
+
+    def array_for(name: str, shared: Mapping[str, NDArray], pool_key: str | None) -> NDArray:
+        tensor = network.variables[name]
+        shape, dtype = all_shapes[tensor], np.dtype(all_types[tensor])
+        if name not in shared:
+            return arrays.pooled(pool, pool_key, shape, dtype, ctx) if pool_key else arrays.zeros(shape, dtype, ctx)
+        if shared[name] is None:
+            raise BadValueError(f"shared_exec has no argument {name!r} to share; take it out of shared_arg_names.")
+        arrays.check_like(f"{name!r} in shared_exec", shared[name], shape, dtype)
+        return shared[name]
+
+    return (
+        {name: array_for(name, lent.args, name) for name in network.arguments},
+        {name: array_for(name, lent.grads, f"grad of {name}") for name in network.arguments if name in wants_gradient},
+        {name: array_for(name, lent.aux, None) for name in network.auxiliary_states},
+    )

@@ -1,0 +1,168 @@
+"""Shape and dtype inference: apply the operators' rules, in both directions, until nothing more is learned."""
+
+import heapq
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from graphc._exceptions import BadValueError
+from graphc._ir import DType
+from graphc._network.network import Network, Step
+from graphc._network.node import Node
+from graphc._ops import OperatorError
+from graphc._ops.attributes import read_tuple
+from graphc._ops.slots import Dims, Shapes, Slots, Types, complete, from_mxnet, known
+
+T = TypeVar("T")
+
+DTYPE_CODES = {
+    str(code): np.dtype(name)
+    for code, name in enumerate(["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"])
+}
+"""MXNet's numbers for dtypes, as a variable's `__dtype__` holds them."""
+
+
+def _shape_rule(step: Step, values: list[Dims | None]) -> None:
+    step.operator.infer_shapes(Shapes(step.operator.positions, values))
+
+
+def _type_rule(step: Step, values: list[DType | None]) -> None:
+    step.operator.infer_allowed_types(Types(step.operator.positions, values))
+
+
+class _Solver(Generic[T]):
+    def __init__(self, network: Network, rule: Callable[[Step, list[T | None]], None]) -> None:
+        self.network, self.rule = network, rule
+        self.values: list[T | None] = [None] * len(network.entries)
+
+    def solve(self, pending: Iterable[int]) -> None:
+        """Sweep forwards and backwards in turn, visiting only the steps around a tensor that changed.
+
+        A plain queue would revisit a Concat of n steps n times while news travels down the chain that feeds it.
+        """
+        pending, direction = set(pending), 1
+        while pending:
+            queued, pending = pending, set()
+            heap = sorted(direction * number for number in queued)
+            while heap:
+                current = direction * heapq.heappop(heap)
+                for tensor in self._apply(self.network.steps[current]):
+                    for number in self.network.steps_around[tensor]:
+                        if direction * number <= direction * current:
+                            pending.add(number)
+                        elif number not in queued:
+                            queued.add(number)
+                            heapq.heappush(heap, direction * number)
+            direction = -direction
+
+    def _apply(self, step: Step) -> list[int]:
+        """Run one rule, and return the tensors that it learned about."""
+        before = [self.values[tensor] for tensor in step.tensors]
+        after = before.copy()
+        try:
+            self.rule(step, after)
+        except OperatorError as error:
+            raise step.node.error(error, self._inputs(step, before)) from None
+        changed = []
+        for tensor, old, new in zip(step.tensors, before, after, strict=True):
+            # A tensor in two slots takes the first news. The next visit finds any clash with the second.
+            if new is not old and (old is None or new != old) and self.values[tensor] is old:
+                self.values[tensor] = new
+                changed.append(tensor)
+        return changed
+
+    @staticmethod
+    def _inputs(step: Step, values: list[T | None]) -> str:
+        slots = list(zip(step.operator.slots, step.node.inputs, values, strict=False))
+        shown = [
+            f"{slot} = {entry.name!r} {'unknown' if value is None else value}" for slot, entry, value in slots[:12]
+        ]
+        return f"inputs: {', '.join(shown) or 'none'}{', ...' * (len(slots) > len(shown))}"
+
+
+def _solved(
+    network: Network,
+    rule: Callable[[Step, list[T | None]], None],
+    given: Mapping[str, T | None],
+    declared: Callable[[Node], T | None],
+    merging: type[Slots[T]],
+) -> _Solver[T]:
+    """What is given for a variable overrides what it declares."""
+    solver = _Solver(network, rule)
+    variables = merging(network.variables, solver.values)
+    for node in network.nodes:
+        if node.operator is None:
+            value = given.get(node.name)
+            try:
+                variables.require(node.name, declared(node) if value is None else value, "give them distinct names")
+            except OperatorError as error:
+                raise node.error(error) from None
+    solver.solve(range(len(network.steps)))
+    return solver
+
+
+def declared_shape(variable: Node) -> Dims | None:
+    text = variable.attrs.get("__shape__", "None").strip()
+    try:
+        return None if text == "None" else from_mxnet(checked_shape(variable.name, read_tuple(text)))
+    except ValueError:
+        raise OperatorError(f"its shape is {text!r:.100}; give a tuple of integers, with 0 for unknown") from None
+
+
+def declared_dtype(variable: Node) -> DType | None:
+    code = variable.attrs.get("__dtype__", "-1").strip()
+    if code != "-1" and code not in DTYPE_CODES:
+        raise OperatorError(f"its __dtype__ is {code!r:.100}; the supported codes are 0 to {len(DTYPE_CODES) - 1}")
+    return DTYPE_CODES.get(code)
+
+
+def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
+    """A shape from the user, as plain integers."""
+    try:
+        extents = tuple(map(operator.index, shape))
+    except TypeError:
+        raise TypeError(f"The shape of {name!r} must be a tuple of integers, but is {shape!r}.") from None
+    if min(extents, default=0) < -1:
+        raise BadValueError(f"The shape of {name!r} is {extents}; use positive extents, and 0 for an unknown one.")
+    return extents
+
+
+def checked_dtype(name: str, dtype: Any) -> DType:
+    """A dtype from the user."""
+    try:
+        if (found := np.dtype(dtype)) in DTYPE_CODES.values():
+            return found
+    except TypeError:
+        pass
+    raise BadValueError(f"The dtype of {name!r} is {dtype!r}; use one of {', '.join(map(str, DTYPE_CODES.values()))}.")
+
+
+def infer_shapes(network: Network, given: Mapping[str, Dims | None]) -> list[Dims | None]:
+    """What is known of each tensor's shape."""
+    return _solved(network, _shape_rule, given, declared_shape, Shapes).values
+
+
+def infer_shapes_near(network: Network, given: Mapping[str, Dims | None], old: Mapping[str, Dims]) -> list[Dims | None]:
+    """Infer anew from `given` alone. A variable that this leaves open keeps its `old` extents."""
+    solver = _solved(network, _shape_rule, given, lambda _: None, Shapes)
+    for name, tensor in network.variables.items():
+        if not complete(dims := solver.values[tensor]):
+            if dims is None or len(dims) == len(old[name]):
+                pairs = zip(dims or old[name], old[name], strict=True)
+                solver.values[tensor] = tuple(new if known(new) else was for new, was in pairs)
+            solver.solve(network.steps_around[tensor])
+    return solver.values
+
+
+def infer_types(
+    network: Network, given: Mapping[str, DType | None], default: DType | None = None
+) -> list[DType | None]:
+    """Each tensor's dtype. `default` goes to one undecided variable at a time, as it may decide the later ones."""
+    solver = _solved(network, _type_rule, given, declared_dtype, Types)
+    for tensor in network.variables.values() if default is not None else ():
+        if solver.values[tensor] is None:
+            solver.values[tensor] = default
+            solver.solve(network.steps_around[tensor])
+    return solver.values

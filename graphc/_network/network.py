@@ -1,0 +1,95 @@
+"""A graph of nodes, numbered for the passes that walk it."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from graphc._network.node import Entry, Node, depth_first
+from graphc._ops import Operator
+
+_PARAMETER_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters", "_mean", "_var")
+
+
+class Step(NamedTuple):
+    node: Node
+    operator: Operator
+    tensors: tuple[int, ...]
+    """The number of the tensor in each of the operator's slots, inputs first."""
+
+
+class Network:
+    """All that `heads` depend on. Every tensor has a number, and variables of one name are one tensor."""
+
+    def __init__(self, heads: tuple[Entry, ...]) -> None:
+        self.heads = heads
+        self.nodes = depth_first(heads)
+        self.steps: list[Step] = []
+        self.variables: dict[str, int] = {}
+        self.entries: list[Entry] = []
+        """What makes each tensor."""
+
+        first: dict[Node, int] = {}
+        for node in self.nodes:
+            start = len(self.entries)
+            first[node] = start if node.operator else self.variables.setdefault(node.name, start)
+            if first[node] == start:
+                self.entries += node.outputs
+            if node.operator:
+                inputs = [first[source] + output for source, output in node.inputs]
+                self.steps.append(Step(node, node.operator, (*inputs, *range(start, len(self.entries)))))
+        self.outputs = [first[node] + output for node, output in heads]
+
+        states = {node.name for step in self.steps for node in step.node.inputs_in(step.operator.auxiliary)}
+        self.inputs = [node.name for node in self.nodes if node.operator is None]
+        self.arguments = [name for name in self.inputs if name not in states]
+        self.auxiliary_states = [name for name in self.inputs if name in states]
+
+    @cached_property
+    def parameters(self) -> frozenset[str]:
+        """The variables that seldom change in inference. A wrong guess costs time, never correctness."""
+        learned = (node for step in self.steps for node in step.node.inputs_in(step.operator.learned))
+        named = (name for name in self.arguments if name.endswith(_PARAMETER_SUFFIXES))
+        return frozenset([*self.auxiliary_states, *named, *(node.name for node in learned if node.operator is None)])
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """Equal for networks that compute the same from variables of the same names."""
+        steps = tuple((step.operator, step.tensors) for step in self.steps)
+        return steps, tuple(self.variables.items()), tuple(self.outputs)
+
+    @cached_property
+    def steps_around(self) -> list[list[int]]:
+        """For each tensor, the steps that make or read it."""
+        around: list[list[int]] = [[] for _ in self.entries]
+        for number, step in enumerate(self.steps):
+            for tensor in step.tensors:
+                around[tensor].append(number)
+        return around
+
+
+def substitute(network: Network, replacements: Mapping[str, Entry], renamed: Mapping[Node, str]) -> tuple[Entry, ...]:
+    """The heads of a graph with variables replaced and nodes renamed. Nodes that stay as they were are shared."""
+    new: dict[Node, Node] = {}
+
+    def moved(entries: Iterable[Entry]) -> tuple[Entry, ...]:
+        return tuple(
+            replacements[node.name] if node.operator is None and node.name in replacements else Entry(new[node], output)
+            for node, output in entries
+        )
+
+    for node in network.nodes:
+        inputs, name = moved(node.inputs), renamed.get(node, node.name)
+        new[node] = node
+        if (inputs, name) != (node.inputs, node.name):
+            new[node] = Node(node.operator, name, dict(node.attrs), inputs, node.source)
+            new[node].check_states()
+    return moved(network.heads)
+
+
+def duplicate(network: Network) -> tuple[Entry, ...]:
+    """The heads of an equal graph that shares no node."""
+    new: dict[Node, Node] = {}
+    for node in network.nodes:
+        inputs = tuple(Entry(new[source], output) for source, output in node.inputs)
+        new[node] = Node(node.operator, node.name, dict(node.attrs), inputs, node.source)
+    return tuple(Entry(new[node], output) for node, output in network.heads)

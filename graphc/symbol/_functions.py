@@ -1,0 +1,121 @@
+"""The functions of `mx.sym` that are not generated from an operator."""
+
+import builtins
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._network import inference
+from graphc._network.node import Entry, Node, caller, stored_form
+from graphc._network.reading import from_json
+from graphc._ops.attributes import as_text
+from graphc._ops.operator import is_annotation
+from graphc.attribute import AttrScope
+from graphc.symbol._symbol import NUMBERS, Symbol, compose
+
+_CODES = {dtype: code for code, dtype in inference.DTYPE_CODES.items()}
+
+
+def var(
+    name: str,
+    attr: Mapping[str, str] | None = None,
+    shape: Iterable[int] | None = None,
+    lr_mult: float | None = None,
+    wd_mult: float | None = None,
+    dtype: Any = None,
+    init: Any = None,
+    stype: str | None = None,
+    **kwargs: Any,
+) -> Symbol:
+    """A named input of a graph: data, a label or a parameter.
+
+    `shape`, where 0 is an unknown extent, and `dtype` hold unless inference or binding is given others. `lr_mult` and
+    `wd_mult` scale the optimizer's learning rate and weight decay for it, and `init` is its initializer. `attr`, and
+    keywords such as `__note__`, are kept as text.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"A variable's name must be a string, not {type(name).__name__}.")
+    if stype not in (None, "default"):
+        raise UnsupportedError(f"{name!r} has the storage type {stype!r}; only dense arrays are supported.")
+    for key in kwargs:
+        if not is_annotation(key):
+            raise BadValueError(f"var has no argument {key!r}; a note of your own needs a name like __{key}__.")
+    declared = {
+        "__shape__": None if shape is None else inference.checked_shape(name, shape),
+        "__lr_mult__": lr_mult,
+        "__wd_mult__": wd_mult,
+        "__dtype__": None if dtype is None else _CODES[inference.checked_dtype(name, dtype)],
+        "__init__": init if init is None or isinstance(init, str) else init.dumps(),
+        "__storage_type__": None if stype is None else 0,
+    }
+    notes: dict[str, Any] = stored_form(AttrScope.current.get(attr))
+    notes |= {key: value for key, value in declared.items() if value is not None} | kwargs
+    return Symbol((Entry(Node(None, name, {key: as_text(value) for key, value in notes.items()}, (), caller()), 0),))
+
+
+Variable = var
+
+
+def Group(symbols: Iterable[Symbol]) -> Symbol:
+    """One symbol with the outputs of all of `symbols`, in order."""
+    members = list(symbols)
+    if not members or not all(isinstance(member, Symbol) for member in members):
+        raise TypeError(f"Group takes a list of one or more Symbols, but got {members!r:.200}.")
+    return Symbol(tuple(head for member in members for head in member._heads))
+
+
+def load(fname: str | os.PathLike[str]) -> Symbol:
+    """Read a graph that `Symbol.save` or any MXNet release wrote."""
+    return Symbol(from_json(Path(fname).read_bytes(), os.fspath(fname)))
+
+
+def load_json(json_str: str) -> Symbol:
+    """Like `load`, from a file's contents."""
+    if not isinstance(json_str, str | bytes):
+        raise TypeError(f"load_json takes JSON text, not {type(json_str).__name__}.")
+    return Symbol(from_json(json_str, "the text given to load_json"))
+
+
+def zeros(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """Zeros, float32 by default. An extent of 0 is deduced from the operators that use them."""
+    return compose("_zeros", {"shape": shape, "dtype": dtype or "float32", **kwargs})
+
+
+def ones(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """Like `zeros`, with ones."""
+    return compose("_ones", {"shape": shape, "dtype": dtype or "float32", **kwargs})
+
+
+def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """Like `zeros`, with `val`."""
+    return compose("_full", {"shape": shape, "value": val, "dtype": dtype or "float32", **kwargs})
+
+
+def _either_way(left: Any, right: Any, operator: str, reflected: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
+    if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
+        return on_numbers(left, right)
+    if isinstance(right, NUMBERS):
+        return compose(f"{operator}Scalar", {"data": left, "scalar": right})
+    if isinstance(left, NUMBERS):
+        return compose(f"{reflected}Scalar", {"data": right, "scalar": left})
+    return compose(operator, {"lhs": left, "rhs": right})
+
+
+def maximum(left: Symbol | float, right: Symbol | float) -> Any:
+    """The larger of each pair of elements. Either side may be a number; two symbols need equal shapes."""
+    return _either_way(left, right, "_Maximum", "_Maximum", max)
+
+
+def minimum(left: Symbol | float, right: Symbol | float) -> Any:
+    """The smaller of each pair of elements. Either side may be a number; two symbols need equal shapes."""
+    return _either_way(left, right, "_Minimum", "_Minimum", min)
+
+
+def pow(base: Symbol | float, exp: Symbol | float) -> Any:
+    """`base ** exp`. Either side may be a number; two symbols need equal shapes."""
+    return _either_way(base, exp, "_Power", "_RPower", builtins.pow)
+
+
+power = pow
