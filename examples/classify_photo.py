@@ -69,7 +69,7 @@ def load_photo(path: Path) -> Array:
     with Image.open(path) as photo:
         upright = ImageOps.exif_transpose(photo).convert("RGB")
     middle = ImageOps.fit(upright, (SIZE, SIZE), Image.Resampling.BICUBIC, bleed=(1 - CROP) / 2)
-    return ((np.asarray(middle) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1).astype(np.float32)
+    return np.array((np.asarray(middle) / 255 - MEAN) / DEVIATION, np.float32).transpose(2, 0, 1)
 
 
 def compute_logits(images: Array, weights: dict[str, Array]) -> mx.nd.NDArray:
