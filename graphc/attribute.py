@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Self
 
+from graphc._exceptions import BadValueError
+
 __all__ = ["AttrScope"]
 
 _entered: ContextVar[tuple["AttrScope", ...]] = ContextVar("entered_attribute_scopes", default=())
@@ -27,7 +29,7 @@ class AttrScope:
     def __init__(self, **kwargs: str) -> None:
         for key, value in kwargs.items():
             if not isinstance(value, str):
-                raise ValueError(f"Attributes are strings, but {key} is {value!r}; pass {key}={str(value)!r}.")
+                raise BadValueError(f"Attributes are strings, but {key} is {value!r}; pass {key}={str(value)!r}.")
         self._own = kwargs
         self._attr = kwargs
 

@@ -195,9 +195,9 @@ class Executor:
         return Executor(network, self._ctx, args, grads, dict(self._requests), aux)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
-        """Have each forward pass call `callback(name, array)` for every operator's outputs, and inputs if `monitor_all`.
+        """Have each forward pass call `callback(name, array)` for every operator's outputs.
 
-        Fusion removes those tensors, so they come from a second pass. The arrays are reused by the next one.
+        `monitor_all` adds their inputs. Fusion removes such tensors, so a second pass makes them, in reused arrays.
         """
         watched = [
             (f"{node.name}_{slot}", tensor)
@@ -212,7 +212,7 @@ class Executor:
             self._runners.pop(f"watched {mode}", None)
 
     def debug_str(self) -> str:
-        """The fused kernels and the arena of each pass that has run. Before any has, of the one that binding implies."""
+        """The fused kernels and the arena of each pass that has run, or else of the one that `grad_req` implies."""
         if not self._runners:
             self._prepare("training" if self._requests else "inference")
         return "\n\n".join(f"== {mode} ==\n{runner.instance.describe()}" for mode, runner in self._runners.items())

@@ -45,7 +45,7 @@ def allocate(
     lent: Lent,
     pool: MutableMapping[str, NDArray] | None,
 ) -> tuple[dict[str, NDArray], dict[str, NDArray], dict[str, NDArray]]:
-    """The arguments, gradients and auxiliary states. Scripts give shapes for labels that a graph lacks, so those pass."""
+    """The arguments, gradients and auxiliary states. A shape for a label that the graph lacks is no error."""
     dims = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in shapes.items()}
     all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, dims), shapes)
     given = {name: inference.checked_dtype(name, dtype) for name, dtype in dtypes.items()}

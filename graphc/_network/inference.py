@@ -132,7 +132,8 @@ def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
 def checked_dtype(name: str, dtype: Any) -> DType:
     """A dtype from the user."""
     try:
-        if (found := np.dtype(dtype)) in DTYPE_CODES.values():
+        found: DType = np.dtype(dtype)
+        if found in DTYPE_CODES.values():
             return found
     except TypeError:
         pass

@@ -59,7 +59,7 @@ def family_for(network: Network, dtypes: Mapping[str, DType], task: Task) -> Pro
 
 
 def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DType], task: Task) -> Graph:
-    """`shapes` go by `variable_key`. Binding has checked their values, so nothing is checked again at a guard's cost."""
+    """`shapes` go by `variable_key`. Binding has checked them, and checking again would cost guards."""
     inputs = {name: prim.placeholder(variable_key(name), shapes[variable_key(name)], dtypes[name]) for name in dtypes}
     values = _lower_steps(network, inputs, Lowering(task.is_train))
     stages: dict[str, dict[str, Value]] = {}

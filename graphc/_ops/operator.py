@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import inspect
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -95,7 +96,8 @@ class Operator:
     @classmethod
     def parse(cls, texts: Mapping[str, str]) -> Self:
         """Build an operator from attributes as graph JSON stores them. Annotations (`__key__`) are skipped."""
-        return typing.cast(Self, _parse(cls, tuple(item for item in texts.items() if not is_annotation(item[0]))))
+        settings = tuple(item for item in texts.items() if not is_annotation(item[0]))
+        return typing.cast(Self, _parse(cls.name, settings))
 
     def check(self) -> None:
         """Raise OperatorError if the attributes contradict each other."""
@@ -152,21 +154,25 @@ def suggest(word: str, choices: typing.Iterable[str]) -> str:
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 
-@functools.cache
+_schemas: dict[type[Operator], dict[str, Attribute]] = {}
+
+
 def attributes_of(kind: type[Operator]) -> dict[str, Attribute]:
     """An operator's schema, by attribute name. It is read on first use, which keeps importing quick."""
-    annotations = {f: a for base in reversed(kind.__mro__) for f, a in vars(base).get("__annotations__", {}).items()}
-    return {
-        field.removesuffix("_"): Attribute(
-            field.removesuffix("_"), field, kind_of(annotation), getattr(kind, field, REQUIRED)
-        )
-        for field, annotation in annotations.items()
-        if ClassVar not in (annotation, typing.get_origin(annotation))
-    }
+    if kind not in _schemas:
+        fields = {f: a for base in reversed(kind.__mro__) for f, a in inspect.get_annotations(base).items()}
+        attributes = [
+            Attribute(field.removesuffix("_"), field, kind_of(annotation), getattr(kind, field, REQUIRED))
+            for field, annotation in fields.items()
+            if ClassVar not in (annotation, typing.get_origin(annotation))
+        ]
+        _schemas[kind] = {attribute.name: attribute for attribute in attributes}
+    return _schemas[kind]
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(kind: type[Operator], texts: tuple[tuple[str, str], ...]) -> Operator:
+def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Operator:
+    kind = REGISTRY[name]
     schema, values = attributes_of(kind), {}
     for key, text in texts if schema else ():  # As in MXNet, an operator with no attributes takes any as notes.
         if key not in schema:

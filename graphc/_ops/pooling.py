@@ -145,4 +145,4 @@ class Pooling(Operator, name="Pooling"):
             start = prim.iota([total.shape[axis]], 0) * step - pad
             inside = prim.minimum(start + size, n + counted) - prim.maximum(start, -counted)
             counts.append(along(prim.cast(prim.maximum(inside, 1), total.dtype), axis, total.ndim))
-        return math.prod(counts)  # type: ignore[arg-type]
+        return math.prod(counts)

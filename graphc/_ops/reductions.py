@@ -40,7 +40,7 @@ class Reduction(_OverAxes):
     def __init_subclass__(cls, name: str, aliases: tuple[str, ...] = ()) -> None:
         super().__init_subclass__(name, aliases)
         cls.__doc__ = (
-            f"{cls.__doc__}\n\nIt reduces over `axis`, over all other axes with `exclude`, and over all axes by default."
+            f"{cls.__doc__}\n\nIt reduces over `axis`, over all other axes with `exclude`, and by default over all."
             "\n`keepdims` leaves them with extent 1. A full reduction has shape (1,)."
         )
 

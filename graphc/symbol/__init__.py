@@ -36,7 +36,7 @@ __all__ = [
     "var",
     "zeros",
 ]
-__all__ += sorted(name for name in _REGISTRY if not name.startswith("_"))
+__all__ += [name for name in _REGISTRY if not name.startswith("_")]
 
 
 def __getattr__(name: str) -> _Callable[..., Symbol]:

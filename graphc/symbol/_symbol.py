@@ -76,8 +76,8 @@ def _arithmetic(with_symbol: str | None, with_number: str) -> Callable[[Symbol, 
 class Symbol:
     """One or more outputs of a graph of operators. It holds no data: `bind` gives it some.
 
-    Make one with `var`, with an operator such as `FullyConnected`, or with `load`. Arithmetic on two symbols needs equal
-    shapes; the `broadcast_` operators broadcast.
+    Make one with `var`, with an operator such as `FullyConnected`, or with `load`. Arithmetic on two symbols needs
+    equal shapes; the `broadcast_` operators broadcast.
     """
 
     __array_ufunc__ = None  # Makes numpy's scalars defer to our operators.
@@ -297,7 +297,7 @@ class Symbol:
     ) -> Executor:
         """Return an executor that runs on these very arrays, each given as a dict or as a list in listing order.
 
-        An argument gets a gradient if `args_grad` has an array for it and its `grad_req` is "write" or "add", not "null".
+        An argument gets a gradient if `args_grad` has an array for it and its `grad_req` is "write" or "add".
         `shared_exec` and `group2ctx` are hints on where to put temporary memory, and do not change any result.
         """
         network = self._network
@@ -325,8 +325,8 @@ class Symbol:
         """Return an executor on new arrays of zeros, whose shapes follow from the input shapes in `kwargs`.
 
         A dtype that does not follow from `type_dict` or a declaration is float32. The auxiliary states of `shared_exec`
-        are reused, and so are its arguments in `shared_arg_names` with their gradients. Other arguments reuse the memory
-        in the dict `shared_buffer` where it suffices, and leave theirs in it otherwise.
+        are reused, and so are its arguments in `shared_arg_names` with their gradients. Other arguments reuse the
+        memory in the dict `shared_buffer` where it suffices, and leave theirs in it otherwise.
         """
         for name, stype in (stype_dict or {}).items():
             if stype != "default":
