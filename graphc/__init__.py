@@ -2,12 +2,15 @@
 
 from graphc import (
     attribute,
+    callback,
     context,
     executor,
     initializer,
     io,
     lr_scheduler,
     metric,
+    model,
+    module,
     name,
     ndarray,
     optimizer,
@@ -15,6 +18,7 @@ from graphc import (
     symbol,
 )
 from graphc import initializer as init
+from graphc import module as mod
 from graphc import ndarray as nd
 from graphc import symbol as sym
 from graphc.attribute import AttrScope
@@ -28,6 +32,7 @@ __all__ = [
     "Context",
     "MXNetError",
     "attribute",
+    "callback",
     "context",
     "cpu",
     "cpu_pinned",
@@ -39,6 +44,9 @@ __all__ = [
     "io",
     "lr_scheduler",
     "metric",
+    "mod",
+    "model",
+    "module",
     "name",
     "nd",
     "ndarray",

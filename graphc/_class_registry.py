@@ -21,7 +21,7 @@ class ClassRegistry(Generic[Base]):
         self.classes: dict[str, type[Base]] = {}
 
     def register(self, klass: Class, name: str | None = None) -> Class:
-        if not issubclass(klass, self.base):
+        if self.base not in klass.__mro__:
             raise TypeError(f"Only a subclass of {self.base.__name__} can be registered, not {klass.__name__}.")
         self.classes[(name or klass.__name__).lower()] = klass
         return klass

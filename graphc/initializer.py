@@ -1,5 +1,8 @@
 """First values for parameters, chosen by the parameter's name. Also available as `mx.init`."""
 
+# MXNet's scripts configure the root logger, often with nothing but setLevel.
+# ruff: noqa: LOG015
+
 import json
 import logging
 import math

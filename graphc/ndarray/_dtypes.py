@@ -34,8 +34,9 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
     if name == "bfloat16":
         import ml_dtypes  # Slow to import, and seldom needed.
 
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(name)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    return _BY_SPELLING[name]
 
 
 def converted(array: Array[Any], dtype: DType) -> Array[Any]:

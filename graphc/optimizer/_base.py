@@ -71,10 +71,8 @@ class Optimizer:
         self.idx2name: dict[Index, str] = dict(param_idx2name or {})
         self.param_dict = param_dict or {}
         self._index_update_count = UpdateCounts({})
-        attributes = {} if sym is None else sym.attr_dict()
-        self._attributes = {
-            name: attributes[name] for name in attributes and sym.list_arguments() if name in attributes
-        }
+        attributes, arguments = ({}, ()) if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self._attributes = {name: attributes[name] for name in arguments if name in attributes}
         self.set_lr_mult({})
         self.set_wd_mult({})
 
@@ -104,7 +102,8 @@ class Optimizer:
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Replace the decay multipliers. By default, only names that end in "_weight" or "_gamma" decay."""
-        exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(("_weight", "_gamma"))}
+        names = self.idx2name.values()
+        exempt: dict[Index, float] = {name: 0.0 for name in names if not name.endswith(("_weight", "_gamma"))}
         self.wd_mult: dict[Index, float] = {**exempt, **self._declared("__wd_mult__"), **args_wd_mult}
 
     def create_state(self, index: Index, weight: NDArray) -> Any:

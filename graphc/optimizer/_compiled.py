@@ -6,7 +6,7 @@ then a decay for each. Changing them compiles nothing.
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -85,8 +85,9 @@ class FusedUpdate:
             layouts.append(_Layout(weight.size, tuple(np.dtype(array.dtype) for array in arrays), has_master))
             for role, array in enumerate(arrays):
                 tensors[f"{position}.{role}"] = array._tensor.view(array._tensor.array.reshape(-1))
-        self._settings = Tensor.zeros(*_settings_type(type(optimizer), layouts))
-        program = _compile(type(optimizer), tuple(layouts))
+        shared = ("rescale_grad", "clip_gradient", *optimizer._setting_names)
+        self._settings = Tensor.zeros(*_settings_type(shared, layouts))
+        program = _compile(optimizer._rule, shared, tuple(layouts))
         self._instance = instantiate(program, {**tensors, "settings": self._settings})
         table, count = self._settings.array, len(layouts)
         self._shared, self._rates, self._decays = table[: -2 * count], table[-2 * count : -count], table[-count:]
@@ -123,26 +124,22 @@ def _check(optimizer: CompiledOptimizer, index: Index, arrays: Sequence[NDArray]
         )
 
 
-def _shared_names(kind: type[CompiledOptimizer]) -> tuple[str, ...]:
-    return ("rescale_grad", "clip_gradient", *kind._setting_names)
-
-
 def _working_dtype(layouts: Sequence[_Layout]) -> DType:
     return np.result_type(np.float32, *{layout.dtypes[1] for layout in layouts})
 
 
-def _settings_type(kind: type[CompiledOptimizer], layouts: Sequence[_Layout]) -> tuple[tuple[int], DType]:
-    return (len(_shared_names(kind)) + 2 * len(layouts),), _working_dtype(layouts)
+def _settings_type(shared: Sequence[str], layouts: Sequence[_Layout]) -> tuple[tuple[int], DType]:
+    return (len(shared) + 2 * len(layouts),), _working_dtype(layouts)
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(kind: type[CompiledOptimizer], layouts: tuple[_Layout, ...]) -> Program:
-    table = prim.placeholder("settings", *_settings_type(kind, layouts))
-    shared = {name: offset for offset, name in enumerate(_shared_names(kind))}
+def _compile(rule: Callable[..., Sequence[Value]], shared: tuple[str, ...], layouts: tuple[_Layout, ...]) -> Program:
+    table = prim.placeholder("settings", *_settings_type(shared, layouts))
     written: dict[str, Value] = {}
     for position, layout in enumerate(layouts):
         working = _working_dtype([layout])
-        offsets = {**shared, "lr": len(shared) + position, "wd": len(shared) + len(layouts) + position}
+        offsets = {name: offset for offset, name in enumerate(shared)}
+        offsets |= {"lr": len(shared) + position, "wd": len(shared) + len(layouts) + position}
         settings = {name: prim.cast(prim.slice(table, [offset], [1]), working) for name, offset in offsets.items()}
         names = [f"{position}.{role}" for role in range(len(layout.dtypes))]
         grad, *rest = (
@@ -150,7 +147,7 @@ def _compile(kind: type[CompiledOptimizer], layouts: tuple[_Layout, ...]) -> Pro
             for name, dtype in zip(names, layout.dtypes, strict=True)
         )
         weight, *state = rest[layout.has_master :]
-        results = list(kind._rule(weight, grad, state, settings))
+        results = list(rule(weight, grad, state, settings))
         if layout.has_master:
             results.insert(0, results[0])
         written.update(zip(names[1:], map(prim.cast, results, layout.dtypes[1:]), strict=True))

@@ -1,0 +1,441 @@
+"""One symbol, with its parameters and its optimizer."""
+
+import logging
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from graphc import model
+from graphc import optimizer as optimizers
+from graphc._exceptions import BadValueError, UnsupportedError
+from graphc.base import MXNetError
+from graphc.context import Context, _usable, cpu
+from graphc.initializer import InitDesc
+from graphc.io import DataBatch, DataDesc
+from graphc.metric import EvalMetric
+from graphc.module._base import (
+    DEFAULT_INITIALIZER,
+    DEFAULT_OPTIMIZER_PARAMS,
+    BaseModule,
+    Descriptions,
+    Initializer,
+    Params,
+)
+from graphc.module._binding import Binding, describe, is_label
+from graphc.ndarray import NDArray
+from graphc.symbol import Symbol
+from graphc_runtime.files import write_atomically
+
+_DEFAULT_CONTEXT = cpu()
+# On one device, all of these mean the same: update in place.
+_LOCAL_STORES = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+
+
+class Module(BaseModule):
+    """Trains and runs `symbol`. Its arguments that are not in `data_names` or `label_names` are parameters.
+
+    The steps go in this order: `bind`, `init_params`, `init_optimizer`, then `forward`, `backward` and `update` for
+    each batch. `fit` does them all.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        data_names: Sequence[str] | None = ("data",),
+        label_names: Sequence[str] | None = ("softmax_label",),
+        logger: Any = logging,
+        context: Context | Sequence[Context] = _DEFAULT_CONTEXT,
+        work_load_list: Sequence[float] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+        compression_params: Any = None,
+    ) -> None:
+        super().__init__(logger)
+        contexts = [_usable(ctx) for ctx in (context if isinstance(context, Sequence) else [context])]
+        if len(contexts) != 1 or (work_load_list is not None and len(work_load_list) != 1):
+            raise UnsupportedError("Several devices are not supported yet; context=mx.cpu() already uses every core.")
+        unsupported = {"state_names": state_names, "group2ctxs": group2ctxs, "compression_params": compression_params}
+        for name, value in unsupported.items():
+            if value:
+                raise UnsupportedError(f"Module's {name} is not supported yet.")
+        self._symbol, self._context = symbol, contexts[0]
+        self._arguments = symbol.list_arguments()
+        self._data_names = self._checked_names("data_names", data_names)
+        self._label_names = self._checked_names("label_names", label_names, required=False)
+        self._fixed_param_names = self._checked_names("fixed_param_names", fixed_param_names)
+        inputs = {*self._data_names, *self._label_names}
+        self._param_names = [name for name in self._arguments if name not in inputs]
+        self._output_names = symbol.list_outputs()
+        self._data_shapes: list[DataDesc] = []
+        self._label_shapes: list[DataDesc] | None = None
+        self._needed_labels = [name for name in self._label_names if name in self._arguments]
+        self._label_slots: list[DataDesc] = []  # Where a batch's labels go. With none, they are left out.
+        self._binding: Binding | None = None
+        self._loaded: tuple[dict[str, NDArray], dict[str, NDArray]] = {}, {}  # From `load`, until `bind`.
+        self._states_path: str | None = None  # From `load`, until `init_optimizer`.
+        self._updater: optimizers.Updater | None = None
+        self._step: Callable[[], None] | None = None
+
+    def _checked_names(self, what: str, names: Sequence[str] | None, required: bool = True) -> list[str]:
+        if isinstance(names, str):
+            raise TypeError(f"{what} takes a list of names; write {what}=[{names!r}].")
+        if unknown := [name for name in names or () if name not in self._arguments]:
+            likely = [name for name in self._arguments if not name.endswith(("_weight", "_bias", "_gamma", "_beta"))]
+            choices = self._arguments if what == "fixed_param_names" else likely
+            message = f"{what} has {unknown}, which the symbol does not take; choose from {choices}."
+            if required:
+                raise BadValueError(message)
+            warnings.warn(message, stacklevel=3)
+        return list(names or ())
+
+    # Descriptions
+
+    @property
+    def data_names(self) -> list[str]:
+        return self._data_names
+
+    @property
+    def label_names(self) -> list[str]:
+        return self._label_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._output_names
+
+    @property
+    def data_shapes(self) -> list[DataDesc]:
+        self._bound("data_shapes")
+        return self._data_shapes
+
+    @property
+    def label_shapes(self) -> list[DataDesc] | None:
+        self._bound("label_shapes")
+        return self._label_shapes
+
+    @property
+    def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        outputs = self._bound("output_shapes").executor.outputs
+        return [(name, output.shape) for name, output in zip(self._output_names, outputs, strict=True)]
+
+    def _bound(self, action: str) -> Binding:
+        if self._binding is None:
+            raise MXNetError(f"Call bind(data_shapes=...) before {action}.")
+        return self._binding
+
+    def _ready(self, action: str) -> Binding:
+        binding = self._bound(action)
+        if not self.params_initialized:
+            raise MXNetError(f"Call init_params() or set_params() before {action}.")
+        return binding
+
+    # Binding
+
+    def bind(
+        self,
+        data_shapes: Sequence[Any],
+        label_shapes: Descriptions = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: "Module | None" = None,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+    ) -> None:
+        """Allocate arrays for inputs given as `(name, shape)` pairs or DataDescs.
+
+        `force_rebind` keeps the parameters' values. With `shared_module`, the two use the very same parameters.
+        """
+        if self.binded and not force_rebind:
+            self.logger.warning("The module is already bound, so bind() does nothing; pass force_rebind=True.")
+            return
+        if inputs_need_grad and not for_training:
+            raise BadValueError("inputs_need_grad=True needs for_training=True.")
+        data, labels = self._checked_inputs(data_shapes, label_shapes, for_training)
+        shared = None if shared_module is None else shared_module._ready("sharing a module")
+        requests = self._grad_requests(grad_req if for_training else "null", inputs_need_grad)
+        binding = Binding(self._symbol, self._context, data + labels, self._param_names, requests, shared)
+        if shared is not None:
+            if own := [name for name in binding.params if name not in shared.params and not is_label(name)]:
+                raise BadValueError(f"shared_module lacks the parameters {own}, so they would have no values.")
+            self.params_initialized = True
+        elif self.params_initialized:
+            previous = self._loaded if self._binding is None else (self._binding.params, self._binding.aux)
+            self._fill(binding, None, *previous, allow_missing=False)
+        self._binding, self._step, self._loaded = binding, None, ({}, {})
+        self._data_shapes, self._label_shapes = data, labels or None
+        expects_labels = for_training and self._needed_labels
+        self._label_slots = labels or [DataDesc(name, ()) for name in self._label_names if expects_labels]
+        self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
+        if shared_module is not None and shared_module.optimizer_initialized:
+            self.borrow_optimizer(shared_module)
+
+    def _checked_inputs(
+        self, data_shapes: Sequence[Any], label_shapes: Descriptions, for_training: bool
+    ) -> tuple[list[DataDesc], list[DataDesc]]:
+        data, labels = describe(data_shapes), describe(label_shapes or ())
+        data_given, labels_given = [desc.name for desc in data], [desc.name for desc in labels]
+        if sorted(data_given) != sorted(self._data_names):
+            raise BadValueError(
+                f"The data is named {data_given}, but the module's data_names are {self._data_names}. "
+                "Change data_names, or the iterator's data_name."
+            )
+        if for_training and labels and not set(self._needed_labels) <= set(labels_given):
+            raise BadValueError(
+                f"The labels are named {labels_given}, but the symbol needs {self._needed_labels}. "
+                "Change the iterator's label_name, or the name in the symbol."
+            )
+        return data, labels
+
+    def _grad_requests(self, grad_req: str | Sequence[str] | Mapping[str, str], for_inputs: bool) -> dict[str, str]:
+        learning = set(self._param_names).difference(self._fixed_param_names)
+        learning.update(self._data_names if for_inputs else ())
+        default = grad_req if isinstance(grad_req, str) else "write"
+        requests = {name: default if name in learning else "null" for name in self._arguments}
+        if isinstance(grad_req, Mapping):
+            if unknown := sorted(grad_req.keys() - requests.keys()):
+                raise BadValueError(f"grad_req names {unknown}, which are not among the arguments {self._arguments}.")
+            requests.update(grad_req)
+        elif not isinstance(grad_req, str):
+            if len(grad_req) != len(requests):
+                raise BadValueError(f"grad_req has {len(grad_req)} entries, but the arguments are {self._arguments}.")
+            requests = dict(zip(requests, grad_req, strict=True))
+        return requests
+
+    def reshape(self, data_shapes: Sequence[Any], label_shapes: Descriptions = None) -> None:
+        """Change the input shapes and keep the parameters. `forward` does this by itself when a batch differs."""
+        binding = self._bound("reshape")
+        data, labels = self._checked_inputs(data_shapes, label_shapes, self.for_training)
+        binding.reshape(data + labels)
+        self._label_slots = labels or self._label_slots
+        self._data_shapes, self._label_shapes = data, labels or None
+
+    # Parameters
+
+    def init_params(
+        self,
+        initializer: Initializer = DEFAULT_INITIALIZER,
+        arg_params: Params = None,
+        aux_params: Params = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        """Copy parameters from `arg_params` and `aux_params`, and fill those not given with `initializer`.
+
+        A dict that is given must be complete unless `allow_missing` is set. Names that the symbol lacks draw a warning
+        unless `allow_extra` is set.
+        """
+        if self.params_initialized and not force_init:
+            warnings.warn("The parameters are already set and stay as they are; pass force_init=True.", stacklevel=2)
+            return
+        binding = self._bound("setting parameters")
+        known = {*self._arguments, *binding.aux}
+        extra = [name for given in (arg_params, aux_params) for name in given or () if name not in known]
+        if extra and not allow_extra:
+            message = f"The symbol has no parameters named {extra}; pass allow_extra=True if that is intended."
+            if allow_missing and initializer is None:  # Misspelt names would make this call do nothing.
+                raise BadValueError(message)
+            self.logger.warning(message)
+        self._fill(binding, initializer, arg_params, aux_params, allow_missing)
+        self.params_initialized = True
+
+    def _fill(
+        self, binding: Binding, initializer: Initializer, arg_params: Params, aux_params: Params, allow_missing: bool
+    ) -> None:
+        copies, fresh, missing = [], [], []
+        for targets, given in ((binding.params, arg_params), (binding.aux, aux_params)):
+            for name, target in targets.items():
+                source = None if given is None else given.get(name)
+                if source is not None and source.shape == target.shape:
+                    copies.append((target, source))
+                elif is_label(name) and not binding.grads:
+                    continue  # Inference does not read it.
+                elif source is not None:
+                    raise BadValueError(
+                        f"The parameter {name!r} has shape {target.shape}, but the given value has {source.shape}. "
+                        "To train that layer afresh, remove it from the dict and pass allow_missing=True."
+                    )
+                elif not allow_missing and (given is not None or initializer is None):
+                    missing.append(name)
+                else:
+                    fresh.append((name, target))
+        if missing:
+            raise MXNetError(f"No values were given for {missing}; supply them, or pass allow_missing=True.")
+        if initializer is not None:
+            attributes = self._symbol.attr_dict()
+            for name, target in fresh:
+                initializer(InitDesc(name, attributes.get(name)), target)
+        for target, source in copies:
+            target[:] = source
+
+    def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+        """Copies of the arguments and of the auxiliary states, by name."""
+        if self._binding is None and self.params_initialized:
+            args, aux = self._loaded
+        else:
+            binding = self._ready("get_params")
+            args, aux = binding.params, binding.aux
+        return {name: array.copy() for name, array in args.items()}, {name: array.copy() for name, array in aux.items()}
+
+    # Training
+
+    def init_optimizer(
+        self,
+        kvstore: str | None = "local",
+        optimizer: str | optimizers.Optimizer = "sgd",
+        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
+        force_init: bool = False,
+    ) -> None:
+        """Choose the optimizer. One given by name divides gradients by the batch size and spares biases from decay."""
+        self._ready("init_optimizer")
+        if self.optimizer_initialized and not force_init:
+            self.logger.warning("The module keeps the optimizer that it has; pass force_init=True to init_optimizer.")
+            return
+        if kvstore is not None and kvstore not in _LOCAL_STORES:
+            raise UnsupportedError(f"The kvstore {kvstore!r} is not supported yet; use 'local'.")
+        names = dict(enumerate(self._param_names))
+        rescale = 1 / self._batch_size()
+        if isinstance(optimizer, str):
+            options = {"rescale_grad": rescale, "sym": self._symbol, "param_idx2name": names}
+            optimizer = optimizers.create(optimizer, **{**options, **dict(optimizer_params or ())})
+        elif not isinstance(optimizer, optimizers.Optimizer):
+            raise TypeError(f"optimizer must be a name or an Optimizer, not {optimizer!r}.")
+        elif not math.isclose(optimizer.rescale_grad, rescale):
+            message = f"The optimizer's rescale_grad is {optimizer.rescale_grad}, not 1 / batch size ({rescale:g})."
+            warnings.warn(message, stacklevel=2)
+        optimizer.idx2name = optimizer.idx2name or dict(names.items())
+        updater = optimizers.Updater(optimizer)
+        if self._states_path is not None:
+            updater._restore(Path(self._states_path).read_bytes(), self._states_path)
+        self._states_path = None
+        self._use(updater)
+
+    def _batch_size(self) -> int:
+        for desc in self._data_shapes:
+            if (axis := DataDesc.get_batch_axis(desc.layout)) >= 0:
+                return desc.shape[axis]
+        raise BadValueError(f"No layout of {self._data_shapes} has an 'N', so the batch size is unknown.")
+
+    def borrow_optimizer(self, shared_module: "Module") -> None:
+        """Use another module's optimizer and states."""
+        self._use(shared_module._optimizing("borrow_optimizer"))
+
+    def _use(self, updater: optimizers.Updater) -> None:
+        self._updater, self._optimizer, self._step = updater, updater.optimizer, None
+        self.optimizer_initialized = True
+
+    def _optimizing(self, action: str) -> optimizers.Updater:
+        if self._updater is None:
+            raise MXNetError(f"Call init_optimizer() before {action}.")
+        return self._updater
+
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+        """Copy the batch in and compute the outputs. `is_train` defaults to the `for_training` of `bind`."""
+        binding = self._ready("forward")
+        data = data_batch.data or ()
+        labels = (getattr(data_batch, "label", None) or ())[: len(self._label_slots)]
+        arrays = [*data, *labels]
+        shapes = [array.shape for array in arrays]
+        if len(data) != len(self._data_shapes) or shapes != binding.input_shapes[: len(shapes)]:
+            self._reshape_for(data, labels)
+        binding.feed(arrays)
+        binding.executor.forward(self.for_training if is_train is None else is_train)
+
+    def _reshape_for(self, data: Sequence[NDArray], labels: Sequence[NDArray]) -> None:
+        label_descs = self._label_slots
+        if len(data) != len(self._data_shapes) or len(labels) not in (0, len(label_descs)):
+            raise BadValueError(
+                f"The batch has {len(data)} data and {len(labels)} label arrays, but the module takes "
+                f"{[desc.name for desc in self._data_shapes]} and {[desc.name for desc in label_descs]}."
+            )
+
+        def resized(descs: Sequence[DataDesc], arrays: Sequence[NDArray]) -> list[DataDesc]:
+            return [DataDesc(d.name, array.shape, d.dtype, d.layout) for d, array in zip(descs, arrays, strict=False)]
+
+        self.reshape(resized(self._data_shapes, data), resized(label_descs, labels))
+
+    def _training(self, action: str) -> Binding:
+        binding = self._ready(action)
+        if not self.for_training:
+            raise MXNetError(f"{action} needs a module bound with for_training=True; bind it with force_rebind=True.")
+        return binding
+
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
+        """Compute gradients for the last `forward`. Outputs that are not losses need their `out_grads`."""
+        binding = self._training("backward")
+        if self._needed_labels and self._label_shapes is None:
+            raise BadValueError(f"The batch had no labels, but training needs {self._needed_labels}.")
+        binding.executor.backward(out_grads)
+
+    def update(self) -> None:
+        """Apply the optimizer to every parameter that has a gradient."""
+        if self._step is None:
+            self._step = self._bind_step()
+        self._step()
+
+    def _bind_step(self) -> Callable[[], None]:
+        binding, updater = self._training("update"), self._optimizing("update")
+        # A borrowed optimizer numbers the parameters as its first module did.
+        indices: dict[str, int | str] = {name: index for index, name in enumerate(self._param_names)}
+        indices.update({name: index for index, name in updater.optimizer.idx2name.items()})
+        weights = [binding.params[name] for name in binding.grads]
+        return updater._bind([indices[name] for name in binding.grads], list(binding.grads.values()), weights)
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """The outputs of the last `forward`, which the next one overwrites. Unmerged, each is in a list of one."""
+        outputs = self._ready("get_outputs").executor.outputs
+        return list(outputs) if merge_multi_context else [[output] for output in outputs]
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        """The gradients of the data from the last `backward`, in the order of `data_names`."""
+        grads = self._ready("get_input_grads").executor.grad_dict
+        if not self.inputs_need_grad:
+            raise MXNetError("get_input_grads needs a module bound with inputs_need_grad=True.")
+        return [grads[name] if merge_multi_context else [grads[name]] for name in self._data_names]
+
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
+        """Add the last outputs to a metric. With `pre_sliced`, `labels` has one list of arrays for each device."""
+        labels = labels[0] if pre_sliced else [labels] if isinstance(labels, NDArray) else labels or ()
+        names = [desc.name for desc in self._label_slots] or list(self._label_names)
+        names += [f"label{position}" for position in range(len(names), len(labels))]
+        outputs = dict(zip(self._output_names, self.get_outputs(), strict=True))
+        eval_metric.update_dict(dict(zip(names, labels, strict=False)), outputs)
+
+    # Files
+
+    @staticmethod
+    def load(
+        prefix: str | os.PathLike[str], epoch: int, load_optimizer_states: bool = False, **kwargs: Any
+    ) -> "Module":
+        """Build a module from a checkpoint; `kwargs` go to the constructor. States are read by `init_optimizer`."""
+        symbol, args, aux = model.load_checkpoint(prefix, epoch)
+        module = Module(symbol, **kwargs)
+        module._loaded, module.params_initialized = (args, aux), True
+        if load_optimizer_states:
+            module._states_path = model._epoch_path(prefix, epoch, "states")
+        return module
+
+    def save_checkpoint(
+        self,
+        prefix: str | os.PathLike[str],
+        epoch: int,
+        save_optimizer_states: bool = False,
+        remove_amp_cast: bool = True,
+    ) -> None:
+        """Write `PREFIX-symbol.json`, `PREFIX-EPOCH.params` and, if asked, `PREFIX-EPOCH.states`."""
+        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        if save_optimizer_states:
+            self.save_optimizer_states(model._epoch_path(prefix, epoch, "states"))
+
+    def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
+        """Write the optimizer's states and its counts of updates, but not its settings."""
+        contents = self._optimizing("saving optimizer states").get_states()
+        with write_atomically(fname) as stream:
+            stream.write(contents)
+
+    def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
+        """Read what `save_optimizer_states` wrote for the same model and kind of optimizer."""
+        self._optimizing("loading optimizer states")._restore(Path(fname).read_bytes(), os.fspath(fname))
