@@ -6,20 +6,19 @@ operands. Dtypes never mix. Operators check their inputs in the user's terms fir
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from graphc._ir.value import DType, Operand, Shape, Value, Window
+from graphc._ir.value import Operand, Shape, Value, Window
 from graphc._ir.value import origin as origin
+from graphc_kernels.expr import BOOL, COMPARISONS, INDEX
+from graphc_kernels.expr import neutral as neutral
 from graphc_runtime.extents import Extent, Symbolic, product, same
 
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 FLOAT_FUNCTIONS = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf", "sqrt", "pow", "floor", "rint"})
-COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 ELEMENTWISE = FLOAT_FUNCTIONS.union(
     COMPARISONS,
     {"add", "sub", "mul", "div", "rem", "fma", "neg", "abs", "maximum", "minimum", "and", "or"},
@@ -263,14 +262,6 @@ def reduce_min(x: Value, axes: Iterable[int], keepdims: bool = False) -> Value:
 
 def reduce_mean(x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
     return reduce_sum(x, axes, keepdims) / product(x.shape[axis] for axis in axes)
-
-
-def neutral(kind: str, dtype: DType) -> Any:
-    """The result of a reduction over nothing."""
-    if kind == "add" or dtype == BOOL:
-        return kind == "minimum"
-    low, high = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return low if kind == "maximum" else high
 
 
 # Contractions. Images are (batch, channels, *spatial) and filters (out, in / groups, *window.size).

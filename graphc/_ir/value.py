@@ -141,10 +141,10 @@ class Graph:
         return "\n".join(lines)
 
 
-def topological_order(results: Iterable[Value]) -> list[Value]:
-    """The values that `results` depend on, depth first and without recursion."""
+def topological_order(results: Iterable[Value], seen: set[Value] | None = None) -> list[Value]:
+    """The values that `results` depend on, depth first and without recursion. It skips `seen`, and adds to it."""
     order: list[Value] = []
-    seen: set[Value] = set()
+    seen = set() if seen is None else seen
     stack: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(results))]
     while stack:
         for value in stack[-1][1]:

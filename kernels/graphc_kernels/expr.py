@@ -16,6 +16,7 @@ from graphc_runtime.extents import Atom, Axis, Extent, never_negative, substitut
 DType: TypeAlias = np.dtype[Any]
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
+SUMS = frozenset({"reduce", "product"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,10 @@ class Expr:
     | constant | | its bytes | |
     | index | | | the integer |
     | load | | the Buffer | the offset, then conditions: where one is negative, memory is not touched |
+    | store | the value | the Buffer | the offset |
     | holds | | | conditions; true where none is negative |
     | reduce | the body | "add", "maximum" or "minimum" | the axes, outermost first |
-    | product | | | (the sum of a contraction, in its epilogue) |
+    | product | two loads | the target's tile | the axes over which their product is summed |
     | any other | see `apply` | | |
     """
 
@@ -69,7 +71,7 @@ class Expr:
                 self = cls._made[key] = super().__new__(cls)
                 self.op, self.dtype, self.operands, self.detail, self.indices = key
                 used = frozenset().union(*(x.variables for x in operands), *map(variables_of, indices))
-                self.variables = used.difference(indices) if op == "reduce" else used
+                self.variables = used.difference(indices) if op in SUMS else used
         return self
 
     @property
@@ -149,6 +151,14 @@ def reduce(kind: str, axes: Iterable[Extent], body: Expr) -> Expr:
     return Expr("reduce", body.dtype, (body,), kind, loops) if loops else body
 
 
+def neutral(kind: str, dtype: DType) -> Any:
+    """The result of a reduction over nothing."""
+    if kind == "add" or dtype == BOOL:
+        return kind == "minimum"
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low if kind == "maximum" else high
+
+
 TRUE = constant(True, BOOL)
 
 
@@ -187,3 +197,17 @@ def reindex(roots: Iterable[Expr], values: Mapping[Atom, Extent]) -> list[Expr]:
         return Expr(expr.op, expr.dtype, expr.operands, expr.detail, indices)
 
     return rewrite(roots, rule)
+
+
+def find(roots: Iterable[Expr], *ops: str) -> list[Expr]:
+    return [expr for expr in walk(roots) if expr.op in ops]
+
+
+def only_where(conditions: Iterable[Extent], value: Expr, otherwise: Expr | float) -> Expr:
+    """`value` where no condition is negative. Elsewhere it reads no memory."""
+    conditions = _undecided(conditions)
+
+    def guard(expr: Expr) -> Expr:
+        return load(expr.detail, expr.indices[0], expr.indices[1:] + conditions) if expr.op == "load" else expr
+
+    return select(holds(conditions), rewrite([value], guard)[0], otherwise)

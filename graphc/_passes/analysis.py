@@ -1,0 +1,40 @@
+"""Facts about a graph that several passes ask for."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from graphc._ir import Graph, Value, prim
+from graphc_runtime.extents import Symbolic
+
+
+def use_counts(graph: Graph) -> Counter[Value]:
+    return Counter([x for value in graph.values() for x in value.inputs] + graph.results)
+
+
+def fixed_values(graph: Graph) -> set[Value]:
+    """The values that depend on nothing but parameters and constants, not even on a run-time size."""
+    parameters = graph.parameters.difference(*graph.stages.values())
+    fixed: set[Value] = set()
+    for value in graph.values():
+        if is_static(value) and (value.attrs in parameters if value.op == "input" else fixed.issuperset(value.inputs)):
+            fixed.add(value)
+    return fixed
+
+
+def is_static(value: Value) -> bool:
+    """Whether its shape and attributes are free of symbolic extents."""
+    starts = value.attrs[0] if value.op in ("slice", "embed") else ()
+    return value.op != "extent" and not any(isinstance(n, Symbolic) for n in (*value.shape, *starts))
+
+
+def behind_views(value: Value) -> Value:
+    while value.op in prim.VIEWS:
+        (value,) = value.inputs
+    return value
+
+
+def uniform_number(value: Value) -> float | None:
+    """The number that fills `value`, if it is known to be one constant."""
+    source = behind_views(value)
+    return source.attrs.array.item() if source.op == "constant" and source.size == 1 else None

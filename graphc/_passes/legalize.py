@@ -1,0 +1,43 @@
+"""The one pass that is not optional: it removes what kernels have no code for."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphc._ir import Graph, Value, prim
+
+_ARITHMETIC = prim.CONTRACTIONS | {"reduce", "pool", "unpool", "pool_choice"} | prim.ELEMENTWISE - {"select", "cast"}
+
+
+def legalize(graph: Graph) -> Graph:
+    """Drop the marks that were for autodiff, empty tensors, and float16 arithmetic."""
+    return graph.rewritten(_legal)
+
+
+def _is_empty(value: Value) -> bool:
+    return not all(n > 0 for n in value.shape)
+
+
+def _legal(value: Value, _: Value) -> Value:
+    if value.op in ("stop_gradient", "with_gradient"):
+        return value.inputs[0]
+    if _is_empty(value):
+        return prim.zeros_like(value)
+    if any(map(_is_empty, value.inputs)):
+        return _of_nothing(value)
+    if value.op in _ARITHMETIC and value.inputs[0].dtype == np.float16:
+        # Rounding after every operation gives a value the same bits whether it is stored or recomputed.
+        inputs = tuple(prim.cast(x, np.float32) if x.dtype == np.float16 else x for x in value.inputs)
+        dtype = inputs[0].dtype if value.dtype == np.float16 else value.dtype
+        return prim.cast(Value(value.op, inputs, value.attrs, value.shape, dtype), value.dtype)
+    return value
+
+
+def _of_nothing(value: Value) -> Value:
+    """A result that has elements although an input has none."""
+    if value.op == "concat":
+        return prim.concat([part for part in value.inputs if not _is_empty(part)], value.attrs)
+    if value.op == "embed":
+        return prim.full(value.shape, value.attrs[2].array.item(), value.dtype)
+    kind = value.attrs[0] if value.op in ("reduce", "pool") else "add"
+    return prim.full(value.shape, prim.neutral(kind, value.dtype), value.dtype)

@@ -1,0 +1,60 @@
+"""The first half of fusion: which values get a buffer. Every other value is computed inside whatever reads it.
+
+Views need none. Sums, windows and concatenations always do. An element-wise value gets one when inlining would
+repeat real work: because a product, a window or a broadcast reads each element many times, because several kernels
+read it, or because it could have been prepared ahead. A cheap function of a single tensor is recomputed instead,
+since reading its input costs no more than reading it would; so backward keeps few values from forward.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from graphc._ir import Graph, Value, prim
+from graphc._passes.analysis import behind_views
+
+LARGEST_INLINED = 64  # Operations in one expression. It bounds compile time, and the depth of recursion in lowering.
+
+SOURCES = frozenset({"input", "constant", "iota", "extent"})
+_INLINABLE = prim.ELEMENTWISE | prim.VIEWS | {"embed"}
+_REREADING = prim.CONTRACTIONS | {"pool", "unpool", "pool_choice", "broadcast"}
+_COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox"}
+
+
+def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[Value]:
+    values = graph.values()
+    stored = {value for value in values if value.op not in (_INLINABLE if fuse else prim.VIEWS) | SOURCES}
+    for value in values:
+        for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
+            if source.op in SOURCES or source.size == 1:  # Kernels hoist a lone number out of their loops.
+                continue
+            if source in fixed and value.op in prim.CONTRACTIONS:  # The copy that packs it computes it too.
+                continue
+            if value.op in _REREADING or (source in fixed and value not in fixed):
+                stored.add(source)
+
+    # A reader is a kernel together with the views that it looks through. Two are as good as many.
+    readers: defaultdict[Value, set[Hashable]] = defaultdict(set)
+    for i, result in enumerate(graph.results):
+        readers[result].add(i)
+    for value in reversed(values):
+        mine = readers.pop(value, set())
+        if len(mine) > 1 and value.op in prim.ELEMENTWISE and not _is_cheap(value):
+            stored.add(value)
+        for i, x in enumerate(value.inputs):
+            if value in stored:
+                readers[x].add((value, i if value.op == "concat" else 0))
+            elif len(readers[x]) < 2:
+                readers[x] |= mine if value.op in prim.ELEMENTWISE else {(value, n) for n in range(len(mine))}
+
+    sizes: dict[Value, int] = {}
+    for value in values:
+        sizes[value] = 1 + sum(sizes[x] for x in set(value.inputs) if x not in stored)
+        if sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1):
+            stored.add(value)
+    return stored
+
+
+def _is_cheap(value: Value) -> bool:
+    return value.size == 1 or (value.op not in _COSTLY and len({x for x in value.inputs if x.op != "broadcast"}) <= 1)

@@ -1,0 +1,68 @@
+"""One computation at many sizes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+
+from graphc._ir import Graph, Shape
+from graphc_runtime.extents import Atom, Dimension
+from graphc_runtime.program import Program
+
+MOST_PROGRAMS = 16
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+class ProgramFamily:
+    """The Programs of one computation at the sizes seen so far. Thread-safe and bounded.
+
+    The first is compiled for its sizes alone. After that, an extent that has varied is symbolic, so a new Program is
+    needed only when another extent varies or a guard fails.
+
+    `build` gets a shape for each name given to `program_for`, and returns the graph. Give every input whose shape can
+    vary; any other placeholder's shape must follow from these.
+    """
+
+    def __init__(self, build: Callable[[Mapping[str, Shape]], Graph]) -> None:
+        self._build = build
+        self._members: tuple[tuple[Mapping[str, Shape], Program], ...] = ()
+        self._compiling = threading.Lock()
+
+    def program_for(self, shapes: Shapes) -> Program:
+        if program := self._find(shapes):
+            return program
+        from graphc._program.build import build_program  # It loads LLVM.
+
+        with self._compiling:
+            if program := self._find(shapes):
+                return program
+            pattern = {name: self._generalized(name, shape) for name, shape in shapes.items()}
+            places = ((n, name, axis) for name, shape in pattern.items() for axis, n in enumerate(shape))
+            dimensions = {n: (name, axis) for n, name, axis in places if isinstance(n, Dimension)}
+            program = build_program(lambda: self._build(pattern), dimensions)
+            self._members = (*self._members, (pattern, program))[-MOST_PROGRAMS:]
+            return program
+
+    def _find(self, shapes: Shapes) -> Program | None:
+        """The oldest that fits, which is the most specialized."""
+        for pattern, program in self._members:
+            if (sizes := _match(pattern, shapes)) is not None and program.serves(sizes):
+                return program
+        return None
+
+    def _generalized(self, name: str, shape: tuple[int, ...]) -> Shape:
+        earlier = [pattern[name] for pattern, _ in self._members if len(pattern.get(name, ())) == len(shape) > 0]
+        return tuple(
+            Dimension(f"{name}[{axis}]", n) if n and any(other[axis] not in (n, 0) for other in earlier) else n
+            for axis, n in enumerate(shape)
+        )
+
+
+def _match(pattern: Mapping[str, Shape], shapes: Shapes) -> dict[Atom, int] | None:
+    if pattern.keys() != shapes.keys() or any(len(pattern[name]) != len(shape) for name, shape in shapes.items()):
+        return None
+    pairs = [pair for name, shape in shapes.items() for pair in zip(pattern[name], shape, strict=True)]
+    if any(isinstance(wanted, int) and wanted != n for wanted, n in pairs):
+        return None
+    return {wanted: n for wanted, n in pairs if isinstance(wanted, Dimension)}

@@ -1,0 +1,104 @@
+"""Memory planning: which buffers share which bytes.
+
+A buffer lives from its first write to its last read. One that a later stage reads lives to the very end, as that stage
+may be run again. A kernel's result takes over the block of an input that dies there, if it replaces it element by
+element. Blocks are then placed largest first, each in the lowest gap that is free for its whole life, at the typical
+sizes. The plan keeps only who lies above whom, so it holds at every size.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graphc._program.lowering import Schedule
+from graphc_kernels.expr import Buffer
+from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
+from graphc_runtime.extents import Extent, typical
+from graphc_runtime.program import PREPARE, Plan
+from graphc_runtime.tensor import ALIGNMENT
+
+
+@dataclass(eq=False)
+class _Block:
+    slot: int
+    size: Extent
+    born: int
+    dies: int
+    buffers: list[Buffer] = field(default_factory=list)
+
+
+def plan_memory(schedule: Schedule, *, reuse: bool = True) -> tuple[dict[int, Plan], dict[Buffer, tuple[int, int]]]:
+    """The plan of each slot, and the slot and block of each buffer that is not bound."""
+    blocks = _blocks(schedule, reuse)
+    plans, places = {}, {}
+    for slot in ARENA_SLOT, PREPARED_SLOT:
+        ordered, plans[slot] = _plan([block for block in blocks if block.slot == slot])
+        places |= {buffer: (slot, i) for i, block in enumerate(ordered) for buffer in block.buffers}
+    return plans, places
+
+
+def _blocks(schedule: Schedule, reuse: bool) -> list[_Block]:
+    steps = [(name, step.kernel) for name, stage in schedule.stages.items() for step in stage]
+    home: dict[Buffer, str] = {}
+    dies: dict[Buffer, int] = {}
+    for time, (stage, kernel) in enumerate(steps):
+        for buffer in kernel.reads + kernel.writes:
+            if buffer not in schedule.bindings:
+                dies[buffer] = time if reuse and home.setdefault(buffer, stage) == stage else len(steps)
+    writers = Counter(buffer for _, kernel in steps for buffer in kernel.writes)
+
+    block_of: dict[Buffer, _Block] = {}
+    for time, (stage, kernel) in enumerate(steps):
+        dying = [buffer for buffer in kernel.reads if dies.get(buffer) == time]
+        for buffer in (buffer for buffer in kernel.writes if buffer in dies and buffer not in block_of):
+            alike = (old for old in dying if (old.size, old.dtype.itemsize) == (buffer.size, buffer.dtype.itemsize))
+            old = next((old for old in alike if writers[buffer] == 1 and kernel.may_overwrite(old, buffer)), None)
+            if old is not None:
+                dying.remove(old)
+            slot = PREPARED_SLOT if stage == PREPARE else ARENA_SLOT
+            block = block_of[old] if old else _Block(slot, buffer.size * buffer.dtype.itemsize, time, time)
+            block.dies, block_of[buffer] = dies[buffer], block
+            block.buffers.append(buffer)
+    return list(dict.fromkeys(block_of.values()))
+
+
+def _plan(blocks: Sequence[_Block]) -> tuple[list[_Block], Plan]:
+    offsets = _offsets(blocks)
+    ordered = sorted(blocks, key=offsets.__getitem__)
+    return ordered, Plan(tuple(block.size for block in ordered), tuple(map(tuple, _neighbours_below(ordered))))
+
+
+def _offsets(blocks: Sequence[_Block]) -> dict[_Block, int]:
+    sizes = {block: -(-max(typical(block.size), 1) // ALIGNMENT) for block in blocks}
+    offsets: dict[_Block, int] = {}
+    placed = np.zeros((4, 0), np.int64)  # Start, end, birth and death, by start.
+    for block in sorted(blocks, key=lambda block: -sizes[block]):
+        starts, ends = placed[:2, (placed[2] <= block.dies) & (placed[3] >= block.born)]
+        floors = np.concatenate([[0], np.maximum.accumulate(ends)])
+        gaps = np.flatnonzero(starts - floors[:-1] >= sizes[block])
+        offsets[block] = start = int(floors[gaps[0] if gaps.size else -1])
+        entry = start, start + sizes[block], block.born, block.dies
+        placed = np.insert(placed, np.searchsorted(placed[0], start), entry, axis=1)
+    return offsets
+
+
+def _neighbours_below(ordered: Sequence[_Block]) -> Iterable[list[int]]:
+    """Link each block, at its birth, to its live neighbours. Any two that ever coexist are then joined by a chain."""
+    below: list[list[int]] = [[] for _ in ordered]
+    events = [event for i, block in enumerate(ordered) for event in ((block.born, False, i), (block.dies, True, i))]
+    live: list[int] = []
+    for _, is_death, i in sorted(events):
+        position = bisect_left(live, i)
+        if is_death:
+            del live[position]
+            continue
+        below[i] += live[max(position - 1, 0) : position]
+        if position < len(live):
+            below[live[position]].append(i)
+        live.insert(position, i)
+    return below

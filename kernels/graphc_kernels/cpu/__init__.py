@@ -1,0 +1,1 @@
+"""Schedules for CPUs, and their thread pool."""

@@ -1,0 +1,83 @@
+"""From a kernel call to code in this process, through the caches."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import graphc_runtime
+from graphc_kernels import arithmetic, cache, llvm
+from graphc_kernels.builder import Module, Reg, integer
+from graphc_kernels.cpu import pool
+from graphc_kernels.cpu.loops import emit_loops
+from graphc_kernels.cpu.point import Point
+from graphc_kernels.cpu.product import emit_product
+from graphc_kernels.cpu.sharing import PART, PARTS, SCRATCH
+from graphc_kernels.llvm import LoadedCode as LoadedCode
+from graphc_kernels.spec import Call
+from graphc_kernels.target import Target, host_target
+from graphc_runtime.extents import Atom
+from graphc_runtime.threads import ThreadPool
+
+ENTRY = "graphc_kernel"
+
+_loaded: WeakValueDictionary[tuple[str, Target], LoadedCode] = WeakValueDictionary()
+
+
+def kernel_module(call: Call, target: Target) -> Module:
+    """The kernel as a function with the signature that `graphc_runtime.abi` describes."""
+    module = Module()
+    fn = module.function(ENTRY, ["ptr", "ptr", "i64", "i64", "ptr"])
+    arguments, bases, part, parts, scratch = fn.parameters
+
+    def word(position: int) -> Reg:
+        return fn.here("i64", f"load i64, {fn.advance(arguments, 'i64', integer(position))}")
+
+    buffers = {SCRATCH: scratch}
+    for i, buffer in enumerate(call.parameters):
+        base = fn.here("ptr", f"load ptr, {fn.advance(bases, 'ptr', word(2 * i))}")
+        buffers[buffer] = fn.advance(base, "i8", word(2 * i + 1))
+    bindings: dict[Atom, Reg] = {size: word(i) for i, size in enumerate(call.dimensions, 2 * len(call.parameters))}
+    kernel = replace(call.kernel, stores=tuple(arithmetic.legalize(call.kernel.stores, target.converts_half)))
+    emit = emit_loops if kernel.product is None else emit_product
+    emit(kernel, Point(fn, buffers, bindings | {PART: part, PARTS: parts}), target)
+    return module
+
+
+def load_kernel(call: Call, target: Target) -> LoadedCode:
+    if (code := _loaded.get((call.signature, target))) is None:
+        code = _load(call.signature, lambda: kernel_module(call, target), [ENTRY], target)
+        _loaded[call.signature, target] = code
+    return code
+
+
+def kernel_assembly(call: Call, target: Target) -> str:
+    return llvm.assembly(str(kernel_module(call, target)), target.triple, target.cpu, target.features)
+
+
+@functools.cache
+def thread_pool() -> ThreadPool:
+    target = host_target()
+    code = _load("thread pool", lambda: pool.pool_module(target.triple), pool.SYMBOLS, target)
+    start, run = (code.addresses[symbol] for symbol in pool.SYMBOLS)
+    return ThreadPool(start, run, target.threads, code)
+
+
+def _load(what: str, module: Callable[[], Module], symbols: Sequence[str], target: Target) -> LoadedCode:
+    key = f"{_compiler_version()}\n{target}\n{what}"
+    code = cache.cached(key, lambda: llvm.object_code(str(module()), target.triple, target.cpu, target.features))
+    return LoadedCode(code, symbols)
+
+
+@functools.cache
+def _compiler_version() -> str:
+    """A hash of the generator itself, so that no change to it can meet stale code."""
+    digest = hashlib.sha256(llvm.VERSION.encode())
+    for package in Path(__file__).parents[1], Path(graphc_runtime.__file__).parent:
+        for source in sorted([*package.rglob("*.py")] or package.rglob("*.pyc")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()

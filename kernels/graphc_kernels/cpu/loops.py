@@ -1,0 +1,133 @@
+"""The schedule for element-wise kernels, reductions and windows.
+
+Threads share the outer axes and vectors run along the innermost one. A reduction whose data is contiguous only along
+its own innermost axis runs its vectors there instead, and combines their lanes at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphc_kernels import arithmetic
+from graphc_kernels.axes import coordinates, merge, stride, volume
+from graphc_kernels.builder import Reg, Variable, split_type
+from graphc_kernels.cpu.point import Point
+from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.expr import Expr, find, neutral, walk
+from graphc_kernels.spec import Kernel
+from graphc_kernels.target import Target
+from graphc_runtime.extents import Axis, ceil_divide, minimum, typical, variables_of
+
+ENOUGH_UNITS = 32  # With this many, threads get nearly equal shares.
+UNIT_VECTORS = 16  # The length of a unit when threads have to share the innermost axis.
+
+
+def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
+    axes, stores = merge(kernel.axes, kernel.stores)
+    kernel = Kernel(axes, tuple(stores))
+    lane = axes[-1] if axes and _suits_vectors(kernel, axes[-1]) else None
+
+    def body(point: Point) -> None:
+        for summed in dict.fromkeys(expr.indices for expr in kernel.sums):
+            _reduce(point, [expr for expr in kernel.sums if expr.indices == summed], target)
+        point.store(kernel.stores)
+
+    outer = axes[:-1] if lane is not None else axes
+    shared = next((n for n in range(len(outer)) if typical(volume(outer[:n])) >= ENOUGH_UNITS), len(outer))
+    if lane is None:
+        with my_units(entry, volume(outer[:shared])) as (point, unit):
+            point.at(coordinates(unit, outer[:shared])).nest(outer[shared:], body)
+        return
+
+    widths = _widths(kernel.stores, lane, target)
+    run = widths[0] * (1 if kernel.sums else UNIT_VECTORS)
+    if typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
+        with my_units(entry, volume(outer[:shared])) as (point, unit):
+            point = point.at(coordinates(unit, outer[:shared]))
+            point.nest(outer[shared:], lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
+        return
+
+    piece = Axis("piece", ceil_divide(lane.extent, run))
+    with my_units(entry, volume([*outer, piece])) as (point, unit):
+        point = point.at(coordinates(unit, [*outer, piece]))
+        even = lane.extent // widths[0] * widths[0]
+        with point.loop(lane, piece * run, minimum(piece * run + run, even), widths[0]) as inner:
+            body(inner.across(lane, widths[0]))
+        if even != lane.extent:
+            with point.fn.when(point.holds([piece + 1 - piece.extent])):
+                point.vectorize(lane, even, lane.extent - even, widths[1:] or widths, body)
+
+
+def _is_contiguous(roots: Sequence[Expr], axis: Axis) -> bool:
+    return all(stride(expr.indices[0], axis) in (0, 1) for expr in find(roots, "load", "store"))
+
+
+def _suits_vectors(kernel: Kernel, axis: Axis) -> bool:
+    for expr in kernel.sums:
+        if any(axis in variables_of(summed) for summed in expr.indices):  # Lanes cannot loop for different lengths.
+            return False
+        inner, parallel = expr.indices[-1], typical(axis.extent) if _is_contiguous([expr], axis) else 1
+        if _is_contiguous([expr], inner) and min(typical(inner.extent), 8) > 2 * parallel:
+            return False
+    return True
+
+
+def _widths(roots: Sequence[Expr], axis: Axis, target: Target) -> list[int]:
+    """Several registers at a time hide latency, as long as they do not spill; then single registers."""
+    exprs = [expr for expr in walk(roots) if axis in expr.variables]
+    sizes = [expr.dtype.itemsize for expr in exprs if expr.op == "load"] or [4]
+    lanes = target.vector_bytes // max(4, *sizes)
+    summed = sum(expr.dtype.itemsize for expr in exprs if expr.op == "reduce") or max(sizes)
+    copies = 4 if len(exprs) <= 24 else 2 if len(exprs) <= 100 else 1
+    while copies > 1 and copies * lanes * summed > target.registers // 2 * target.vector_bytes:
+        copies //= 2
+    return [lanes * copies, lanes] if copies > 1 and _is_contiguous(roots, axis) else [lanes]
+
+
+def _reduce(point: Point, siblings: Sequence[Expr], target: Target) -> None:
+    """Run reductions over the same axes in one loop nest."""
+    fn, (*outer, inner) = point.fn, siblings[0].indices
+
+    def fresh(expr: Expr, width: int) -> Reg:
+        return fn.splat(arithmetic.literal(neutral(expr.detail, expr.dtype), expr.dtype), width)
+
+    def combine(expr: Expr, a: Reg, b: Reg) -> Reg:
+        return arithmetic.operate(fn, expr.detail, expr.dtype, a, b)
+
+    along_inner = point.lane is None and typical(inner.extent) >= 4
+    widths = _widths([expr.operands[0] for expr in siblings], inner, target) if along_inner else []
+    # Each width that `vectorize` can use has its own accumulators. LLVM drops the idle ones.
+    possible = [1 << n for n in range(widths[0].bit_length())] if along_inner else [point.width]
+    totals = {(expr, width): fn.variable(fresh(expr, width)) for expr in siblings for width in possible}
+    used: dict[int, None] = {}
+
+    def accumulate(at: Point) -> None:
+        used[at.width] = None
+        for expr in siblings:
+            total, (body,) = totals[expr, at.width], expr.operands
+            if along_inner and at.count < at.width:
+                picks = [i if i < at.count else at.width for i in range(at.width)]
+                total.set(combine(expr, total.get(), fn.shuffle(at.vector(body), fresh(expr, at.width), picks)))
+            elif expr.detail == "add" and body.op == "mul" and expr.dtype in (np.float32, np.float64):
+                total.set(arithmetic.operate(fn, "fma", expr.dtype, *map(at.vector, body.operands), total.get()))
+            else:
+                total.set(combine(expr, total.get(), at.vector(body)))
+
+    def across_lanes(expr: Expr, total: Variable) -> Reg:
+        value = total.get()
+        while (half := split_type(value.type)[1] // 2) > 1:
+            value = combine(expr, *(fn.shuffle(value, value, range(n, n + half)) for n in (0, half)))
+        return combine(expr, fn.extract(value, 0), fn.extract(value, 1)) if half else value
+
+    if not along_inner:
+        point.nest(siblings[0].indices, accumulate)
+        point.known.update({expr: totals[expr, point.width].get() for expr in siblings})
+        return
+    point.nest(outer, lambda row: row.vectorize(inner, 0, inner.extent, widths, accumulate))
+    for expr in siblings:
+        first, *others = (across_lanes(expr, totals[expr, width]) for width in used)
+        for other in others:
+            first = combine(expr, first, other)
+        point.known[expr] = first

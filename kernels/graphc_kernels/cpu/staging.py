@@ -1,0 +1,170 @@
+"""From target-neutral work to kernels that suit a CPU: operands laid out for the product, and long sums split.
+
+The copies are ordinary kernels. Those that read only parameters end up in the `prepare` stage, and the others fuse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from graphc_kernels.axes import dense, merge_summed, new_axis, ravel, real, stride, volume
+from graphc_kernels.cpu.tiling import choose_tile
+from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
+from graphc_kernels.spec import Contraction, Kernel, Operand, store
+from graphc_kernels.target import Target
+from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, product, substitute, typical, variables_of
+
+NEAR_BYTES = 256  # Steps longer than this use few sets of a cache, and defeat its prefetcher.
+SHORTEST_TAP = 8  # In a shorter inner loop, testing for the padding costs more than a padded copy.
+SYMBOLIC_ROWS = 48  # Rows that vary get tiles that serve many, even if there are typically few.
+LONGEST_CHAIN = 4096  # Additions into one accumulator, which bounds the rounding error of a long sum.
+CHUNK_ELEMENTS = 1 << 15  # A chunk of a reduction stays in L2 while its columns take turns.
+
+
+def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
+    """`is_fixed` tells which buffers depend on parameters alone, so that copying them is free."""
+    if isinstance(work, Kernel):
+        return _split_reduction(work)
+    column, depth = work.axes[-1], real(work.depth)
+    if not isinstance(column, Axis) or not depth or work.buffer.dtype.kind != "f":
+        return _split_reduction(_as_reduction(work))
+
+    rows = volume(axis for axis in real(work.axes[:-1]) if axis not in work.rhs.variables)
+    fixed = all(is_fixed(expr.detail) for expr in find([work.rhs], "load"))
+    if rows in (1, 2) and not fixed and _step_bytes(work.rhs, depth[-1]) == work.rhs.dtype.itemsize:
+        return _split_reduction(_as_reduction(work))  # A transposed copy would cost more than the product.
+
+    lanes = target.lanes(work.buffer.dtype)
+    planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
+    tile = choose_tile(planned_rows, typical(ceil_divide(column.extent, lanes)), target)
+    left_copies, left = _stage_left(work.lhs, depth, lanes, reused=typical(column.extent) > 2 * tile.vectors * lanes)
+    right_copies, right = [], work.rhs
+    step = _step_bytes(right, depth[-1])
+    streams = step is not None and (step <= NEAR_BYTES or planned_rows <= 2 * tile.rows)
+    if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
+        batch = [axis for axis in real(work.axes[:-1]) if axis in right.variables]
+        right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
+
+    total = merge_summed(Expr("product", work.buffer.dtype, (left, right), tile, depth))
+    kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
+    tiles = typical(volume(work.axes)) // (tile.rows * tile.vectors * lanes)
+    few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048 and target.threads > 1
+    return [*left_copies, *right_copies, *(_split(kernel, target.threads) if few_tiles else [kernel])]
+
+
+def _step_bytes(value: Expr, axis: Axis) -> int | None:
+    """How far a plain load moves along `axis`. None for any other expression, and for uneven steps."""
+    step = stride(value.indices[0], axis) if value.op == "load" and len(value.indices) == 1 else None
+    return None if step is None else abs(typical(step)) * value.dtype.itemsize
+
+
+def _extent(axis: Extent) -> Extent:
+    return axis.extent if isinstance(axis, Axis) else 1
+
+
+def _moved(operand: Operand, at: Iterable[Extent]) -> tuple[Expr, list[Extent]]:
+    """The operand's value at other coordinates, and the conditions for their being inside it."""
+    values: dict[Atom, Extent] = {}
+    inside: list[Extent] = []
+    for axis, n, margins in zip(operand.axes, at, operand.margins, strict=True):
+        if isinstance(axis, Axis):
+            values[axis] = n
+        if any(margins):
+            inside += [n, _extent(axis) - 1 - n]
+    return reindex([operand.value], values)[0], inside
+
+
+def _as_reduction(work: Contraction) -> Kernel:
+    value, inside = _moved(work.lhs, work.lhs.at)
+    total = merge_summed(reduce("add", work.depth, only_where(inside, value, 0) * work.rhs))
+    return Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
+
+
+def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, *, reused: bool) -> tuple[list[Kernel], Expr]:
+    """Read the left operand where it is if the inner loop can; else from a copy with its margins filled in."""
+    inner, (value, inside) = depth[-1], _moved(operand, operand.at)
+    step, long = _step_bytes(value, inner), isinstance(inner.extent, int) and inner.extent >= SHORTEST_TAP
+    if step is not None and not any(inner in variables_of(n) for n in inside):
+        contiguous = step == value.dtype.itemsize
+        usable = contiguous and long if inside else contiguous or (step <= NEAR_BYTES or not reused) and long
+        if usable:
+            return [], load(value.detail, value.indices[0], inside)
+
+    extents = [low + _extent(axis) + high for axis, (low, high) in zip(operand.axes, operand.margins, strict=True)]
+    axes = [new_axis(f"padded{i}", extent) for i, extent in enumerate(extents)]
+    value, inside = _moved(operand, (axis - low for axis, (low, _) in zip(axes, operand.margins, strict=True)))
+    value = only_where(inside, value, 0)
+    *others, last = real(axes) or (Axis("only", 1),)
+    last_at = next((n for axis, n in zip(axes, operand.at, strict=True) if axis == last), 0)
+    if typical(last.extent) * value.dtype.itemsize > NEAR_BYTES and variables_of(last_at).isdisjoint(depth):
+        copies, read = _panels(value, [], others, last, lanes)
+    else:
+        buffer = Buffer("padded", value.dtype, product(extents))
+        copies, read = [Kernel(real(axes), (store(buffer, dense(axes), value),))], load(buffer, dense(axes))
+    shifted = zip(axes, operand.at, operand.margins, strict=True)
+    return copies, reindex([read], {axis: n + low for axis, n, (low, _) in shifted if isinstance(axis, Axis)})[0]
+
+
+def _panels(
+    value: Expr, batch: Sequence[Axis], depth: Sequence[Axis], column: Axis, width: int
+) -> tuple[list[Kernel], Expr]:
+    """Copy `value` as [batch][column // width][depth][column % width], and return the load that reads it back."""
+    count, whole = ceil_divide(column.extent, width), column.extent // width
+    buffer = Buffer("panels", value.dtype, volume(batch) * count * volume(depth) * width)
+
+    def offset(panel: Extent, lane: Extent) -> Extent:
+        return ravel([dense(batch), panel, dense(depth), lane], [volume(batch), count, volume(depth), width])
+
+    # Where rows of the source are contiguous, all panels take their share of a few rows while those are in cache.
+    by_rows = all(stride(expr.indices[0], column) in (0, 1) for expr in find([value], "load"))
+    above, below = (depth[:-1], depth[-1:]) if by_rows else ((), depth)
+
+    def copy(panel: Extent, lanes: Extent, *, looping: bool) -> Kernel:
+        lane = new_axis("lane", lanes)
+        (moved,) = reindex([value], {column: panel * width + lane})
+        axes = [*batch, *above, panel if looping else 0, *below, lane]
+        return Kernel(real(axes), (store(buffer, offset(panel, lane), moved),))
+
+    copies = [copy(new_axis("panel", whole), width, looping=True)] if whole != 0 else []
+    if (rest := column.extent % width) != 0:
+        copies.append(copy(whole, rest, looping=False))
+    return copies, load(buffer, offset(column // width, column % width))
+
+
+def _split_reduction(kernel: Kernel) -> list[Kernel]:
+    """Cut a long sum into chunks: for the threads, for the cache and for accuracy."""
+    (total,) = kernel.stores[0].operands
+    if total.op not in SUMS or any(isinstance(v, Axis) for v in variables_of(total.indices[0].extent)):
+        return [kernel]
+    length, points = typical(volume(total.indices)), typical(volume(kernel.axes))
+    along_rows = all(stride(expr.indices[0], total.indices[-1]) in (0, 1) for expr in find([total], "load"))
+    if along_rows:
+        chunk = LONGEST_CHAIN * (4 if points < 32 else 16)  # Its lanes share the additions.
+    else:
+        chunk = min(LONGEST_CHAIN, max(64, CHUNK_ELEMENTS // points))
+    return _split(kernel, -(-length // chunk)) if length >= 2 * chunk else [kernel]
+
+
+def _split(kernel: Kernel, parts: int) -> list[Kernel]:
+    """Sum about `parts` ranges of the outermost summed axis separately, then combine them."""
+    (result,) = kernel.stores
+    (total,) = result.operands
+    axis = total.indices[0]
+    length = -(-typical(axis.extent) // parts)
+    if (count := ceil_divide(axis.extent, length)) == 1:
+        return [kernel]
+    part, again = Axis("part", count), Axis("parts", count)
+    even = count * length == axis.extent
+    step = Axis("step", length if even else minimum(length, axis.extent - part * length))
+    values: dict[Atom, Extent] = {axis: part * length + step}
+    summed = (step, *(substitute(inner, values) for inner in total.indices[1:]))
+    partial = Expr(total.op, total.dtype, tuple(reindex(total.operands, values)), total.detail, summed)
+
+    axes = (part, *kernel.axes)
+    buffer = Buffer("partial", total.dtype, volume(axes))
+    kind = "add" if total.op == "product" else total.detail
+    combined = reduce(kind, [again], load(buffer, dense([again, *kernel.axes])))
+    return [
+        Kernel(axes, (store(buffer, dense(axes), partial),)),
+        Kernel(kernel.axes, (store(result.detail, result.indices[0], combined),)),
+    ]

@@ -1,0 +1,176 @@
+"""Kernel specs: what to compute at every point of a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from graphc_kernels.axes import volume
+from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, reindex, rewrite, walk
+from graphc_runtime.extents import Atom, Axis, Dimension, Extent, substitute, terms_of, variables_of
+
+
+def store(buffer: Buffer, offset: Extent, value: Expr) -> Expr:
+    return Expr("store", buffer.dtype, (value,), buffer, (offset,))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Stores to make at each point of `axes`, outermost first.
+
+    Points are independent, and at each of them all loads come before all stores.
+    """
+
+    axes: tuple[Axis, ...]
+    stores: tuple[Expr, ...]
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        return list(walk(self.stores))
+
+    @cached_property
+    def loads(self) -> list[Expr]:
+        return [expr for expr in self.exprs if expr.op == "load"]
+
+    @cached_property
+    def sums(self) -> list[Expr]:
+        return [expr for expr in self.exprs if expr.op in SUMS]
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return list(dict.fromkeys(expr.detail for expr in self.loads))
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return list(dict.fromkeys(expr.detail for expr in self.stores))
+
+    @property
+    def product(self) -> Expr | None:
+        return next((expr for expr in self.sums if expr.op == "product"), None)
+
+    @cached_property
+    def variables(self) -> list[Atom]:
+        """All axes and dimensions, each after those that its extent depends on."""
+        indices = [*self.axes, *(n for expr in self.exprs for n in expr.indices)]
+        found = (v for n in indices for v in sorted(variables_of(n), key=lambda v: (len(v.variables), v.key)))
+        return list(dict.fromkeys(found))
+
+    @property
+    def dimensions(self) -> list[Dimension]:
+        return [variable for variable in self.variables if isinstance(variable, Dimension)]
+
+    def reindexed(self, axes: Sequence[Axis], values: Mapping[Atom, Extent]) -> Kernel:
+        return Kernel(tuple(axes), tuple(reindex(self.stores, values)))
+
+    def may_overwrite(self, source: Buffer, destination: Buffer) -> bool:
+        """Whether the two can be one block of memory: each element is read only at the point that replaces it."""
+        offsets = {expr.indices for expr in self.stores if expr.detail is destination}
+        summed = {expr.detail for expr in find(self.sums, "load")}
+        return source not in summed and all({x.indices} == offsets for x in self.loads if x.detail is source)
+
+    def work(self) -> Extent:
+        """Roughly how many scalar operations it takes."""
+        per_point: Extent = len(self.exprs)
+        for expr in self.sums:
+            # A loop whose length depends on the point is about as long as in the middle.
+            middle: dict[Atom, Extent] = {axis: axis.extent // 2 for axis in self.axes}
+            per_point += substitute(volume(expr.indices), middle) * (1 if expr.op == "product" else 4)
+        return volume(self.axes) * per_point
+
+    def __str__(self) -> str:
+        names: dict[Expr, str] = {}
+        lines = [f"for {_loops(self.axes)}:"]
+        for expr in self.exprs:
+            operands = ", ".join(names[operand] for operand in expr.operands)
+            if expr.op == "store":
+                lines.append(f"  {expr.detail}[{expr.indices[0]}] = {operands}")
+                continue
+            if expr.op == "constant":
+                text = f"{expr.number} (0x{expr.detail[::-1].hex()})"
+            elif expr.op == "load":
+                text = f"{expr.detail}[{expr.indices[0]}]" + "".join(f" if {n} >= 0" for n in expr.indices[1:])
+            elif expr.op in SUMS:
+                text = f"{expr.op} {expr.detail} of {operands} for {_loops(expr.indices)}"
+            else:
+                text = f"{expr.op}({operands or ', '.join(map(str, expr.indices))})"
+            names[expr] = f"v{len(names)}"
+            lines.append(f"  {names[expr]}: {expr.dtype} = {text}")
+        return "\n".join(lines)
+
+
+def _loops(axes: Sequence[Axis]) -> str:
+    return ", ".join(f"{axis} < {axis.extent}" for axis in axes) or "once"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A kernel that has forgotten its caller, so that layers share it, and the arguments that make it this one."""
+
+    kernel: Kernel
+    pointers: tuple[tuple[Buffer, int], ...]  # A buffer, and an offset in elements, for each of `parameters`.
+    parameters: tuple[Buffer, ...]
+    sizes: tuple[Dimension, ...]  # The caller's names for `dimensions`.
+    dimensions: tuple[Dimension, ...]
+
+    @cached_property
+    def signature(self) -> str:
+        """Text that is equal for two calls only if the same code serves both."""
+        types = ", ".join(f"{buffer}: {buffer.dtype}" for buffer in self.parameters)
+        sizes = "".join(f", {size} ~ {size.typical}" for size in self.dimensions)
+        return f"kernel({types}{sizes})\n{self.kernel}"
+
+
+def call_of(kernel: Kernel) -> Call:
+    """Replace every name by a position, and move constant offsets into the pointers. No user's text survives."""
+    sizes = kernel.dimensions
+    dimensions = [Dimension(f"n{i}", size.typical) for i, size in enumerate(sizes)]
+    names: dict[Atom, Extent] = dict(zip(sizes, dimensions, strict=True))
+    axes: dict[Axis, Axis] = {}
+    for axis in kernel.variables:
+        if isinstance(axis, Axis):
+            names[axis] = axes[axis] = Axis(f"i{len(axes)}", substitute(axis.extent, names))
+    parameters: dict[tuple[Buffer, int], Buffer] = {}
+
+    def anonymous(expr: Expr) -> Expr:
+        if expr.op not in ("load", "store"):
+            return expr
+        offset, *conditions = expr.indices
+        start = terms_of(offset).get((), 0)
+        buffer = parameters.setdefault((expr.detail, start), Buffer(f"b{len(parameters)}", expr.dtype, 0))
+        if expr.op == "load":
+            return load(buffer, offset - start, conditions)
+        return store(buffer, offset - start, *expr.operands)
+
+    renamed = Kernel(
+        tuple(axes[axis] for axis in kernel.axes), tuple(rewrite(reindex(kernel.stores, names), anonymous))
+    )
+    return Call(renamed, tuple(parameters), tuple(parameters.values()), tuple(sizes), tuple(dimensions))
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor, given by its `value` at each point of `axes`, and read `at` other coordinates.
+
+    It reads as zero in its margins, which lie before and after each axis and are as wide as `at` can reach.
+    """
+
+    axes: tuple[Extent, ...]
+    value: Expr
+    at: tuple[Extent, ...]
+    margins: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """`buffer[offset] = sum of lhs * rhs over depth`, at each point of `axes`: a matmul or a convolution.
+
+    The last axis is the column, on which `lhs` does not depend. Each target turns this into kernels in its own way.
+    """
+
+    axes: tuple[Extent, ...]
+    depth: tuple[Extent, ...]
+    lhs: Operand
+    rhs: Expr
+    buffer: Buffer
+    offset: Extent

@@ -1,0 +1,14 @@
+"""What generated code and the runtime agree on.
+
+A kernel is `void kernel(const int64 *arguments, char **bases, int64 part, int64 parts, char *scratch)`. Its arguments
+are a (slot, byte offset) pair for each pointer, which is `bases[slot] + offset`, and then its run-time sizes. It does
+the `part`-th of `parts` equal shares of its work. `scratch` belongs to the thread.
+
+A step is three words: the kernel's address, the address of its arguments, and `parts`.
+"""
+
+STEP_WORDS = 3
+SCRATCH_BYTES = 128 << 10
+POOL_BYTES = 1024
+
+SCRATCH_SLOT, ARENA_SLOT, PREPARED_SLOT, FIRST_TENSOR_SLOT = range(4)

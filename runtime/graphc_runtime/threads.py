@@ -1,0 +1,77 @@
+"""The native thread pool, as Python sees it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from graphc_runtime.abi import POOL_BYTES
+from graphc_runtime.settings import whole_number
+from graphc_runtime.tensor import allocate
+
+MOST_THREADS = 1024
+
+_Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+_Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+
+
+def thread_count() -> int:
+    """GRAPHC_NUM_THREADS, else OMP_NUM_THREADS, else the cores that this process may use."""
+    default = _usable_cores()
+    with suppress(ValueError):  # That variable is not ours to refuse.
+        default = whole_number("OMP_NUM_THREADS", default)
+    return min(whole_number("GRAPHC_NUM_THREADS", default), MOST_THREADS)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        memberships = Path("/proc/self/cgroup").read_text()
+    except OSError:
+        return cores
+    return max(1, math.ceil(min(cores, cgroup_cores(Path("/sys/fs/cgroup"), memberships))))
+
+
+def cgroup_cores(root: Path, memberships: str) -> float:
+    """The tightest CPU quota on the control groups listed in `memberships`, and on their ancestors."""
+    quotas = [math.inf]
+    for line in memberships.splitlines():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for group in Path(name.lstrip("/")), *Path(name.lstrip("/")).parents:
+            with suppress(OSError, ValueError):  # No such file, or "max".
+                quota, period = map(int, " ".join((root / controllers / group / f).read_text() for f in files).split())
+                quotas += [quota / period] if quota > 0 else []
+    return min(quotas)
+
+
+class ThreadPool:
+    """Runs lists of steps without the GIL. Its workers start when first needed, and again in a forked child."""
+
+    def __init__(self, start: int, run: int, threads: int, code: object) -> None:
+        self.threads = threads
+        self._start, self._run = _Start(start), _Run(run)
+        self._code = code  # Owns the memory at those addresses.
+        self._forget_workers()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    def _forget_workers(self) -> None:
+        self._lock, self._started = threading.Lock(), False
+        state = allocate(POOL_BYTES)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))  # Workers outlive the interpreter's clean-up.
+        self._state: int = state.ctypes.data
+
+    def run(self, steps: int, count: int, bases: int, parallel: bool) -> None:
+        if parallel and not self._started:
+            with self._lock:
+                if not self._started:
+                    self._start(self._state, self.threads - 1)
+                    self._started = True
+        self._run(self._state, steps, count, bases)
