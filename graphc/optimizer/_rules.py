@@ -9,7 +9,7 @@ from numpy.typing import NDArray as Array
 from graphc._ir import Value, prim
 from graphc.ndarray import NDArray, zeros
 from graphc.optimizer._base import Index, register
-from graphc.optimizer._compiled import CompiledOptimizer, clipped
+from graphc.optimizer._compiled import CompiledOptimizer, clipped, flushed
 
 
 def _zeros_like(weight: NDArray) -> NDArray:
@@ -42,7 +42,7 @@ class SGD(CompiledOptimizer):
         descent = settings["lr"] * clipped(settings["rescale_grad"] * grad, settings)
         if not state:
             return [(1 - decay) * weight - descent]
-        velocity = settings["momentum"] * state[0] - decay * weight - descent
+        velocity = flushed(settings["momentum"] * state[0] - decay * weight - descent)
         return weight + velocity, velocity
 
 
@@ -84,6 +84,6 @@ class Adam(CompiledOptimizer):
     def _rule(weight: Value, grad: Value, state: Sequence[Value], settings: Mapping[str, Value]) -> Sequence[Value]:
         beta1, beta2 = settings["beta1"], settings["beta2"]
         grad = clipped(settings["rescale_grad"] * grad + settings["wd"] * weight, settings)
-        mean = beta1 * state[0] + (1 - beta1) * grad
-        square = beta2 * state[1] + (1 - beta2) * grad * grad
+        mean = flushed(beta1 * state[0] + (1 - beta1) * grad)
+        square = flushed(beta2 * state[1] + (1 - beta2) * grad * grad)
         return weight - settings["lr"] * mean / (prim.sqrt(square) + settings["epsilon"]), mean, square

@@ -118,6 +118,12 @@ def test_a_master_copy_keeps_steps_too_small_for_float16(together):
     assert_array_equal(weight.asnumpy(), np.float16([0.99, 1.02]), strict=True)
 
 
+def test_an_idle_velocity_reaches_zero():
+    optimizer, velocity = mx.optimizer.SGD(momentum=0.9), nd.array([1.25e-38, 1])
+    optimizer.update(0, nd.zeros(2), nd.zeros(2), velocity)
+    assert_array_equal(velocity.asnumpy(), np.float32([0, 0.9]))
+
+
 def test_float64_weights_get_float64_settings():
     weight = nd.zeros(1, dtype="float64")
     mx.optimizer.SGD(learning_rate=0.1).update(0, weight, nd.ones(1, dtype="float64"), None)
