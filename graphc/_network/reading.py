@@ -169,8 +169,9 @@ def _node(record: _Record, inputs: list[Entry], version: int, source: str) -> No
     operator = _operator(record, attrs, source)
     slots = operator.slots[: operator.input_count]
     if version < 900:  # Auxiliary states were no inputs yet.
-        missing = [slot for slot in slots[len(inputs) :] if slot in operator.auxiliary]
-        inputs += [Entry(Node(None, f"{record.name}_{slot}", dict(attrs), (), source), 0) for slot in missing]
+        inputs += [
+            Entry(Node(None, f"{record.name}_{slot}", dict(attrs), (), source), 0) for slot in slots[len(inputs) :]
+        ]
     node = Node(operator, record.name, attrs, tuple(inputs), source)
     if len(inputs) != len(slots):
         raise node.error(f"it has {len(inputs)} inputs, but needs {len(slots)}: {', '.join(slots[:12])}")

@@ -74,10 +74,11 @@ class WithScalar(Operator):
 
 def family(function: Function, formula: str, same: str, broadcasting: str, scalar: str, reflected: str = "") -> None:
     """Register each form under the first of its space-separated names. `formula` has a `{}` for each operand."""
+    broadcast_name = broadcasting.split()[0]
 
     def register(base: type[Operator], names: str, manual: str, function: Function) -> None:
         name, *aliases = names.split()
-        members = {"__doc__": manual, "function": function, "broadcast_name": broadcasting.split()[0]}
+        members = {"__module__": __name__, "__doc__": manual, "function": function, "broadcast_name": broadcast_name}
         types.new_class(name, (base,), {"name": name, "aliases": tuple(aliases)}, lambda body: body.update(members))
 
     register(SameShapes, same, f"{formula.format('lhs', 'rhs')} The shapes must be equal.", function)

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphc._ir import Value, prim
 from graphc._ops.attributes import Within
-from graphc._ops.common import positions_in, widened
+from graphc._ops.common import positions_in, scalar, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import Dims, Shapes, complete, differ, product
 from graphc_runtime import extents
@@ -92,19 +92,19 @@ class SoftmaxOutput(LossHead, name="SoftmaxOutput", aliases=("Softmax",)):
     def _gradient_for_classes(self, output: Value, label: Value, axes: list[int]) -> Value:
         rows = [1 if axis in axes else n for axis, n in enumerate(output.shape)]
         # Given (batch, a, b) data, MXNet wants a (batch, a) label, and reads only its first `batch` numbers.
-        label = prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
-        hit = prim.equal(positions_in(output, axes), label)
+        classes = prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
+        hit = prim.equal(positions_in(output, axes), classes)
         if self.smooth_alpha and not self.multi_output:
             others = prim.full((), extents.product(output.shape[axis] for axis in axes) - 1, output.dtype)
             grad = output - prim.select(hit, 1 - self.smooth_alpha, self.smooth_alpha / others)
         else:
             grad = output - prim.cast(hit, output.dtype)
-        valid = prim.not_equal(label, prim.cast(prim.constant(self.ignore_label), np.int32))
+        ignored = scalar(self.ignore_label, label.dtype)
         if self.use_ignore:
-            grad = prim.select(valid, grad, 0)
+            grad = prim.select(prim.equal(classes, ignored), 0, grad)
         divisor: Value | Extent
         if self.normalization == "valid":
-            divisor = _count(valid, output)
+            divisor = _count(prim.not_equal(label, ignored), output)
         elif self.normalization == "batch":
             divisor = label.size
         else:
@@ -165,8 +165,8 @@ class MAERegressionOutput(RegressionOutput, name="MAERegressionOutput"):
 class MakeLoss(LossHead, name="MakeLoss"):
     """Output `data` and treat it as the loss: each element's gradient is `grad_scale`, whatever the head gradient.
 
-    `normalization` divides that by the batch size ("batch"), or by the number of elements above `valid_thresh`
-    ("valid").
+    `normalization` divides that by the number of elements above `valid_thresh` ("valid"), or by the product of all
+    extents but the last ("batch"), which is the batch size only for 2-d data.
     """
 
     grad_scale: float = 1.0
@@ -179,7 +179,7 @@ class MakeLoss(LossHead, name="MakeLoss"):
             if self.normalization == "valid":
                 scale = scale / _count(data > self.valid_thresh, scale)
             elif self.normalization == "batch":
-                scale = scale / extents.product(data.shape[:1])
+                scale = scale / extents.product(data.shape[:-1])
             return [prim.cast(scale, data.dtype)]
 
         return prim.with_gradient(data, [data], gradient)

@@ -14,7 +14,7 @@ from graphc._ops.slots import Types
 
 def unary(name: str, function: Callable[[Value], Value], manual: str, aliases: tuple[str, ...] = ()) -> None:
     """Register an operator that has no attributes and keeps its input's shape and dtype."""
-    members = {"__doc__": manual, "lower": lambda self, context, data: function(data)}
+    members = {"__module__": __name__, "__doc__": manual, "lower": lambda self, context, data: function(data)}
     types.new_class(name, (Operator,), {"name": name, "aliases": aliases}, lambda body: body.update(members))
 
 

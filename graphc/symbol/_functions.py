@@ -21,7 +21,7 @@ _CODES = {dtype: code for code, dtype in inference.DTYPE_CODES.items()}
 def var(
     name: str,
     attr: Mapping[str, str] | None = None,
-    shape: Iterable[int] | None = None,
+    shape: Iterable[int] | int | None = None,
     lr_mult: float | None = None,
     wd_mult: float | None = None,
     dtype: Any = None,
@@ -42,6 +42,8 @@ def var(
     for key in kwargs:
         if not is_annotation(key):
             raise BadValueError(f"var has no argument {key!r}; a note of your own needs a name like __{key}__.")
+    if isinstance(shape, int):
+        shape = (shape,)
     declared = {
         "__shape__": None if shape is None else inference.checked_shape(name, shape),
         "__lr_mult__": lr_mult,
