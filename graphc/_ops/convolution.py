@@ -14,7 +14,7 @@ class Convolution(Operator, name="Convolution"):
     """Cross-correlate 1-d, 2-d or 3-d data with `num_filter` learned filters, and add a bias.
 
     Data is (batch, channels, *spatial) and `weight` is (num_filter, channels / num_group, *kernel). In the layouts
-    NWC, NHWC and NDHWC both have their channels last. `stride`, `dilate` and `pad` have an entry for each axis of
+    NHWC and NDHWC both have their channels last. `stride`, `dilate` and `pad` have an entry for each axis of
     `kernel`, and default to 1, 1 and 0. An output extent is `(n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1`.
     `workspace`, `cudnn_tune` and `cudnn_off` have no effect.
     """
@@ -29,7 +29,7 @@ class Convolution(Operator, name="Convolution"):
     no_bias: bool = False
     cudnn_tune: Literal["fastest", "limited_workspace", "off"] | None = None
     cudnn_off: bool = False
-    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = None
+    layout: Literal["NCW", "NCHW", "NCDHW", "NHWC", "NDHWC"] | None = None
 
     inputs = ("data", "weight", "bias")
     learned = ("weight", "bias")

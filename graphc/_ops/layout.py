@@ -297,7 +297,8 @@ class Slice(Operator, name="slice", aliases=("crop",)):
 
         start = place(self.begin[axis], low if step > 0 else high)
         stop = place(self.end[axis], high if step > 0 else low)
-        return start, max(extents.ceil_divide(stop - start if step > 0 else start - stop, abs(step)), 0), step
+        span = stop - start if step > 0 else start - stop
+        return start, extents.ceil_divide(span, abs(step)) if span > 0 else 0, step
 
     def infer_shapes(self, shapes: Shapes) -> None:
         if (data := shapes["data"]) is None:

@@ -13,7 +13,7 @@ from graphc._network.reading import from_json
 from graphc._ops.attributes import as_text
 from graphc._ops.operator import is_annotation
 from graphc.attribute import AttrScope
-from graphc.symbol._symbol import NUMBERS, Symbol, compose
+from graphc.symbol._symbol import NUMBERS, Symbol, compose, with_scalar
 
 _CODES = {dtype: code for code, dtype in inference.DTYPE_CODES.items()}
 
@@ -99,9 +99,9 @@ def _either_way(left: Any, right: Any, operator: str, reflected: str, on_numbers
     if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
         return on_numbers(left, right)
     if isinstance(right, NUMBERS):
-        return compose(f"{operator}Scalar", {"data": left, "scalar": right})
+        return with_scalar(f"{operator}Scalar", left, right)
     if isinstance(left, NUMBERS):
-        return compose(f"{reflected}Scalar", {"data": right, "scalar": left})
+        return with_scalar(f"{reflected}Scalar", right, left)
     return compose(operator, {"lhs": left, "rhs": right})
 
 

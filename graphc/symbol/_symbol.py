@@ -60,10 +60,14 @@ def compose(spelling: str, arguments: dict[str, Any]) -> Symbol:
     return Symbol(tuple(node.outputs))
 
 
+def with_scalar(spelling: str, data: Any, number: Any) -> Symbol:
+    return compose(spelling, {"data": data, "scalar": number * 1})  # MXNet reads 1 as a number, but not True.
+
+
 def _arithmetic(with_symbol: str | None, with_number: str) -> Callable[[Symbol, Any], Symbol]:
     def method(self: Symbol, other: Any) -> Any:
         if isinstance(other, NUMBERS):
-            return compose(with_number, {"data": self, "scalar": other})
+            return with_scalar(with_number, self, other)
         if isinstance(other, Symbol) and with_symbol is not None:
             return compose(with_symbol, {"lhs": self, "rhs": other})
         if isinstance(other, NDArray | np.ndarray):

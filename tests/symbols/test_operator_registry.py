@@ -52,6 +52,7 @@ def test_python_values_are_stored_as_text_that_mxnet_reads():
     stored = json.loads(layer.astype(np.float16).tojson())["nodes"]
     assert stored[-2]["attrs"] == {"kernel": "[3, 3]", "pad": "(1, 1)", "num_filter": "32"}
     assert stored[-1]["attrs"] == {"dtype": "float16"}
+    assert (x * True).attr("scalar") == "1"
 
 
 def test_operators_are_equal_when_their_settings_are():

@@ -214,6 +214,11 @@ def test_one_symbol_serves_several_sizes(case):
         np.testing.assert_allclose(result(symbol, **values), reference(*values.values()), 1e-9, 1e-12)
 
 
+def test_a_slice_may_be_empty_at_some_sizes():
+    for size in (3, 5, 6, 4, 9):
+        np.testing.assert_array_equal(result(x.slice(1, -4, -1), x=normal(size)), normal(size)[1:-4:-1], strict=True)
+
+
 def test_integers_truncate_and_take_the_divisors_sign():
     a, b = np.array([7, -7, 7, -7, 5], np.int32), np.array([2, 2, -2, -2, 0], np.int32)
     assert result(x / y, x=a, y=b).tolist() == [3, -3, -3, 3, 0]
