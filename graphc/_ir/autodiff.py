@@ -1,109 +1,32 @@
-"""Reverse-mode differentiation. Every rule emits differentiable primitives, so gradients come in any order."""
+"""Reverse-mode differentiation."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Collection, Mapping, Sequence
 
 from graphc._ir import prim
+from graphc._ir.compound import COMPOUND, results_of
+from graphc._ir.control import Body, Loop, argument, make_loop
+from graphc._ir.derivatives import RULES, Gradients
 from graphc._ir.value import Value, origin, topological_order
-
-Gradients = Sequence[Value | None]
-Rule = Callable[..., Gradients]  # (gradient, result, *inputs) -> a gradient for each input
-
-RULES: dict[str, Rule] = {
-    "add": lambda grad, out, a, b: (grad, grad),
-    "sub": lambda grad, out, a, b: (grad, -grad),
-    "mul": lambda grad, out, a, b: (grad * b, grad * a),
-    # Reuse the quotient: b * b overflows long before the true gradient does.
-    "div": lambda grad, out, a, b: (grad / b, -(grad / b) * out),
-    "rem": lambda grad, out, a, b: (grad, -grad * prim.rint((a - out) / b)),
-    "neg": lambda grad, out, x: (-grad,),
-    "abs": lambda grad, out, x: (prim.select(x > 0, grad, prim.select(x < 0, -grad, 0)),),
-    "maximum": lambda grad, out, a, b: _route(a >= b, grad),
-    "minimum": lambda grad, out, a, b: _route(a <= b, grad),
-    "select": lambda grad, out, condition, a, b: (None, *_route(condition, grad)),
-    "exp": lambda grad, out, x: (grad * out,),
-    "expm1": lambda grad, out, x: (grad * prim.exp(x),),
-    "log": lambda grad, out, x: (grad / x,),
-    "log1p": lambda grad, out, x: (grad / (1 + x),),
-    "tanh": lambda grad, out, x: (grad * (1 - out * out),),
-    "erf": lambda grad, out, x: (grad * (2 / math.sqrt(math.pi)) * prim.exp(-(x * x)),),
-    "sqrt": lambda grad, out, x: (grad * 0.5 / out,),
-    "floor": lambda grad, out, x: (None,),
-    "rint": lambda grad, out, x: (None,),
-    "cast": lambda grad, out, x: (prim.cast(grad, x.dtype),),
-    "reshape": lambda grad, out, x: (prim.reshape(grad, x.shape),),
-    "transpose": lambda grad, out, x: (prim.transpose(grad, sorted(range(x.ndim), key=out.attrs.__getitem__)),),
-    "broadcast": lambda grad, out, x: (prim.reduce_sum(grad, [i for i, n in enumerate(x.shape) if n == 1], True),),
-    "slice": lambda grad, out, x: (prim.embed(grad, out.attrs[0], x.shape, out.attrs[1]),),
-    "embed": lambda grad, out, x: (prim.slice(grad, out.attrs[0], x.shape, out.attrs[1]),),
-    "matmul": lambda grad, out, a, b: (
-        prim.matmul(grad, prim.swap_last_axes(b)),
-        prim.matmul(prim.swap_last_axes(a), grad),
-    ),
-    "conv": lambda grad, out, x, filters: (
-        prim.conv_input_grad(grad, filters, x.shape, *out.attrs),
-        prim.conv_weight_grad(x, grad, *out.attrs),
-    ),
-    "conv_input_grad": lambda grad, out, y, filters: (
-        prim.conv(grad, filters, *out.attrs),
-        prim.conv_weight_grad(grad, y, *out.attrs),
-    ),
-    "conv_weight_grad": lambda grad, out, x, y: (
-        prim.conv_input_grad(y, grad, x.shape, *out.attrs),
-        prim.conv(x, grad, *out.attrs),
-    ),
-    "unpool": lambda grad, out, y, *chosen: (prim.pool("add", grad, out.attrs, *chosen), *(None for _ in chosen)),
-    "stop_gradient": lambda grad, out, x: (None,),
-    "with_gradient": lambda grad, out, *_: (None, *out.attrs(grad, out)),
-}
+from graphc.base import MXNetError
 
 
-def _rule(op: str) -> Callable[[Rule], Rule]:
-    return lambda rule: RULES.setdefault(op, rule)
+def gradients(
+    results: Sequence[Value], heads: Gradients, sources: Sequence[Value], leaves: Collection[Value] = ()
+) -> list[Value]:
+    """The gradient of `sum(result * head)`, over all results, by each source.
 
-
-def _route(to_first: Value, grad: Value) -> Gradients:
-    return prim.select(to_first, grad, 0), prim.select(to_first, 0, grad)
-
-
-@_rule("pow")
-def _power(grad: Value, out: Value, base: Value, exponent: Value) -> Gradients:
-    # x**0 and 0**y are flat, though the formulas give 0 * infinity there.
-    by_base = prim.select(prim.equal(exponent, 0), 0, exponent * prim.power(base, exponent - 1))
-    by_exponent = prim.select(prim.equal(out, 0), 0, out * prim.log(base))
-    return grad * by_base, grad * by_exponent
-
-
-@_rule("concat")
-def _concat(grad: Value, out: Value, *parts: Value) -> Gradients:
-    ends = accumulate(part.shape[out.attrs] for part in parts)
-    return [prim.slice_axis(grad, out.attrs, end - x.shape[out.attrs], end) for x, end in zip(parts, ends, strict=True)]
-
-
-@_rule("reduce")
-def _reduce(grad: Value, out: Value, x: Value) -> Gradients:
-    return [prim.broadcast_to(grad, x.shape) if out.attrs[0] == "add" else prim.select(prim.equal(x, out), grad, 0)]
-
-
-@_rule("pool")
-def _pool(grad: Value, out: Value, x: Value, *chosen: Value) -> Gradients:
-    kind, window = out.attrs
-    places = (prim.pool_choice(x, out, window),) if kind == "maximum" else chosen
-    return prim.unpool(grad, x.shape, window, *places), *(None for _ in chosen)
-
-
-def gradients(results: Sequence[Value], heads: Sequence[Value], sources: Sequence[Value]) -> list[Value]:
-    """The gradient of `sum(result * head)`, over all results, by each source. Integers pass no gradient on."""
-    order = topological_order(results)
+    Integers pass no gradient on, and neither do `leaves`.
+    """
+    order = topological_order(results, set(leaves))
     varying = set(sources)
     for value in order:
         if value.dtype.kind == "f" and not varying.isdisjoint(value.inputs):
             varying.add(value)
 
     found: dict[Value, Value] = {}
+    by_result: dict[Value, dict[int, Value]] = {}  # For primitives with several.
 
     def send(values: Sequence[Value], grads: Gradients) -> None:
         for value, grad in zip(values, grads, strict=True):
@@ -113,7 +36,57 @@ def gradients(results: Sequence[Value], heads: Sequence[Value], sources: Sequenc
 
     send(results, heads)
     for value in reversed(order):
-        if value in found and not varying.isdisjoint(value.inputs):
-            with origin(value.origin):
+        if (value not in found and value not in by_result) or varying.isdisjoint(value.inputs):
+            continue
+        with origin(value.origin):
+            if value.op == "result":
+                grads = by_result.setdefault(value.inputs[0], {})
+                grads[value.attrs] = grads[value.attrs] + found[value] if value.attrs in grads else found[value]
+            elif value.op == "loop":
+                send(value.inputs, _through_loop(value, by_result[value], varying))
+            elif value.op in COMPOUND:
+                raise MXNetError(
+                    f"{value.origin or value.attrs.name!r} has no gradient of this order; put BlockGrad on its inputs."
+                )
+            else:
                 send(value.inputs, RULES[value.op](found[value], value, *value.inputs))
     return [found[source] if source in found else prim.zeros_like(source) for source in sources]
+
+
+def _through_loop(node: Value, grads: Mapping[int, Value], varying: Collection[Value]) -> Gradients:
+    """A loop in the other direction, which recomputes each turn from the carries that it started with."""
+    loop: Loop = node.attrs
+    body, count = loop.body, len(loop.body.carries)
+    _, first, _, sequences, outer = loop.inputs_by_role(node.inputs)
+    end, *results = results_of(node)
+    histories = results[len(results) - count :]
+
+    carried = {i: x for i, x in enumerate(body.carries) if x.dtype.kind == "f"}
+    items = {i: x for i, x in enumerate(body.items) if sequences[i] in varying}
+    captured = {i: x for i, x in enumerate(loop.captured) if outer[i] in varying}
+    stacked = {i - 1 - count: grad for i, grad in grads.items() if i > count}
+    carry_heads, totals = ([argument(x.shape, x) for x in group.values()] for group in (carried, captured))
+    stack_heads = [argument(grad.shape[1:], grad) for grad in stacked.values()]
+    found = iter(
+        gradients(
+            [*(body.new_carries[i] for i in carried), *(body.stacked[i] for i in stacked)],
+            [*carry_heads, *stack_heads],
+            [*carried.values(), *captured.values(), *items.values()],
+            leaves=loop.captured,
+        )
+    )
+    backward = Body(
+        body.position,
+        carries=(*carry_heads, *totals),
+        items=(*body.carries, *body.items, *stack_heads),
+        new_carries=(*(next(found) for _ in carried), *(total + next(found) for total in totals)),
+        outputs=tuple(found),
+        go_on=prim.not_equal(body.position, first),
+    )
+    starts = [grads[1 + i] if 1 + i in grads else prim.zeros_like(x) for i, x in carried.items()]
+    inputs = [prim.not_equal(end, first), end - loop.direction, *starts, *map(prim.zeros_like, totals)]
+    inputs += [*histories, *sequences, *stacked.values()]
+    finished = iter(make_loop(backward, inputs, loop.limit, -loop.direction, fills_stacks=loop.fills_stacks)[1:])
+    of_carries, of_captured, of_items = ({i: next(finished) for i in group} for group in (carried, captured, items))
+    groups = (of_carries, count), (of_items, len(sequences)), (of_captured, len(outer))
+    return [None, None, *(group.get(i) for group, size in groups for i in range(size))]

@@ -14,22 +14,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc._ir import prim
+from graphc._ir.compound import COMPOUND
+from graphc._ir.routine_interpreter import run_routine
 from graphc._ir.value import Graph, Value, Window, topological_order
 
 Array = NDArray[Any]
 Rule = Callable[..., Any]  # (value, *input arrays) -> array
 
 
-def evaluate(results: Sequence[Value], inputs: Mapping[str, Array]) -> list[Array]:
-    """The arrays of `results`. They may be read-only or strided views of the inputs."""
-    order = topological_order(results)
+def evaluate(
+    results: Sequence[Value], inputs: Mapping[str, Array], given: Mapping[Value, Array] | None = None
+) -> list[Array]:
+    """The arrays of `results`, which may be read-only or strided views. `given` values are not computed."""
+    arrays: dict[Value, Any] = dict(given or {})
+    order = topological_order(results, set(arrays))
+    host_state: dict[Any, Any] = {}
     uses = Counter([x for value in order for x in value.inputs] + list(results))
-    arrays: dict[Value, Array] = {}
     with np.errstate(all="ignore"):
         for value in order:
             operands = [arrays[x] for x in value.inputs]
-            result = inputs[value.attrs] if value.op == "input" else RULES[value.op](value, *operands)
-            arrays[value] = np.asarray(result, value.dtype)
+            if value.op == "host_call":
+                arrays[value] = [np.zeros(*spec) for spec in value.attrs.specs]
+                value.attrs.function(host_state, operands, arrays[value])
+            else:
+                result = inputs[value.attrs] if value.op == "input" else RULES[value.op](value, *operands)
+                arrays[value] = result if value.op in COMPOUND else np.asarray(result, value.dtype)
             for x in value.inputs:
                 uses[x] -= 1
                 if not uses[x]:
@@ -97,7 +106,36 @@ def _embed(value: Value, x: Array) -> Any:
 def _reduce(value: Value, x: Array) -> Any:
     kind, axes = value.attrs
     x = x.astype(np.float64) if x.dtype.kind == "f" else x
-    return getattr(np, kind).reduce(x, axes, keepdims=True, initial=prim.neutral(kind, x.dtype))
+    return getattr(np, _NUMPY_NAMES.get(kind, kind)).reduce(x, axes, keepdims=True, initial=prim.neutral(kind, x.dtype))
+
+
+def _clipped(coordinates: Sequence[Array], target: Array) -> tuple[Array, ...]:
+    return tuple(np.clip(c.astype(np.int64), 0, n - 1) for c, n in zip(coordinates, target.shape, strict=True))
+
+
+def _scatter(value: Value, base: Array, updates: Array, *coordinates: Array) -> Any:
+    result = _wide(base).copy()
+    if base.size:
+        flat = np.broadcast_to(np.ravel_multi_index(_clipped(coordinates, base), base.shape or (1,)), updates.shape)
+        if value.attrs == "add":
+            np.add.at(result.reshape(-1), flat.ravel(), updates.ravel())
+        else:
+            result.reshape(-1)[flat.ravel()] = updates.ravel()
+    return result
+
+
+def _loop(value: Value, *inputs: Array) -> Any:
+    loop, body = value.attrs, value.attrs.body
+    go_on, position, carries, sequences, captured = loop.inputs_by_role(inputs)
+    stacks = [np.zeros(*spec) for spec in loop.specs[1 + len(carries) :]]
+    while go_on:
+        arrays = position, *carries, *(x[position] for x in sequences), *captured
+        given = dict(zip((body.position, *body.carries, *body.items, *loop.captured), arrays, strict=True))
+        go_on, *results = evaluate([body.go_on, *body.new_carries, *body.stacked], {}, given)
+        for stack, output in zip(stacks, results[len(carries) :], strict=True):
+            stack[position] = output
+        position, carries = np.asarray(position + loop.direction), results[: len(carries)]
+    return position, *carries, *stacks
 
 
 def _taps(window: Window, image: Any) -> Iterator[tuple[int, Any, Any, Any]]:
@@ -195,6 +233,11 @@ _OWN_RULES: dict[str, Rule] = {
     "slice": lambda value, x: x[_region(value.attrs[0], value.shape, value.attrs[1])],
     "embed": _embed,
     "concat": lambda value, *parts: np.concatenate(parts, value.attrs),
+    "gather": lambda value, x, *at: x[_clipped(at, x)] if x.size else np.zeros(_dims(value)),
+    "scatter": _scatter,
+    "loop": _loop,
+    "routine": lambda value, *inputs: run_routine(value.attrs, inputs, RULES),
+    "result": lambda value, results: results[value.attrs],
     "reduce": _reduce,
     "matmul": lambda value, a, b: _wide(a) @ _wide(b),
     "conv": _conv,

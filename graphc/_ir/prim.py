@@ -198,7 +198,7 @@ def slice(x: Value, starts: Sequence[Extent], shape: Sequence[Extent], steps: Se
     starts, shape, steps = _shape(starts), _shape(shape), tuple(steps or (1,) * x.ndim)
     for start, count, step, n in zip(starts, shape, steps, x.shape, strict=True):
         ends = start, start + (count - 1) * step
-        inside = count == 0 or (count > 0 and step != 0 and all(0 <= end < n for end in ends))
+        inside = count >= 0 and step != 0 and (count < 1 or all(0 <= end < n for end in ends))
         _require(inside, "the slice leaves the tensor", x, starts, shape, steps)
     if shape == x.shape and all(step == 1 for step in steps):
         return x
@@ -240,7 +240,7 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
 
 
 def reduce(kind: str, x: Value, axes: Iterable[int], keepdims: bool = False) -> Value:
-    """`kind` is "add", "maximum" or "minimum". The primitive itself keeps the axes. Attributes: (kind, axes)."""
+    """`kind` is "add", "mul", "maximum" or "minimum". The primitive itself keeps the axes. Attributes: (kind, axes)."""
     axes = tuple(sorted({axis % x.ndim for axis in axes}))
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
     result = x if kept == x.shape else Value("reduce", (x,), (kind, axes), kept, x.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -139,6 +139,14 @@ class Graph:
         for name, stage in self.stages.items():
             lines += [f"{name}: {to!r} <- {number[value]}" for to, value in stage.items()]
         return "\n".join(lines)
+
+
+def substituted(results: Sequence[Value], replacements: Mapping[Value, Value]) -> list[Value]:
+    """`results`, computed from other values."""
+    new = dict(replacements)
+    for value in topological_order(results, set(new)):
+        new[value] = value.with_inputs(tuple(new[x] for x in value.inputs))
+    return [new[value] for value in results]
 
 
 def topological_order(results: Iterable[Value], seen: set[Value] | None = None) -> list[Value]:

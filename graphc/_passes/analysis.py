@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from graphc._ir import Graph, Value, prim
+from graphc._ir.compound import COMPOUND
 from graphc_runtime.extents import Symbolic
 
 
@@ -24,8 +25,14 @@ def fixed_values(graph: Graph) -> set[Value]:
 
 def is_static(value: Value) -> bool:
     """Whether its shape and attributes are free of symbolic extents."""
+    if value.op in COMPOUND:
+        return bool(value.attrs.is_static())
     starts = value.attrs[0] if value.op in ("slice", "embed") else ()
     return value.op != "extent" and not any(isinstance(n, Symbolic) for n in (*value.shape, *starts))
+
+
+def is_empty(value: Value) -> bool:
+    return not all(n > 0 for n in value.shape)
 
 
 def behind_views(value: Value) -> Value:

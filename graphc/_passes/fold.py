@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from graphc._ir import Graph, Value, evaluate, prim
+from graphc._ir.compound import COMPOUND
 from graphc._passes.analysis import fixed_values, is_static, use_counts
 from graphc_runtime.extents import typical
 
@@ -15,7 +16,7 @@ def fold_constants(graph: Graph) -> Graph:
     def rule(value: Value, _: Value) -> Value:
         if not value.inputs or any(x.op != "constant" for x in value.inputs) or not is_static(value):
             return value
-        if typical(value.size) > sum(typical(x.size) for x in value.inputs):
+        if value.op in COMPOUND or typical(value.size) > sum(typical(x.size) for x in value.inputs):
             return value
         return prim.constant(evaluate([value], {})[0])
 

@@ -5,8 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from graphc._ir import Graph, Value, prim
+from graphc._ir.compound import COMPOUND
+from graphc._passes.analysis import is_empty
 
-_ARITHMETIC = prim.CONTRACTIONS | {"reduce", "pool", "unpool", "pool_choice"} | prim.ELEMENTWISE - {"select", "cast"}
+_ARITHMETIC = (
+    prim.CONTRACTIONS | {"reduce", "pool", "unpool", "pool_choice", "scatter"} | prim.ELEMENTWISE - {"select", "cast"}
+)
 
 
 def legalize(graph: Graph) -> Graph:
@@ -14,16 +18,12 @@ def legalize(graph: Graph) -> Graph:
     return graph.rewritten(_legal)
 
 
-def _is_empty(value: Value) -> bool:
-    return not all(n > 0 for n in value.shape)
-
-
 def _legal(value: Value, _: Value) -> Value:
     if value.op in ("stop_gradient", "with_gradient"):
         return value.inputs[0]
-    if _is_empty(value):
+    if is_empty(value):
         return prim.zeros_like(value)
-    if any(map(_is_empty, value.inputs)):
+    if value.op not in COMPOUND and any(map(is_empty, value.inputs)):
         return _of_nothing(value)
     if value.op in _ARITHMETIC and value.inputs[0].dtype == np.float16:
         # Rounding after every operation gives a value the same bits whether it is stored or recomputed.
@@ -36,7 +36,9 @@ def _legal(value: Value, _: Value) -> Value:
 def _of_nothing(value: Value) -> Value:
     """A result that has elements although an input has none."""
     if value.op == "concat":
-        return prim.concat([part for part in value.inputs if not _is_empty(part)], value.attrs)
+        return prim.concat([part for part in value.inputs if not is_empty(part)], value.attrs)
+    if value.op == "scatter":
+        return value.inputs[0]
     if value.op == "embed":
         return prim.full(value.shape, value.attrs[2].array.item(), value.dtype)
     kind = value.attrs[0] if value.op in ("reduce", "pool") else "add"

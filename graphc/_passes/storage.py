@@ -17,15 +17,18 @@ from graphc._passes.analysis import behind_views
 LARGEST_INLINED = 64  # Operations in one expression. It bounds compile time, and the depth of recursion in lowering.
 
 SOURCES = frozenset({"input", "constant", "iota", "extent"})
-_INLINABLE = prim.ELEMENTWISE | prim.VIEWS | {"embed"}
+_COMPUTING = prim.ELEMENTWISE | {"gather"}
+_INLINABLE = _COMPUTING | prim.VIEWS | {"embed", "insert"}
 _REREADING = prim.CONTRACTIONS | {"pool", "unpool", "pool_choice", "broadcast"}
-_COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox"}
+_COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox", "gather"}
 
 
 def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[Value]:
     values = graph.values()
     stored = {value for value in values if value.op not in (_INLINABLE if fuse else prim.VIEWS) | SOURCES}
     for value in values:
+        if value.op == "gather" and value.inputs[0].op not in ("input", "constant"):
+            stored.add(value.inputs[0])
         for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
             if source.op in SOURCES or source.size == 1:  # Kernels hoist a lone number out of their loops.
                 continue
@@ -40,20 +43,20 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[
         readers[result].add(i)
     for value in reversed(values):
         mine = readers.pop(value, set())
-        if len(mine) > 1 and value.op in prim.ELEMENTWISE and not _is_cheap(value):
+        if len(mine) > 1 and value.op in _COMPUTING and not _is_cheap(value):
             stored.add(value)
         for i, x in enumerate(value.inputs):
             if value in stored:
                 readers[x].add((value, i if value.op == "concat" else 0))
             elif len(readers[x]) < 2:
-                readers[x] |= mine if value.op in prim.ELEMENTWISE else {(value, n) for n in range(len(mine))}
+                readers[x] |= mine if value.op in _COMPUTING else {(value, n) for n in range(len(mine))}
 
     sizes: dict[Value, int] = {}
     for value in values:
         sizes[value] = 1 + sum(sizes[x] for x in set(value.inputs) if x not in stored)
         if sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1):
             stored.add(value)
-    return stored
+    return {value for value in stored if value.op != "insert"}
 
 
 def _is_cheap(value: Value) -> bool:

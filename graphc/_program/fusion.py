@@ -10,14 +10,16 @@ moves to the end, or a group that comes after all its other inputs. Neither can 
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import cast
 
-from graphc._program.lowering import Schedule, Step
+from graphc._program.schedule import AnyStep, Repeat, Schedule, Step
 from graphc_kernels.axes import coordinates, stride, volume
 from graphc_kernels.expr import Buffer, Expr, reindex, rewrite
-from graphc_kernels.spec import Kernel
+from graphc_kernels.spec import Kernel, place_of
 from graphc_runtime.extents import Axis, Extent, typical
 
 LARGEST_KERNEL = 160  # Expressions. Larger kernels spill registers and compile slowly.
@@ -32,16 +34,17 @@ class _Group:
 
 
 def fuse(schedule: Schedule) -> Schedule:
-    writers: defaultdict[Buffer, int] = defaultdict(int)
-    for step in (step for stage in schedule.stages.values() for step in stage):
-        for buffer in step.kernel.writes:
-            writers[buffer] += 1
+    """Nothing moves across a loop or a host call."""
+    writers = Counter(buffer for step in schedule.steps() for buffer in step.writes)
     whole = {buffer for buffer, count in writers.items() if count == 1}
-    stages = {name: _fuse_stage(stage, whole) for name, stage in schedule.stages.items()}
-    return _drop_unread_stores(replace(schedule, stages=stages))
+    stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
+    for name, stage in schedule.stages.items():
+        for are_kernels, run in groupby(stage, key=lambda step: isinstance(step, Step)):
+            stages[name] += _fuse_run(cast(list[Step], list(run)), whole) if are_kernels else run
+    return schedule.with_stages(stages)
 
 
-def _fuse_stage(steps: list[Step], whole: set[Buffer]) -> list[Step]:
+def _fuse_run(steps: list[Step], whole: set[Buffer]) -> list[Step]:
     """`whole` has the buffers that one store fills."""
     groups: list[_Group] = []
     writers: defaultdict[Buffer, list[_Group]] = defaultdict(list)
@@ -57,8 +60,9 @@ def _fuse_stage(steps: list[Step], whole: set[Buffer]) -> list[Step]:
                     yield group, _side_by_side(group.step.kernel, kernel)
 
     for time, step in enumerate(steps):
-        sources = sorted({g for buffer in step.kernel.reads for g in writers[buffer]}, key=lambda g: -g.time)
-        for group, joined in joinings(step.kernel, sources):
+        awaited = step.reads + step.writes if step.kernel.is_ordered else step.reads
+        sources = sorted({g for buffer in awaited for g in writers[buffer]}, key=lambda g: -g.time)
+        for group, joined in () if step.kernel.is_ordered else joinings(step.kernel, sources):
             in_time = all(source.time <= group.time for source in sources)
             if joined is not None and len(joined.exprs) <= LARGEST_KERNEL and (in_time or not group.is_read):
                 group.step = Step(joined, group.step.computes + step.computes)
@@ -77,21 +81,22 @@ def _fuse_stage(steps: list[Step], whole: set[Buffer]) -> list[Step]:
 
 def _side_by_side(first: Kernel, second: Kernel) -> Kernel | None:
     alike = first.axes == second.axes and {x.indices for x in first.sums} == {x.indices for x in second.sums}
-    return Kernel(first.axes, first.stores + second.stores) if alike and not (first.product or second.product) else None
+    is_plain = first.product is None and second.product is None and not first.is_ordered
+    return Kernel(first.axes, first.stores + second.stores) if alike and is_plain else None
 
 
 def _as_epilogue(producer: Kernel, consumer: Kernel, whole: set[Buffer]) -> Kernel | None:
     """Run `consumer` at the producer's points, on values that are still in registers."""
     stores = {expr.detail: expr for expr in producer.stores}
-    first = next(expr for expr in consumer.loads if expr.detail in stores)
-    if consumer.sums or first.detail not in whole or volume(consumer.axes) != first.detail.size:
+    first = next(expr for expr in consumer.loads if expr.detail in producer.writes)
+    if producer.is_ordered or consumer.sums or first.detail not in whole or volume(consumer.axes) != first.detail.size:
         return None
     if (order := _walking_order(first.indices[0], consumer.axes)) is None:
         return None
     moved = Kernel(producer.axes, tuple(reindex(consumer.stores, coordinates(stores[first.detail].indices[0], order))))
     for expr in moved.exprs:
         if expr.op == "load" and expr.detail in stores:
-            if expr.detail not in whole or expr.indices != stores[expr.detail].indices:
+            if expr.detail not in whole or place_of(expr) != place_of(stores[expr.detail]):
                 return None
         elif producer.axes and any(stride(n, producer.axes[-1]) is None for n in expr.indices):
             return None  # Every lane would need its own division.
@@ -111,13 +116,24 @@ def _walking_order(offset: Extent, axes: tuple[Axis, ...]) -> list[Axis] | None:
     return order if len(order) == len(axes) else None
 
 
-def _drop_unread_stores(schedule: Schedule) -> Schedule:
+def drop_unread_stores(schedule: Schedule) -> Schedule:
+    """Walk backwards, so that what only a dropped store read goes too."""
     needed = {*schedule.bindings, *schedule.updates}
-    needed.update(buffer for stage in schedule.stages.values() for step in stage for buffer in step.kernel.reads)
 
-    def trimmed(step: Step) -> Step:
-        stores = tuple(expr for expr in step.kernel.stores if expr.detail in needed)
-        return step if stores == step.kernel.stores else Step(Kernel(step.kernel.axes, stores), step.computes)
+    def trimmed(steps: Sequence[AnyStep]) -> list[AnyStep]:
+        kept: list[AnyStep] = []
+        for step in reversed(steps):
+            if isinstance(step, Repeat):
+                needed.update(step.reads)  # A turn reads what the turn before it wrote.
+                step = Repeat(step.flag, tuple(trimmed(step.body)), step.temporaries)
+            elif needed.isdisjoint(step.writes):
+                continue
+            elif isinstance(step, Step) and not step.kernel.is_ordered and not needed.issuperset(step.writes):
+                stores = tuple(expr for expr in step.kernel.stores if expr.detail in needed)
+                step = Step(Kernel(step.kernel.axes, stores), step.computes)
+            needed.update(step.reads)
+            kept.append(step)
+        return kept[::-1]
 
-    stages = {name: [s for s in map(trimmed, stage) if s.kernel.stores] for name, stage in schedule.stages.items()}
-    return replace(schedule, stages=stages)
+    stages = {name: trimmed(stage) for name, stage in reversed(schedule.stages.items())}
+    return schedule.with_stages(dict(reversed(stages.items())))

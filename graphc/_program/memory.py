@@ -10,13 +10,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphc._program.lowering import Schedule
+from graphc._program.schedule import AnyStep, Repeat, Schedule, Step
 from graphc_kernels.expr import Buffer
+from graphc_kernels.spec import Kernel
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 from graphc_runtime.extents import Extent, typical
 from graphc_runtime.program import PREPARE, Plan
@@ -35,32 +36,62 @@ class _Block:
 def plan_memory(schedule: Schedule, *, reuse: bool = True) -> tuple[dict[int, Plan], dict[Buffer, tuple[int, int]]]:
     """The plan of each slot, and the slot and block of each buffer that is not bound."""
     blocks = _blocks(schedule, reuse)
-    plans, places = {}, {}
+    plans: dict[int, Plan] = {}
+    places: dict[Buffer, tuple[int, int]] = {}
     for slot in ARENA_SLOT, PREPARED_SLOT:
         ordered, plans[slot] = _plan([block for block in blocks if block.slot == slot])
         places |= {buffer: (slot, i) for i, block in enumerate(ordered) for buffer in block.buffers}
     return plans, places
 
 
+def describe_memory(plans: Mapping[int, Plan], places: Mapping[Buffer, tuple[int, int]]) -> str:
+    return "\n".join(
+        f"{buffer}: slot {slot}, block {block}, {plans[slot].sizes[block]} bytes, above {plans[slot].rests_on[block]}"
+        for buffer, (slot, block) in places.items()
+    )
+
+
+@dataclass(frozen=True)
+class _Moment:
+    stage: str
+    reads: Sequence[Buffer]
+    writes: Sequence[Buffer]
+    kernel: Kernel | None = None
+
+
+def _moments(stage: str, steps: Sequence[AnyStep]) -> Iterator[_Moment]:
+    """The steps in the order of one turn. What lives from turn to turn is touched at both ends of its loop."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            lasting = [b for b in step.reads + step.writes if b not in step.temporaries]
+            yield _Moment(stage, (), lasting)
+            yield from _moments(stage, step.body)
+            yield _Moment(stage, lasting, ())
+        else:
+            yield _Moment(stage, step.reads, step.writes, step.kernel if isinstance(step, Step) else None)
+
+
 def _blocks(schedule: Schedule, reuse: bool) -> list[_Block]:
-    steps = [(name, step.kernel) for name, stage in schedule.stages.items() for step in stage]
+    moments = [moment for name, stage in schedule.stages.items() for moment in _moments(name, stage)]
     home: dict[Buffer, str] = {}
     dies: dict[Buffer, int] = {}
-    for time, (stage, kernel) in enumerate(steps):
-        for buffer in kernel.reads + kernel.writes:
+    for time, moment in enumerate(moments):
+        for buffer in (*moment.reads, *moment.writes):
             if buffer not in schedule.bindings:
-                dies[buffer] = time if reuse and home.setdefault(buffer, stage) == stage else len(steps)
-    writers = Counter(buffer for _, kernel in steps for buffer in kernel.writes)
+                dies[buffer] = time if reuse and home.setdefault(buffer, moment.stage) == moment.stage else len(moments)
+    writers = Counter(buffer for moment in moments for buffer in moment.writes)
 
     block_of: dict[Buffer, _Block] = {}
-    for time, (stage, kernel) in enumerate(steps):
-        dying = [buffer for buffer in kernel.reads if dies.get(buffer) == time]
-        for buffer in (buffer for buffer in kernel.writes if buffer in dies and buffer not in block_of):
+    for time, moment in enumerate(moments):
+        kernel, dying = moment.kernel, [buffer for buffer in moment.reads if dies.get(buffer) == time]
+        for buffer in (buffer for buffer in moment.writes if buffer in dies and buffer not in block_of):
             alike = (old for old in dying if (old.size, old.dtype.itemsize) == (buffer.size, buffer.dtype.itemsize))
-            old = next((old for old in alike if writers[buffer] == 1 and kernel.may_overwrite(old, buffer)), None)
+            old = next(
+                (old for old in alike if writers[buffer] == 1 and kernel and kernel.may_overwrite(old, buffer)), None
+            )
             if old is not None:
                 dying.remove(old)
-            slot = PREPARED_SLOT if stage == PREPARE else ARENA_SLOT
+            slot = PREPARED_SLOT if moment.stage == PREPARE else ARENA_SLOT
             block = block_of[old] if old else _Block(slot, buffer.size * buffer.dtype.itemsize, time, time)
             block.dies, block_of[buffer] = dies[buffer], block
             block.buffers.append(buffer)

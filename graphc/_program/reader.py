@@ -9,23 +9,23 @@ from graphc._passes.layout import Order
 from graphc_kernels import expr
 from graphc_kernels.axes import new_axis, ravel, unravel
 from graphc_kernels.expr import Buffer, Expr
-from graphc_runtime.extents import Dimension, Extent, product, terms_of, typical
+from graphc_runtime.extents import Dimension, Extent, never_negative, product, terms_of, typical
 
 Point = tuple[Extent, ...]
 
 
 class Reader:
-    def __init__(self, orders: Mapping[Value, Order]) -> None:
+    def __init__(self, orders: Mapping[Value, Order], derived: dict[Extent, Dimension]) -> None:
         self.buffers: dict[Value, Buffer] = {}
-        self.derived: dict[Extent, Dimension] = {}
+        self.derived = derived
         self.inlined: dict[Value, None] = {}  # Since `forget`, in order.
         self._orders = orders
         self._known: dict[tuple[Value, Point], Expr] = {}
 
     def extent(self, n: Extent) -> Extent:
-        """A positive extent as a plain product of dimensions, which index arithmetic can divide by."""
-        if isinstance(n, int):
-            return n
+        """An extent as a plain product of dimensions, which index arithmetic can divide by."""
+        if isinstance(n, int) or n <= 0:
+            return n if isinstance(n, int) else 0
         (atoms, factor), *others = terms_of(n).items()
         if others or factor < 0 or any(atom.interval[0] < 0 for atom in atoms):
             return self._named(n)
@@ -49,6 +49,18 @@ class Reader:
     def offset(self, value: Value, point: Sequence[Extent]) -> Extent:
         order, shape = self.order(value), self.shape(value)
         return ravel([point[axis] for axis in order], [shape[axis] for axis in order])
+
+    def offset_at(self, value: Value, coordinates: Sequence[Expr]) -> tuple[Extent, list[Expr]]:
+        """The offset of clipped coordinates: the part that the loops decide, and any part that comes from data."""
+        point: list[Extent] = []
+        further: list[Expr] = []
+        for axis, (c, extent) in enumerate(zip(coordinates, self.shape(value), strict=True)):
+            is_known = c.op == "index" and never_negative(c.indices[0]) and never_negative(extent - 1 - c.indices[0])
+            point.append(c.indices[0] if is_known else 0)
+            if not is_known and extent != 1:
+                step = self.offset(value, [int(other == axis) for other in range(value.ndim)])
+                further = [sum(further, expr.clipped(c, extent) * expr.index(step))]
+        return self.offset(value, point), further
 
     def forget(self) -> None:
         self.inlined, self._known = {}, {}
@@ -82,6 +94,12 @@ class Reader:
                 return self.read(x, [start + step * i for i, start, step in zip(point, *value.attrs, strict=True)])
             case "embed":
                 return self._embedded(value, point)
+            case "gather":
+                self.inlined[value] = None
+                if x.size == 1:
+                    return self.read(x, [0] * x.ndim)
+                offset, further = self.offset_at(x, [self.read(c, point) for c in value.inputs[1:]])
+                return expr.load(self.buffers[x], offset, (), further)
         operands = [self.read(x, point) for x in value.inputs]
         self.inlined[value] = None
         match value.op:

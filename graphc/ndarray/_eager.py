@@ -75,6 +75,9 @@ def _plan(operator: Operator, signature: Signature) -> _Plan:
     elements = max(math.prod(_concrete(value.shape)) for value in values)
     products = sum(_products(value) for value in values if value.op in prim.CONTRACTIONS)
     is_heavy = elements > _MOST_INTERPRETED_ELEMENTS or products > _MOST_INTERPRETED_PRODUCTS
+    is_heavy = is_heavy or any(
+        value.op in ("routine", "loop") for value in values
+    )  # The interpreter crawls through these.
     return _Plan(outputs, [_concrete(value.shape) for value in outputs], context.streams > 0, is_heavy)
 
 

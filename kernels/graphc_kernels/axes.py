@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from graphc_kernels.expr import SUMS, Expr, reindex, walk
+from graphc_kernels.expr import SUMS, Expr, offset_from_data, reindex, walk
 from graphc_runtime.extents import Atom, Axis, Extent, from_terms, product, terms_of, variables_of
 
 
@@ -64,6 +64,12 @@ def stride(index: Extent, axis: Axis) -> Extent | None:
                 return None
             terms[tuple(atom for atom in monomial if atom != axis)] = factor
     return from_terms(terms)
+
+
+def access_stride(access: Expr, axis: Axis) -> Extent | None:
+    """The `stride` of a load or a store."""
+    from_data = any(axis in x.variables for x in offset_from_data(access))
+    return None if from_data else stride(access.indices[0], axis)
 
 
 def merge(axes: Sequence[Axis], roots: Sequence[Expr]) -> tuple[tuple[Axis, ...], list[Expr]]:

@@ -79,13 +79,15 @@ class Function:
     def __init__(self, module: Module, name: str, parameters: Sequence[str], result: str) -> None:
         self.module, self.name, self.result = module, name, result
         self.parameters = [Reg(type, f"%arg{i}") for i, type in enumerate(parameters)]
+        self.returned = Reg(result, "zeroinitializer")
+        self.exit_label = ""  # Of the counting loop that was opened last.
         self._scopes = [Scope(0, 0)]
         self._allocas: list[str] = []
         self._numbers = count()
 
     def __str__(self) -> str:
         head = f"define {self.result} @{self.name}({', '.join(map(str, self.parameters))}) nounwind {{"
-        end = "ret void" if self.result == "void" else f"ret {self.result} zeroinitializer"
+        end = "ret void" if self.result == "void" else f"ret {self.returned}"
         return "\n".join([head, *self._allocas, *self._scopes[0].lines, end, "}"])
 
     # Instructions
@@ -196,7 +198,7 @@ class Function:
         enter = self.here("i1", f"icmp slt {start}, {stop.text}")
         opening = [f"br {enter}, label %loop{n}, label %end{n}", f"loop{n}:"]
         with self._scope(opening, [f"end{n}:"], branch=False):
-            position = counter.get()
+            position, self.exit_label = counter.get(), f"end{n}"
             yield position
             following = self.here("i64", f"add nsw {position}, {step}")
             counter.set(following)

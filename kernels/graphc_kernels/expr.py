@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -42,12 +42,14 @@ class Expr:
     |---|---|---|---|
     | constant | | its bytes | |
     | index | | | the integer |
-    | load | | the Buffer | the offset, then conditions: where one is negative, memory is not touched |
-    | store | the value | the Buffer | the offset |
+    | load | a further offset from data, if any | the Buffer | the offset, then conditions: where one is negative, memory is not touched |
+    | store | the value, then as for load | the Buffer | the offset |
     | holds | | | conditions; true where none is negative |
-    | reduce | the body | "add", "maximum" or "minimum" | the axes, outermost first |
+    | reduce | the body | "add", "mul", "maximum" or "minimum" | the axes, outermost first |
     | product | two loads | the target's tile | the axes over which their product is summed |
     | any other | see `apply` | | |
+
+    The statements of a routine are expressions too; `routine.py` lists them.
     """
 
     __slots__ = ("__weakref__", "detail", "dtype", "indices", "op", "operands", "variables")
@@ -71,13 +73,16 @@ class Expr:
                 self = cls._made[key] = super().__new__(cls)
                 self.op, self.dtype, self.operands, self.detail, self.indices = key
                 used = frozenset().union(*(x.variables for x in operands), *map(variables_of, indices))
-                self.variables = used.difference(indices) if op in SUMS else used
+                self.variables = used.difference(indices) if op in SUMS or op == "for" else used
         return self
 
     @property
     def number(self) -> Any:
         """The value of a constant."""
         return np.frombuffer(self.detail, self.dtype)[0]
+
+    def __bool__(self) -> bool:
+        raise TypeError("an Expr has no truth value until it is run; use select, or a routine's `when`")
 
     def __neg__(self) -> Expr:
         return apply("neg", self)
@@ -137,8 +142,19 @@ def _undecided(conditions: Iterable[Extent]) -> tuple[Extent, ...]:
     return tuple(dict.fromkeys(n for n in conditions if not never_negative(n)))
 
 
-def load(buffer: Buffer, offset: Extent, conditions: Iterable[Extent] = ()) -> Expr:
-    return Expr("load", buffer.dtype, detail=buffer, indices=(offset, *_undecided(conditions)))
+def load(buffer: Buffer, offset: Extent, conditions: Iterable[Extent] = (), further: Sequence[Expr] = ()) -> Expr:
+    """`further` may hold an int64 offset that depends on data. The caller keeps it within the buffer."""
+    return Expr("load", buffer.dtype, tuple(further), buffer, (offset, *_undecided(conditions)))
+
+
+def offset_from_data(access: Expr) -> tuple[Expr, ...]:
+    """The `further` of a load or a store."""
+    return access.operands[access.op == "store" :]
+
+
+def clipped(n: Expr, extent: Extent) -> Expr:
+    """The nearest valid index."""
+    return apply("maximum", apply("minimum", cast(n, INDEX), index(extent - 1)), 0)
 
 
 def holds(conditions: Iterable[Extent]) -> Expr:
@@ -153,8 +169,8 @@ def reduce(kind: str, axes: Iterable[Extent], body: Expr) -> Expr:
 
 def neutral(kind: str, dtype: DType) -> Any:
     """The result of a reduction over nothing."""
-    if kind == "add" or dtype == BOOL:
-        return kind == "minimum"
+    if kind in ("add", "mul") or dtype == BOOL:
+        return kind in ("mul", "minimum")
     low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if kind == "maximum" else high
 
@@ -208,6 +224,8 @@ def only_where(conditions: Iterable[Extent], value: Expr, otherwise: Expr | floa
     conditions = _undecided(conditions)
 
     def guard(expr: Expr) -> Expr:
-        return load(expr.detail, expr.indices[0], expr.indices[1:] + conditions) if expr.op == "load" else expr
+        if expr.op != "load":
+            return expr
+        return load(expr.detail, expr.indices[0], expr.indices[1:] + conditions, expr.operands)
 
     return select(holds(conditions), rewrite([value], guard)[0], otherwise)

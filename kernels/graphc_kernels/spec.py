@@ -7,19 +7,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from graphc_kernels.axes import volume
-from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, reindex, rewrite, walk
+from graphc_kernels.expr import SUMS, Buffer, Expr, find, offset_from_data, reindex, rewrite, walk
 from graphc_runtime.extents import Atom, Axis, Dimension, Extent, substitute, terms_of, variables_of
 
+TURNS_OF_A_ROUTINE = 1000  # A guess at loops whose length depends on data.
 
-def store(buffer: Buffer, offset: Extent, value: Expr) -> Expr:
-    return Expr("store", buffer.dtype, (value,), buffer, (offset,))
+
+def place_of(access: Expr) -> tuple[object, ...]:
+    """Equal for two loads or stores that always touch the same offset."""
+    return access.indices, offset_from_data(access)
+
+
+def store(buffer: Buffer, offset: Extent, value: Expr, further: Sequence[Expr] = ()) -> Expr:
+    return Expr("store", buffer.dtype, (value, *further), buffer, (offset,))
 
 
 @dataclass(frozen=True)
 class Kernel:
     """Stores to make at each point of `axes`, outermost first.
 
-    Points are independent, and at each of them all loads come before all stores.
+    Points are independent, and at each of them all loads come before all stores. The exception is an ordered kernel,
+    which has a single statement in place of its stores, and makes its accesses in the order written.
     """
 
     axes: tuple[Axis, ...]
@@ -43,7 +51,11 @@ class Kernel:
 
     @property
     def writes(self) -> list[Buffer]:
-        return list(dict.fromkeys(expr.detail for expr in self.stores))
+        return list(dict.fromkeys(expr.detail for expr in self.exprs if expr.op == "store"))
+
+    @property
+    def is_ordered(self) -> bool:
+        return any(expr.op != "store" for expr in self.stores)
 
     @property
     def product(self) -> Expr | None:
@@ -65,13 +77,13 @@ class Kernel:
 
     def may_overwrite(self, source: Buffer, destination: Buffer) -> bool:
         """Whether the two can be one block of memory: each element is read only at the point that replaces it."""
-        offsets = {expr.indices for expr in self.stores if expr.detail is destination}
+        places = {place_of(expr) for expr in self.stores if expr.detail is destination}
         summed = {expr.detail for expr in find(self.sums, "load")}
-        return source not in summed and all({x.indices} == offsets for x in self.loads if x.detail is source)
+        return source not in summed and all({place_of(x)} == places for x in self.loads if x.detail is source)
 
     def work(self) -> Extent:
         """Roughly how many scalar operations it takes."""
-        per_point: Extent = len(self.exprs)
+        per_point: Extent = len(self.exprs) * (TURNS_OF_A_ROUTINE if self.is_ordered else 1)
         for expr in self.sums:
             # A loop whose length depends on the point is about as long as in the middle.
             middle: dict[Atom, Extent] = {axis: axis.extent // 2 for axis in self.axes}
@@ -82,18 +94,19 @@ class Kernel:
         names: dict[Expr, str] = {}
         lines = [f"for {_loops(self.axes)}:"]
         for expr in self.exprs:
-            operands = ", ".join(names[operand] for operand in expr.operands)
-            if expr.op == "store":
-                lines.append(f"  {expr.detail}[{expr.indices[0]}] = {operands}")
-                continue
-            if expr.op == "constant":
+            operands = [names[operand] for operand in expr.operands]
+            if expr.op in ("load", "store"):
+                offset = " + ".join([str(expr.indices[0]), *(names[x] for x in offset_from_data(expr))])
+                text = f"{expr.detail}[{offset}]" + "".join(f" if {n} >= 0" for n in expr.indices[1:])
+                text += f" <- {operands[0]}" if expr.op == "store" else ""
+            elif expr.op == "constant":
                 text = f"{expr.number} (0x{expr.detail[::-1].hex()})"
-            elif expr.op == "load":
-                text = f"{expr.detail}[{expr.indices[0]}]" + "".join(f" if {n} >= 0" for n in expr.indices[1:])
-            elif expr.op in SUMS:
-                text = f"{expr.op} {expr.detail} of {operands} for {_loops(expr.indices)}"
             else:
-                text = f"{expr.op}({operands or ', '.join(map(str, expr.indices))})"
+                text = expr.op if expr.detail is None else f"{expr.op} {expr.detail}"
+                if expr.op in (*SUMS, "for"):
+                    text += f"({', '.join(operands)}) over {_loops(expr.indices)}"
+                else:
+                    text += f"({', '.join([*operands, *map(str, expr.indices)])})"
             names[expr] = f"v{len(names)}"
             lines.append(f"  {names[expr]}: {expr.dtype} = {text}")
         return "\n".join(lines)
@@ -138,9 +151,7 @@ def call_of(kernel: Kernel) -> Call:
         offset, *conditions = expr.indices
         start = terms_of(offset).get((), 0)
         buffer = parameters.setdefault((expr.detail, start), Buffer(f"b{len(parameters)}", expr.dtype, 0))
-        if expr.op == "load":
-            return load(buffer, offset - start, conditions)
-        return store(buffer, offset - start, *expr.operands)
+        return Expr(expr.op, expr.dtype, expr.operands, buffer, (offset - start, *conditions))
 
     renamed = Kernel(
         tuple(axes[axis] for axis in kernel.axes), tuple(rewrite(reindex(kernel.stores, names), anonymous))

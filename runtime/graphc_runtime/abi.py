@@ -4,10 +4,13 @@ A kernel is `void kernel(const int64 *arguments, char **bases, int64 part, int64
 are a (slot, byte offset) pair for each pointer, which is `bases[slot] + offset`, and then its run-time sizes. It does
 the `part`-th of `parts` equal shares of its work. `scratch` belongs to the thread.
 
-A step is three words: the kernel's address, the address of its arguments, and `parts`.
+A step is three words. A launch has the kernel's address, the address of its arguments, and `parts`. A JUMP has the
+address of (slot, byte offset, value) and the position to go to if that byte has that value. A STOP returns to the
+caller: at the end of a stage, or to have it make a host call and walk on.
 """
 
 STEP_WORDS = 3
+STOP, JUMP = 0, 1  # In place of a kernel's address.
 SCRATCH_BYTES = 128 << 10
 POOL_BYTES = 1024
 

@@ -62,7 +62,7 @@ class Symbolic:
         return -self + other
 
     def __floordiv__(self, other: Extent) -> Extent:
-        return _floor_divide(self, other)
+        return _floor_divide(self, other) if _is_extent(other) else NotImplemented
 
     def __rfloordiv__(self, other: int) -> Extent:
         return _floor_divide(other, self)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
+from typing import Any, ClassVar, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT, SCRATCH_BYTES, STEP_WORDS
+from graphc_runtime.abi import ARENA_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, STOP
 from graphc_runtime.extents import Atom, evaluate
-from graphc_runtime.program import PREPARE, Launch, Program
+from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer, Program
 from graphc_runtime.tensor import Tensor, allocate
 from graphc_runtime.threads import ThreadPool
 
@@ -20,12 +22,13 @@ WORK_PER_PART = 8_000_000  # Longer launches are cut finer, so that a slow core 
 MOST_PARTS_PER_THREAD = 8
 
 _count = attrgetter("count")
+_Placer = Callable[[Pointer], tuple[int, int]]  # Gives the slot and the byte offset.
 
 
 class _Prepared:
     """What a Program derives from its parameters. Instances on the same parameters share it."""
 
-    _shared: WeakValueDictionary[tuple[object, ...], _Prepared] = WeakValueDictionary()
+    _shared: ClassVar[WeakValueDictionary[tuple[object, ...], _Prepared]] = WeakValueDictionary()
 
     def __init__(self, size: int, parameters: Sequence[Tensor]) -> None:
         self.memory = allocate(size)
@@ -47,23 +50,28 @@ class _Prepared:
                     self._seen = counts
 
 
-class _Steps:
-    """The launches of one stage as the table that native code walks."""
+class _Table:
+    """The steps of one stage, as the words that native code walks."""
 
     def __init__(
-        self, launches: Sequence[Launch], offsets: Mapping[int, list[int]], sizes: Mapping[Atom, int], threads: int
+        self, steps: Sequence[Launch | Jump | HostCall], place: _Placer, sizes: Mapping[Atom, int], threads: int
     ) -> None:
+        rows: list[tuple[int, int, int]] = []
         words: list[int] = []
-        self._table = np.zeros((len(launches), STEP_WORDS), np.int64)
-        for step, launch in zip(self._table, launches, strict=True):
-            step[:] = launch.address, 8 * len(words), _parts(evaluate(launch.work, sizes), threads)
-            for p in launch.pointers:
-                words += p.slot, p.offset + (0 if p.block is None else offsets[p.slot][p.block])
-            words += (evaluate(size, sizes) for size in launch.sizes)
-        self._arguments = np.array(words, np.int64)
-        self._table[:, 1] += self._arguments.ctypes.data
-        self.parts: list[int] = self._table[:, 2].tolist()
-        self.address, self.count, self.parallel = self._table.ctypes.data, len(launches), max([1, *self.parts]) > 1
+        self.parts = [_parts(evaluate(step.work, sizes), threads) if isinstance(step, Launch) else 1 for step in steps]
+        for step, parts in zip(steps, self.parts, strict=True):
+            if isinstance(step, Launch):
+                rows.append((step.address, 8 * len(words), parts))
+                words += (word for pointer in step.pointers for word in place(pointer))
+                words += (evaluate(size, sizes) for size in step.sizes)
+            elif isinstance(step, Jump):
+                rows.append((JUMP, 8 * len(words), step.position))
+                words += *place(step.flag), step.when
+            else:
+                rows.append((STOP, 0, 0))
+        self._rows, self._arguments = np.array([*rows, (STOP, 0, 0)], np.int64), np.array(words, np.int64)
+        self._rows[:, 1] += self._arguments.ctypes.data
+        self.steps, self.address, self.parallel = steps, self._rows.ctypes.data, max([1, *self.parts]) > 1
 
 
 def _parts(work: int, threads: int) -> int:
@@ -80,40 +88,63 @@ class Instance:
         self._tensors = [binding.constant or tensors[binding.name] for binding in program.bindings]
         sizes = _sizes(program, tensors)
         layouts = {slot: plan.lay_out(sizes) for slot, plan in program.plans.items()}
-        offsets = {slot: starts for slot, (starts, _) in layouts.items()}
-        self._steps = {name: _Steps(stage, offsets, sizes, pool.threads) for name, stage in program.stages.items()}
+
+        def place(p: Pointer) -> tuple[int, int]:
+            return p.slot, p.offset + (0 if p.block is None else layouts[p.slot][0][p.block])
+
+        self._place, self._sizes = place, sizes
+        self._host_state: dict[Any, Any] = {}
+        self._tables = {name: _Table(stage, place, sizes, pool.threads) for name, stage in program.stages.items()}
         self._written = {stage: [tensors[n].version for n in names] for stage, names in program.destinations.items()}
 
         parameters = [tensors[name] for name in sorted(program.parameters)]
         self._prepared = _Prepared.of(program, layouts[PREPARED_SLOT][1], parameters)
         self._scratch, self._arena = allocate(pool.threads * SCRATCH_BYTES), allocate(layouts[ARENA_SLOT][1])
-        memories = [self._scratch, self._arena, self._prepared.memory, *(tensor.array for tensor in self._tensors)]
-        self._bases = np.array([memory.ctypes.data for memory in memories], np.uintp)
+        self._memories = [
+            self._scratch,
+            self._arena,
+            self._prepared.memory,
+            *(tensor.array for tensor in self._tensors),
+        ]
+        self._bases = np.array([memory.ctypes.data for memory in self._memories], np.uintp)
         self._bases_address = self._bases.ctypes.data
 
     def run(self, stage: str) -> None:
         """Run one stage and bump the versions of what it wrote. A later stage may be run again and again."""
-        if PREPARE in self._steps:
-            self._prepared.refresh(lambda: self._walk(self._steps[PREPARE]))
+        if PREPARE in self._tables:
+            self._prepared.refresh(lambda: self._walk(self._tables[PREPARE]))
         for version in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
             version.count += 1
-        self._walk(self._steps[stage])
+        self._walk(self._tables[stage])
 
-    def _walk(self, steps: _Steps) -> None:
-        self._pool.run(steps.address, steps.count, self._bases_address, steps.parallel)
+    def _walk(self, table: _Table) -> None:
+        position, end = -1, len(table.steps)
+        while (position := self._pool.run(table.address, position + 1, self._bases_address, table.parallel)) < end:
+            self._call_host(cast(HostCall, table.steps[position]))
+
+    def _call_host(self, call: HostCall) -> None:
+        def array(operand: Operand) -> NDArray[Any]:
+            slot, offset = self._place(operand.pointer)
+            shape = [evaluate(n, self._sizes) for n in operand.shape]
+            return np.ndarray(shape, operand.dtype, self._memories[slot], offset)
+
+        inputs, outputs = list(map(array, call.inputs)), list(map(array, call.outputs))
+        for given in inputs:
+            given.flags.writeable = False
+        for output in outputs:
+            output.fill(0)
+        call.function(self._host_state, inputs, outputs)
 
     def describe(self) -> str:
         """The fused kernels of each stage, and the memory."""
         lines = []
-        for name, launches in self.program.stages.items():
-            lines.append(f"{name}: {len(launches)} kernels")
-            parts = self._steps[name].parts
-            lines += [f"{i:5} {step.label}, {parts[i]} part{'s'[: parts[i] - 1]}" for i, step in enumerate(launches)]
-        for name, slot, memory in (
-            ("arena", ARENA_SLOT, self._arena),
-            ("prepared", PREPARED_SLOT, self._prepared.memory),
-        ):
-            lines.append(f"{name}: {memory.size:,} bytes for {len(self.program.plans[slot].sizes)} buffers")
+        for name, table in self._tables.items():
+            lines.append(f"{name}: {sum(isinstance(step, Launch) for step in table.steps)} kernels")
+            for i, (step, parts) in enumerate(zip(table.steps, table.parts, strict=True)):
+                lines.append(f"{i:5} {step.label}" + (f", in {parts} parts" if parts > 1 else ""))
+        for name, slot in ("arena", ARENA_SLOT), ("prepared", PREPARED_SLOT):
+            blocks = len(self.program.plans[slot].sizes)
+            lines.append(f"{name}: {self._memories[slot].size:,} bytes for {blocks} blocks")
         return "\n".join(lines)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,31 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Jump:
+    """Go to the step at `position` if the boolean `flag` is `when`."""
+
+    flag: Pointer
+    when: bool
+    position: int
+    label: str
+
+
+@dataclass(frozen=True)
+class Operand:
+    pointer: Pointer
+    shape: tuple[Extent, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class HostCall:
+    function: Callable[..., None]  # Of the instance's state, the input arrays and the output arrays.
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    label: str
+
+
+@dataclass(frozen=True)
 class Binding:
     """A tensor that the caller gives, or a constant."""
 
@@ -62,7 +87,7 @@ class Program:
     bindings: tuple[Binding, ...]  # In the order of their slots.
     inputs: frozenset[str]  # The bindings that are read.
     parameters: frozenset[str]  # The bindings that the stage PREPARE reads.
-    stages: Mapping[str, tuple[Launch, ...]]
+    stages: Mapping[str, tuple[Launch | Jump | HostCall, ...]]
     destinations: Mapping[str, tuple[str, ...]]  # The bindings that each stage writes.
     plans: Mapping[int, Plan]  # By slot.
     dimensions: Mapping[Dimension, tuple[str, int]]  # The tensor and the axis that give each its size.

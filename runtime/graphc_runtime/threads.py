@@ -16,7 +16,7 @@ from graphc_runtime.tensor import allocate
 MOST_THREADS = 1024
 
 _Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
-_Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_Run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 
 
 def thread_count() -> int:
@@ -68,10 +68,11 @@ class ThreadPool:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))  # Workers outlive the interpreter's clean-up.
         self._state: int = state.ctypes.data
 
-    def run(self, steps: int, count: int, bases: int, parallel: bool) -> None:
+    def run(self, steps: int, first: int, bases: int, parallel: bool) -> int:
+        """Walk from the step `first` to a STOP, and return its position."""
         if parallel and not self._started:
             with self._lock:
                 if not self._started:
                     self._start(self._state, self.threads - 1)
                     self._started = True
-        self._run(self._state, steps, count, bases)
+        return self._run(self._state, steps, first, bases)  # type: ignore[no-any-return]

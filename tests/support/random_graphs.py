@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from graphc._ir import Graph, Window, gradients, prim
+from graphc._ir import Graph, Window, control, gradients, indexing, prim
 
 
 class RandomGraph:
@@ -143,6 +143,41 @@ class RandomGraph:
         axes, keep = self.axes(x), self.resizable or self.rng.random() < 0.7
         reduced = self.rng.choice([prim.reduce_mean, prim.reduce_max, prim.reduce_min])(x, axes, keep)
         return x - reduced if keep and self.rng.random() < 0.7 else reduced
+
+    def step_gather(self, x):
+        if not x.ndim:
+            return None
+        axis, shape = self.rng.randrange(x.ndim), [self.rng.randint(1, 6) for _ in range(self.rng.randint(0, 1))]
+        if self.rng.random() < 0.5:
+            return indexing.take_along(x, prim.cast(self.source(x.shape) * 4 + 2, np.int32), axis)
+        return indexing.take(x, prim.cast(self.source(shape or [1] * self.resizable) * 4 + 2, np.int64), axis)
+
+    def step_scatter(self, x):
+        if not x.ndim:
+            return None
+        places = indexing.along(prim.cast(self.source(x.shape) * 4 + 2, np.int32), self.rng.randrange(x.ndim))
+        return indexing.scatter(self.rng.choice(["add", "set"]), x * 0.5, places, prim.tanh(x))
+
+    def step_loop(self, x):
+        if x.ndim < 2:
+            return None
+        weight, stop = self.source((x.shape[-1], x.shape[-1])), self.rng.choice([None, None, 1, 3])
+        reverse, flat = (
+            self.rng.random() < 0.3,
+            prim.reshape(x, (x.shape[0], x.size // (x.shape[0] * x.shape[-1]), x.shape[-1])),
+        )
+
+        def turn(position, carries, items):
+            new = prim.tanh(prim.matmul(carries[0], weight * 0.2) + items[0]) + carries[1] * 0.5
+            return control.Turn([new, carries[0]], [new * items[0]], None if stop is None else position < stop)
+
+        starts = [self.source(flat.shape[1:]), prim.full(flat.shape[1:], 1, x.dtype)]
+        (last, _), (stack,) = control.loop(turn, x.shape[0], starts, [flat], reverse=reverse)
+        return prim.reshape(stack + last, x.shape)
+
+    def step_branch(self, x):
+        condition = self.source(()) > 0
+        return control.branch(condition, lambda xs: [prim.tanh(xs[0])], lambda xs: [xs[0] * xs[0] * 0.25], [x])[0]
 
     def step_softmax(self, x):
         return self.rng.choice([prim.softmax, prim.log_softmax])(x, self.axes(x))

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import coordinates, merge, stride, volume
+from graphc_kernels.axes import access_stride, coordinates, merge, volume
 from graphc_kernels.builder import Reg, Variable, split_type
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.cpu.statements import emit_statements
 from graphc_kernels.expr import Expr, find, neutral, walk
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
@@ -30,9 +31,11 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
     lane = axes[-1] if axes and _suits_vectors(kernel, axes[-1]) else None
 
     def body(point: Point) -> None:
+        if kernel.is_ordered:
+            return emit_statements(kernel.stores, point)
         for summed in dict.fromkeys(expr.indices for expr in kernel.sums):
             _reduce(point, [expr for expr in kernel.sums if expr.indices == summed], target)
-        point.store(kernel.stores)
+        return point.store(kernel.stores)
 
     outer = axes[:-1] if lane is not None else axes
     shared = next((n for n in range(len(outer)) if typical(volume(outer[:n])) >= ENOUGH_UNITS), len(outer))
@@ -42,7 +45,7 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
         return
 
     widths = _widths(kernel.stores, lane, target)
-    run = widths[0] * (1 if kernel.sums else UNIT_VECTORS)
+    run = widths[0] * (1 if kernel.sums or kernel.is_ordered else UNIT_VECTORS)
     if typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
         with my_units(entry, volume(outer[:shared])) as (point, unit):
             point = point.at(coordinates(unit, outer[:shared]))
@@ -61,10 +64,12 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
 
 
 def _is_contiguous(roots: Sequence[Expr], axis: Axis) -> bool:
-    return all(stride(expr.indices[0], axis) in (0, 1) for expr in find(roots, "load", "store"))
+    return all(access_stride(expr, axis) in (0, 1) for expr in find(roots, "load", "store"))
 
 
 def _suits_vectors(kernel: Kernel, axis: Axis) -> bool:
+    if kernel.stores[0].op == "block":  # Each point of a routine takes its own branches.
+        return False
     for expr in kernel.sums:
         if any(axis in variables_of(summed) for summed in expr.indices):  # Lanes cannot loop for different lengths.
             return False

@@ -12,18 +12,18 @@ from functools import reduce as fold
 from itertools import combinations, groupby
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import stride
+from graphc_kernels.axes import access_stride, stride
 from graphc_kernels.builder import Function, Reg, integer, mangled, split_type, vector_of
-from graphc_kernels.expr import BOOL, Buffer, DType, Expr, load
+from graphc_kernels.expr import BOOL, Buffer, DType, Expr, load, offset_from_data
 from graphc_runtime.extents import (
     Atom,
     Axis,
     Extent,
     Extremum,
     Quotient,
-    substitute,
     maximum,
     never_negative,
+    substitute,
     terms_of,
     variables_of,
 )
@@ -43,6 +43,7 @@ class Point:
     bindings: Mapping[Atom, Reg]
     lane: Axis | None = None
     count: int = 1
+    ordered: bool = False  # Memory changes from one statement to the next, so loads stay where they are.
     known: dict[Expr, Reg] = field(default_factory=dict)  # Schedules enter the results of sums here.
 
     @property
@@ -186,7 +187,7 @@ class Point:
             case "holds":
                 return self.holds(expr.indices)
             case "load":
-                loaded = self._load(expr)
+                loaded = self._load(expr, operands)
                 return self.fn.convert("trunc", loaded, "i1") if expr.dtype == BOOL else loaded
             case "select":
                 return self.fn.select(*self._matched(*operands))
@@ -202,7 +203,7 @@ class Point:
         """`count` consecutive elements, and not one more. Idle lanes are zero."""
         fn, type = self.fn, vector_of(arithmetic.memory_type(dtype), count)
         instruction = f"load {type}, {address}, align {dtype.itemsize}"
-        loaded = fn.here(type, instruction) if changing else fn.read(type, instruction, address)
+        loaded = fn.here(type, instruction) if changing or self.ordered else fn.read(type, instruction, address)
         if (width := vector_width(count)) == count:
             return loaded
         return fn.shuffle(loaded, Reg(type, "zeroinitializer"), [min(i, count) for i in range(width)])
@@ -212,13 +213,18 @@ class Point:
             value = self.fn.shuffle(value, value, range(count))
         self.fn.do(f"store {value}, {address}, align {dtype.itemsize}")
 
-    def _load(self, expr: Expr) -> Reg:
+    def _base(self, access: Expr, further: Sequence[Reg], lane: int = 0) -> Reg:
+        base, type = self.buffers[access.detail], arithmetic.memory_type(access.dtype)
+        return self.fn.advance(base, type, self.fn.extract(further[0], lane)) if further else base
+
+    def _load(self, expr: Expr, further: Sequence[Reg], lane: int = 0) -> Reg:
         fn, (offset, *conditions) = self.fn, expr.indices
         varying = self.lane is not None and self.lane in expr.variables
-        if self.lane is not None and varying and stride(offset, self.lane) != 1:
+        if self.lane is not None and varying and access_stride(expr, self.lane) != 1:
             first, lanes = self.across(self.lane, 1), zip(*map(self._each_lane, expr.indices), strict=True)
-            return fn.gather([first._load(load(expr.detail, at, tests)) for at, *tests in lanes], self.width)
-        address, count = self.address(self.buffers[expr.detail], expr.dtype, offset), self.count if varying else 1
+            loads = (load(expr.detail, at, tests) for at, *tests in lanes)
+            return fn.gather([first._load(one, further, i) for i, one in enumerate(loads)], self.width)
+        address, count = self.address(self._base(expr, further, lane), expr.dtype, offset), self.count if varying else 1
         if not conditions:
             return self.read(address, expr.dtype, count)
         allowed = self.holds(conditions)
@@ -234,14 +240,16 @@ class Point:
 
     def store(self, stores: Sequence[Expr]) -> None:
         values = [self.vector(expr.operands[0]) for expr in stores]  # First, as a store may replace what another reads.
-        for expr, value in zip(stores, values, strict=True):
+        offsets = [[self.value(x) for x in offset_from_data(expr)] for expr in stores]
+        for expr, value, further in zip(stores, values, offsets, strict=True):
             value = self.fn.convert("zext", value, arithmetic.memory_type(expr.dtype))
-            base, (offset,) = self.buffers[expr.detail], expr.indices
-            if self.lane is None or stride(offset, self.lane) == 1:
-                self.write(self.address(base, expr.dtype, offset), expr.dtype, value, self.count)
+            (offset,) = expr.indices
+            if self.lane is None or access_stride(expr, self.lane) == 1:
+                self.write(self.address(self._base(expr, further), expr.dtype, offset), expr.dtype, value, self.count)
             else:
                 for i, at in enumerate(self._each_lane(offset)):
-                    self.write(self.address(base, expr.dtype, at), expr.dtype, self.fn.extract(value, i), 1)
+                    address = self.address(self._base(expr, further, i), expr.dtype, at)
+                    self.write(address, expr.dtype, self.fn.extract(value, i), 1)
 
 
 def _is_fixed(n: Extent) -> bool:

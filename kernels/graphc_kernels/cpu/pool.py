@@ -9,25 +9,15 @@ after each job, then sleep. While one caller has the pool, others run their step
 from __future__ import annotations
 
 from graphc_kernels.builder import Function, Module, Reg, integer
-from graphc_runtime.abi import POOL_BYTES, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS
+from graphc_runtime.abi import JUMP, POOL_BYTES, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
 
 SYMBOLS = ("graphc_pool_start", "graphc_run")
 SPINS_BEFORE_SLEEP = 1 << 15
 SPINS_PER_YIELD = 1 << 9
 
 # Byte offsets in the pool's memory. What different threads write lies in different cache lines.
-_UNCLAIMED, _STEP, _BASES, _FINISHED, _SLEEPERS, _TAKEN, _STARTED, _MUTEX, _WAKE = (
-    0,
-    8,
-    16,
-    128,
-    256,
-    384,
-    392,
-    512,
-    640,
-)
-assert _WAKE + 128 <= POOL_BYTES
+_UNCLAIMED, _STEP, _BASES = 0, 8, 16
+_FINISHED, _SLEEPERS, _TAKEN, _STARTED, _MUTEX, _WAKE = range(128, POOL_BYTES - 128, 128)
 
 _ZERO, _ONE, _NULL = integer(0), integer(1), Reg("ptr", "null")
 
@@ -92,7 +82,7 @@ def pool_module(triple: str) -> Module:
     module = Module()
     _worker(_Pool(module.function("graphc_worker", ["ptr"], "ptr"), triple))
     _start(_Pool(module.function("graphc_pool_start", ["ptr", "i64"]), triple))
-    _run(_Pool(module.function("graphc_run", ["ptr", "ptr", "i64", "ptr"]), triple))
+    _run(_Pool(module.function("graphc_run", ["ptr", "ptr", "i64", "ptr"], "i64"), triple))
     return module
 
 
@@ -128,31 +118,47 @@ def _start(pool: _Pool) -> None:
 
 
 def _run(pool: _Pool) -> None:
-    """graphc_run(pool, steps, count, bases)."""
+    """graphc_run(pool, steps, first, bases) walks from the step `first`, and returns the position of a STOP."""
     fn = pool.fn
-    _, steps, count, bases = fn.parameters
+    _, steps, first, bases = fn.parameters
     mine = fn.compare("icmp eq", pool.update("xchg", _TAKEN, _ONE), _ZERO)
-    with fn.loop(_ZERO, count) as position:
-        step = fn.advance(steps, f"[{STEP_WORDS} x i64]", position)
-        parts = fn.select(mine, pool.word(step, 2, "i64"), _ONE)
-        others = fn.binary("sub", parts, _ONE)
-        shared = fn.compare("icmp ne", others, _ZERO)
-        with fn.when(shared):
-            pool.set(_STEP, step)
-            pool.set(_BASES, bases)
-            pool.set(_FINISHED, _ZERO)
-            pool.set(_UNCLAIMED, others, "seq_cst")
-            with fn.when(fn.compare("icmp ne", pool.get(_SLEEPERS), _ZERO)):
-                pool.call("pthread_mutex_lock", pool.field(_MUTEX))
-                pool.call("pthread_cond_broadcast", pool.field(_WAKE))
-                pool.call("pthread_mutex_unlock", pool.field(_MUTEX))
-        pool.launch(step, bases, _ZERO, parts, _ZERO)
-        with fn.when(shared):
-            pool.run_unclaimed(_ZERO)
-            spins = fn.variable(_ZERO)
-            with fn.forever() as finished:
-                fn.leave_if(fn.compare("icmp eq", pool.get(_FINISHED), others), finished)
-                pool.pause(turn := spins.get())
-                spins.set(fn.binary("add", turn, _ONE))
+    position = fn.variable(first)
+    with fn.forever() as stopped:
+        step = fn.advance(steps, f"[{STEP_WORDS} x i64]", current := position.get())
+        kind = pool.word(step, 0, "i64")
+        fn.leave_if(fn.compare("icmp eq", kind, integer(STOP)), stopped)
+        position.set(fn.binary("add", current, _ONE))
+        with fn.when(fn.compare("icmp eq", kind, integer(JUMP))):
+            slot, offset, wanted = (pool.word(pool.word(step, 1, "ptr"), i, "i64") for i in range(3))
+            base = fn.here("ptr", f"load ptr, {fn.advance(bases, 'ptr', slot)}")
+            flag = fn.here("i8", f"load i8, {fn.advance(base, 'i8', offset)}")
+            with fn.when(fn.compare("icmp eq", fn.convert("zext", flag, "i64"), wanted)):
+                position.set(pool.word(step, 2, "i64"))
+        with fn.when(fn.compare("icmp ne", kind, integer(JUMP))):
+            _share(pool, step, bases, fn.select(mine, pool.word(step, 2, "i64"), _ONE))
     with fn.when(mine):
         pool.set(_TAKEN, _ZERO, "release")
+    fn.returned = position.get()
+
+
+def _share(pool: _Pool, step: Reg, bases: Reg, parts: Reg) -> None:
+    fn = pool.fn
+    others = fn.binary("sub", parts, _ONE)
+    shared = fn.compare("icmp ne", others, _ZERO)
+    with fn.when(shared):
+        pool.set(_STEP, step)
+        pool.set(_BASES, bases)
+        pool.set(_FINISHED, _ZERO)
+        pool.set(_UNCLAIMED, others, "seq_cst")
+        with fn.when(fn.compare("icmp ne", pool.get(_SLEEPERS), _ZERO)):
+            pool.call("pthread_mutex_lock", pool.field(_MUTEX))
+            pool.call("pthread_cond_broadcast", pool.field(_WAKE))
+            pool.call("pthread_mutex_unlock", pool.field(_MUTEX))
+    pool.launch(step, bases, _ZERO, parts, _ZERO)
+    with fn.when(shared):
+        pool.run_unclaimed(_ZERO)
+        spins = fn.variable(_ZERO)
+        with fn.forever() as finished:
+            fn.leave_if(fn.compare("icmp eq", pool.get(_FINISHED), others), finished)
+            pool.pause(turn := spins.get())
+            spins.set(fn.binary("add", turn, _ONE))

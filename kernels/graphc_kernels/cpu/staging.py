@@ -38,7 +38,8 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
     tile = choose_tile(planned_rows, typical(ceil_divide(column.extent, lanes)), target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, reused=typical(column.extent) > 2 * tile.vectors * lanes)
-    right_copies, right = [], work.rhs
+    right_copies: list[Kernel] = []
+    right = work.rhs
     step = _step_bytes(right, depth[-1])
     streams = step is not None and (step <= NEAR_BYTES or planned_rows <= 2 * tile.rows)
     if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
@@ -54,7 +55,8 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
 
 def _step_bytes(value: Expr, axis: Axis) -> int | None:
     """How far a plain load moves along `axis`. None for any other expression, and for uneven steps."""
-    step = stride(value.indices[0], axis) if value.op == "load" and len(value.indices) == 1 else None
+    is_plain = value.op == "load" and len(value.indices) == 1 and not value.operands
+    step = stride(value.indices[0], axis) if is_plain else None
     return None if step is None else abs(typical(step)) * value.dtype.itemsize
 
 
@@ -86,7 +88,7 @@ def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, *, reused: 
     step, long = _step_bytes(value, inner), isinstance(inner.extent, int) and inner.extent >= SHORTEST_TAP
     if step is not None and not any(inner in variables_of(n) for n in inside):
         contiguous = step == value.dtype.itemsize
-        usable = contiguous and long if inside else contiguous or (step <= NEAR_BYTES or not reused) and long
+        usable = contiguous and long if inside else contiguous or ((step <= NEAR_BYTES or not reused) and long)
         if usable:
             return [], load(value.detail, value.indices[0], inside)
 
@@ -133,8 +135,8 @@ def _panels(
 
 def _split_reduction(kernel: Kernel) -> list[Kernel]:
     """Cut a long sum into chunks: for the threads, for the cache and for accuracy."""
-    (total,) = kernel.stores[0].operands
-    if total.op not in SUMS or any(isinstance(v, Axis) for v in variables_of(total.indices[0].extent)):
+    total, *others = kernel.stores[0].operands
+    if others or total.op not in SUMS or any(isinstance(v, Axis) for v in variables_of(total.indices[0].extent)):
         return [kernel]
     length, points = typical(volume(total.indices)), typical(volume(kernel.axes))
     along_rows = all(stride(expr.indices[0], total.indices[-1]) in (0, 1) for expr in find([total], "load"))

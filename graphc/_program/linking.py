@@ -1,0 +1,64 @@
+"""From scheduled steps to a Program's: kernels get code, buffers get places, and loops become jumps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
+from graphc._program.switches import Dump
+from graphc_kernels.cpu import compiler
+from graphc_kernels.expr import Buffer
+from graphc_kernels.spec import call_of
+from graphc_kernels.target import Target
+from graphc_runtime.abi import FIRST_TENSOR_SLOT
+from graphc_runtime.program import HostCall, Jump, Launch, Operand, Pointer
+
+
+class Linker:
+    def __init__(
+        self, schedule: Schedule, places: Mapping[Buffer, tuple[int, int]], target: Target, dump: Dump
+    ) -> None:
+        self._target, self._dump = target, dump
+        self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
+        self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
+        self.code: dict[str, compiler.LoadedCode] = {}
+
+    def link(self, steps: Sequence[AnyStep], first: int = 0) -> tuple[Launch | Jump | HostCall, ...]:
+        """`first` is the position that the first of them will have."""
+        linked: list[Launch | Jump | HostCall] = []
+        for step in steps:
+            if isinstance(step, Repeat):
+                flag, start = self._pointer(step.flag), first + len(linked) + 1
+                body = self.link(step.body, start)
+                linked += (
+                    Jump(flag, False, start + len(body) + 1, "loop"),
+                    *body,
+                    Jump(flag, True, start, "end of loop"),
+                )
+            else:
+                linked.append(self._launch(step) if isinstance(step, Step) else self._host_call(step))
+        return tuple(linked)
+
+    def _pointer(self, buffer: Buffer, start: int = 0) -> Pointer:
+        return Pointer(*self._places[buffer], start * buffer.dtype.itemsize)
+
+    def _launch(self, step: Step) -> Launch:
+        call = call_of(step.kernel)
+        if call.signature not in self.code:
+            self._dump("kernel.ll", compiler.kernel_module, call, self._target)
+            self._dump("kernel.s", compiler.kernel_assembly, call, self._target)
+            self.code[call.signature] = compiler.load_kernel(call, self._target)
+        address = self.code[call.signature].addresses[compiler.ENTRY]
+        pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
+        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label)
+
+    def _host_call(self, step: Callback) -> HostCall:
+        node = step.node
+        inputs, outputs = (
+            tuple(Operand(self._pointer(buffer), *spec) for buffer, spec in zip(buffers, specs, strict=True))
+            for buffers, specs in (
+                (step.reads, [(x.shape, x.dtype) for x in node.inputs]),
+                (step.writes, node.attrs.specs),
+            )
+        )
+        return HostCall(node.attrs.function, inputs, outputs, f"host call {node.attrs} for {node.origin!r}")
