@@ -1,0 +1,109 @@
+"""Sorting and running sums, as functions on Values. Equal elements keep their order, and NaN is the largest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from graphc._ir import Routine, Value, prim
+from graphc._ir.routine import scalar
+from graphc._ops.common import widened
+from graphc_kernels import expr
+from graphc_kernels.expr import Expr
+from graphc_runtime.extents import Extent, product
+
+# Insertion reads each element once, but moves up to k others for it; past this k, its worst case loses to sorting.
+_MOST_INSERTED = 64
+_MOST_MERGE_PASSES = 62
+
+
+def argsort(x: Value, axis: int, descending: bool = False) -> Value:
+    """The int64 positions that put `x` in order along `axis`."""
+    return _by_rows(x, axis, lambda rows: _merge_sort(rows, descending))
+
+
+def top_k_indices(x: Value, k: Extent, axis: int, descending: bool = True) -> Value:
+    """The first `k` of `argsort`, where `k` is at most the extent of `axis`."""
+    if isinstance(k, int) and 0 < k <= _MOST_INSERTED:
+        return _by_rows(x, axis, lambda rows: _insert_best(rows, k, descending))
+    return prim.slice_axis(argsort(x, axis, descending), axis, 0, k)
+
+
+def cumsum(x: Value, axis: int, reverse: bool = False) -> Value:
+    """The sum of each element and all before it along `axis`, or with `reverse`, all after it."""
+    axis %= x.ndim
+    outer, count, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
+    r = Routine("cumsum", parallel=outer)
+    data = r.input(prim.reshape(widened(prim.stop_gradient(x)), (outer, count, inner)))
+    sums = r.output(data.shape, data.dtype)
+    totals = r.scratch((inner,), data.dtype)
+    with r.loop(count) as turn, r.loop(inner) as i:
+        at = r.index, scalar(count - 1) - turn if reverse else turn, i
+        totals[i] = sums[at] = totals[i] + data[at]
+    result = prim.cast(prim.reshape(r.results()[0], x.shape), x.dtype)
+    return prim.with_gradient(result, [x], lambda grad, _: [cumsum(grad, axis, not reverse)])
+
+
+def _by_rows(x: Value, axis: int, positions_of: Callable[[Value], Value]) -> Value:
+    """Apply a function of a matrix's rows along any axis."""
+    axis %= x.ndim
+    others = [i for i in range(x.ndim) if i != axis]
+    keys = prim.cast(x, np.uint8) if x.dtype == np.bool_ else widened(x)
+    moved = prim.transpose(prim.stop_gradient(keys), [*others, axis])
+    found = positions_of(prim.reshape(moved, (product(moved.shape[:-1]), moved.shape[-1])))
+    found = prim.reshape(found, (*moved.shape[:-1], found.shape[1]))
+    return prim.transpose(found, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
+
+
+def _precedes(a: Expr, b: Expr, descending: bool) -> Expr:
+    low, high = (b, a) if descending else (a, b)
+    if a.dtype.kind != "f":
+        return low < high
+    return (low < high) | (expr.apply("not_equal", high, high) & expr.apply("equal", low, low))
+
+
+def _merge_sort(rows: Value, descending: bool) -> Value:
+    """Bottom up: each pass merges neighbouring sorted runs from one half of the scratch into the other."""
+    r = Routine("argsort", parallel=rows.shape[0])
+    data, result = r.input(rows), r.output(rows.shape, prim.INDEX)
+    keys, positions = (r.scratch((2, rows.shape[1]), dtype) for dtype in (rows.dtype, prim.INDEX))
+    count, sorted_half = scalar(rows.shape[1]), r.variable(0)
+    with r.loop(count) as i:
+        keys[0, i], positions[0, i] = data[r.index, i], i
+    with r.loop(_MOST_MERGE_PASSES) as level:
+        width, half = r.now(scalar(1) << level), sorted_half.get()
+        r.leave_if(width >= count)
+        with r.loop((count + 2 * width - 1) >> (level + 1)) as pair:
+            start = r.now(pair * width * 2)
+            middle, stop = (r.now(expr.apply("minimum", start + width * n, count)) for n in (1, 2))
+            left, right = r.variable(start), r.variable(middle)
+            with r.loop(start, stop) as to:
+                a, b = left.get(), right.get()
+                first, second = keys[half, a], keys[half, b]
+                from_right = r.now((a >= middle) | ((b < stop) & _precedes(second, first, descending)))
+                keys[1 - half, to] = expr.select(from_right, second, first)
+                positions[1 - half, to] = positions[half, expr.select(from_right, b, a)]
+                left.set(a + 1 - scalar(from_right))
+                right.set(b + scalar(from_right))
+        sorted_half.set(1 - half)
+    with r.loop(count) as i:
+        result[r.index, i] = positions[sorted_half.get(), i]
+    return r.results()[0]
+
+
+def _insert_best(rows: Value, k: int, descending: bool) -> Value:
+    """Keep the best `k` so far in order. Most elements lose to the last of them, and cost one comparison."""
+    r = Routine("top k", parallel=rows.shape[0])
+    data, positions = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
+    best = r.scratch((k,), rows.dtype)
+    with r.loop(rows.shape[1]) as i:
+        key = data[r.index, i]
+        with r.when((i < k) | _precedes(key, best[k - 1], descending)):
+            place = r.variable(expr.apply("minimum", i, k - 1))
+            with r.loop(place.get()):
+                at = place.get()
+                above = best[at - 1]
+                r.leave_if(_precedes(key, above, descending) ^ expr.TRUE)
+                best[at], positions[r.index, at] = above, positions[r.index, at - 1]
+                place.set(at - 1)
+            best[place.get()], positions[r.index, place.get()] = key, i
+    return r.results()[0]
