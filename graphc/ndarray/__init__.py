@@ -1,10 +1,10 @@
 """Arrays, and every operator as a function that runs at once. Also available as `mx.nd`."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
-from graphc._ops import REGISTRY as _REGISTRY
-from graphc.ndarray import random
+from graphc._ops.namespaces import Namespace as _Namespace
+from graphc.ndarray import _internal as _internal
+from graphc.ndarray import contrib, image, linalg, op, random
 from graphc.ndarray._array import NDArray
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
 from graphc.ndarray._files import load, load_frombuffer, save
@@ -27,12 +27,16 @@ from graphc.ndarray._operators import (
 )
 from graphc.ndarray._operators import function_for as _function_for
 
+if TYPE_CHECKING:
+    from graphc.ndarray._stubs.op import *
+
 __all__ = [
     "NDArray",
     "add",
     "arange",
     "array",
     "concatenate",
+    "contrib",
     "divide",
     "empty",
     "equal",
@@ -40,8 +44,10 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "image",
     "lesser",
     "lesser_equal",
+    "linalg",
     "linspace",
     "load",
     "load_frombuffer",
@@ -51,6 +57,7 @@ __all__ = [
     "multiply",
     "not_equal",
     "ones",
+    "op",
     "power",
     "random",
     "save",
@@ -59,15 +66,7 @@ __all__ = [
     "waitall",
     "zeros",
 ]
-__all__ += [name for name in _REGISTRY if not name.startswith("_")]
 
-
-def __getattr__(name: str) -> Callable[..., Any]:
-    if name not in _REGISTRY:
-        raise AttributeError(f"graphc.ndarray has no {name!r}; docs/operators.md lists the operators supported so far.")
-    function = globals()[name] = _function_for(name)
-    return function
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+_namespace = _Namespace(__name__, _function_for)
+__getattr__, __dir__ = _namespace.find, _namespace.listing
+__all__ += _namespace.names()

@@ -1,10 +1,10 @@
 """Symbolic graphs: `mx.sym`, also named `mx.symbol`. It has a function for each operator."""
 
-from collections.abc import Callable as _Callable
+from typing import TYPE_CHECKING
 
-from graphc._ops import REGISTRY as _REGISTRY
-from graphc.symbol import _generated
+from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.symbol import _internal as _internal
+from graphc.symbol import contrib, image, linalg, op
 from graphc.symbol._functions import (
     Group,
     Variable,
@@ -19,30 +19,32 @@ from graphc.symbol._functions import (
     var,
     zeros,
 )
+from graphc.symbol._generated import function_for as _function_for
 from graphc.symbol._symbol import Symbol
+
+if TYPE_CHECKING:
+    from graphc.symbol._stubs.op import *
 
 __all__ = [
     "Group",
     "Symbol",
     "Variable",
+    "contrib",
     "full",
+    "image",
+    "linalg",
     "load",
     "load_json",
     "maximum",
     "minimum",
     "ones",
+    "op",
     "pow",
     "power",
     "var",
     "zeros",
 ]
-__all__ += [name for name in _REGISTRY if not name.startswith("_")]
 
-
-def __getattr__(name: str) -> _Callable[..., Symbol]:
-    globals()[name] = function = _generated.find(__name__, name)
-    return function
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+_namespace = _Namespace(__name__, _function_for)
+__getattr__, __dir__ = _namespace.find, _namespace.listing
+__all__ += _namespace.names()

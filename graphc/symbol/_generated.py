@@ -4,19 +4,13 @@ import functools
 from collections.abc import Callable
 from types import MethodType
 
-from graphc._ops import FLUENT_METHODS, REGISTRY, make_function
+from graphc._ops import FLUENT_METHODS, make_function
 from graphc.symbol._symbol import Symbol, compose
 
 
 @functools.cache
 def function_for(spelling: str) -> Callable[..., Symbol]:
     return make_function(spelling, compose, ("name", "attr", "out"), "graphc.symbol")
-
-
-def find(module: str, name: str) -> Callable[..., Symbol]:
-    if name not in REGISTRY:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}; docs/operators.md lists the operators")
-    return function_for(name)
 
 
 class _Method:

@@ -1,0 +1,6 @@
+"""Where MXNet's scripts find the operators whose names begin with an underscore."""
+
+from graphc._ops.namespaces import Namespace
+from graphc.ndarray._operators import function_for
+
+__getattr__ = Namespace(__name__, function_for).find
