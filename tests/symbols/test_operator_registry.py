@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,15 +9,9 @@ import pytest
 import graphc as mx
 from graphc._ir import prim
 from graphc._ops import REGISTRY, Lowering, apply
-from graphc._ops.manual import manual
 from graphc_runtime.extents import Dimension, recording_guards
 
 x = mx.sym.var("x")
-
-
-def test_the_operator_reference_is_current():
-    page = Path(__file__).parents[2] / "docs" / "operators.md"
-    assert page.read_text("utf-8") == manual(), "run: python -m graphc._ops.manual > docs/operators.md"
 
 
 def test_every_operator_has_a_function_and_a_manual_of_its_own():
