@@ -10,16 +10,24 @@ operator in a graph or gives it Values with `apply`:
 # Importing a module registers its operators.
 from graphc._ops import (  # noqa: F401
     activations,
+    attention,
     binary,
+    colours,
     convolution,
     creation,
+    deformable,
     dense,
+    images,
     layout,
+    linalg,
     losses,
     normalization,
+    patches,
     pooling,
     reductions,
+    resizing,
     unary,
+    warping,
 )
 from graphc._ops.calling import FLUENT_METHODS, Call, apply, make_function, parse_call
 from graphc._ops.operator import RANDOM_KEY, REGISTRY, Lowering, Operator

@@ -8,11 +8,13 @@ from typing import Annotated, Literal
 import numpy as np
 
 from graphc._ir import Shape, Value, Window, prim
-from graphc._ops.attributes import Ints, Sizes, Within
+from graphc._ops.attributes import Counts, Ints, Sizes, Within
 from graphc._ops.common import along, first_position_of, positions_in, widened
 from graphc._ops.operator import Lowering, Operator
+from graphc._ops.patches import fold, patches
+from graphc._ops.resampling import adaptive_mean
 from graphc._ops.slots import UNKNOWN, Dims, OperatorError, Shapes
-from graphc._ops.windows import Layout, check_kernel, per_axis, window_positions
+from graphc._ops.windows import Layout, check_kernel, keep_batch_and_channels, per_axis, window_positions
 
 
 def _global_maximum(x: Value) -> Value:
@@ -146,3 +148,73 @@ class Pooling(Operator, name="Pooling"):
             inside = prim.minimum(start + size, n + counted) - prim.maximum(start, -counted)
             counts.append(along(prim.cast(prim.maximum(inside, 1), total.dtype), axis, total.ndim))
         return math.prod(counts)
+
+
+class PoolingV1(Operator, name="Pooling_v1"):
+    """`Pooling` in its first form, which differs in three ways.
+
+    Padding holds zeros, which can win a maximum. A mean always divides by the size of `kernel`. Every maximum of a
+    window gets its gradient.
+    """
+
+    kernel: Sizes = ()
+    pool_type: Literal["avg", "max", "sum"] = "max"
+    global_pool: bool = False
+    pooling_convention: Literal["full", "valid"] = "valid"
+    stride: Sizes = ()
+    pad: Sizes = ()
+
+    floats_only = True
+
+    def _successor(self) -> Pooling:
+        return Pooling(**vars(self))
+
+    def check(self) -> None:
+        self._successor()
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        self._successor().infer_shapes(shapes)
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        pooling, axes = self._successor(), range(2, data.ndim)
+        if self.global_pool:
+            return prim.reduce_max(data, axes, True) if self.pool_type == "max" else pooling.lower(context, data)
+        window, overhang = pooling.window(), pooling.overhang(data.shape[2:])
+        padded = prim.pad(widened(data), (0, 0, *window.pad_low), (0, 0, *window.pad_high))
+        window = dataclasses.replace(window, pad_low=(0,) * len(axes), pad_high=overhang)
+        if self.pool_type == "max":
+            return prim.cast(_maximum_shared_by_ties(padded, window), data.dtype)
+        total = prim.pool("add", padded, window)
+        return prim.cast(total / math.prod(self.kernel) if self.pool_type == "avg" else total, data.dtype)
+
+
+def _maximum_shared_by_ties(x: Value, window: Window) -> Value:
+    def to_every_tie(grad: Value, result: Value) -> list[Value]:
+        over_taps = (*result.shape[:2], *[1] * len(window.size), *result.shape[2:])
+        is_maximum = prim.equal(patches(x, window), prim.reshape(result, over_taps))
+        return [fold(prim.select(is_maximum, prim.reshape(grad, over_taps), 0), x.shape, window)]
+
+    return prim.with_gradient(prim.pool("maximum", x, window), [x], to_every_tie)
+
+
+class AdaptiveAvgPooling2D(Operator, name="_contrib_AdaptiveAvgPooling2D"):
+    """Average (batch, channels, height, width) data over windows that give an output of `output_size`.
+
+    That is (height, width), one number for both, or by default 1. Of `m` outputs along an axis of extent `n`, the one
+    at `i` averages from `i * n / m` rounded down to `(i + 1) * n / m` rounded up.
+    """
+
+    output_size: Counts = ()
+
+    floats_only = True
+
+    def check(self) -> None:
+        if len(self.output_size) > 2:
+            raise OperatorError(f"output_size is {self.output_size}, but must be (height, width) or one number")
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        size = self.output_size or (1,)
+        keep_batch_and_channels(shapes, size[0], size[-1])
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        return prim.cast(adaptive_mean(widened(data), self.output_shape(data)[2:]), data.dtype)

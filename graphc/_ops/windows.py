@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from graphc._ir import Value, Window, prim
 from graphc._ops.attributes import Ints
-from graphc._ops.slots import Dim, Dims, OperatorError, exceeds
+from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, exceeds
 
 T = TypeVar("T")
 
@@ -54,3 +54,19 @@ def window_positions(window: Window, image: Dims, *, overhang: Ints | None = Non
             )
         positions.append((padded + (overhang[axis] if overhang else 0) - span) // window.stride[axis] + 1)
     return tuple(positions)
+
+
+def sliding_window(kernel: Ints, stride: Ints, dilate: Ints, pad: Ints) -> Window:
+    """The window that these attributes describe, of which all but `kernel` may be empty."""
+    pad = per_axis("pad", pad, kernel, 0)
+    return Window(kernel, per_axis("stride", stride, kernel, 1), per_axis("dilate", dilate, kernel, 1), pad, pad)
+
+
+def image_of(shapes: Shapes, slot: str) -> Dims:
+    return shapes.of_rank(slot, 4, "(batch, channels, height and width)")
+
+
+def keep_batch_and_channels(shapes: Shapes, *image: Dim) -> None:
+    """The shape rule of an operator that gives each plane of `data` the extents `image`."""
+    shapes["output"] = (*image_of(shapes, "data")[:2], *image)
+    shapes["data"] = (*image_of(shapes, "output")[:2], UNKNOWN, UNKNOWN)
