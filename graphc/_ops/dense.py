@@ -1,11 +1,11 @@
 """Matrix products."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from graphc._ir import Value, prim
-from graphc._ops.attributes import Count
-from graphc._ops.operator import Lowering, Operator
-from graphc._ops.slots import UNKNOWN, OperatorError, Shapes, differ, product
+from graphc._ops.attributes import Count, Within
+from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
+from graphc._ops.slots import UNKNOWN, Dims, OperatorError, Shapes, differ, product
 from graphc_runtime import extents
 
 
@@ -87,3 +87,66 @@ class Dot(Operator, name="dot"):
         a = prim.swap_last_axes(_as_matrix(lhs, 1)) if self.transpose_a else _as_matrix(lhs, lhs.ndim - 1)
         b = prim.swap_last_axes(_as_matrix(rhs, rhs.ndim - 1)) if self.transpose_b else _as_matrix(rhs, 1)
         return prim.reshape(prim.matmul(a, b), self.output_shape(lhs, rhs))
+
+
+def transposed_if(transpose: bool, x: Value) -> Value:
+    return prim.swap_last_axes(x) if transpose else x
+
+
+def product_shape(lhs: Dims, rhs: Dims, transpose_a: bool, transpose_b: bool) -> Dims:
+    """The shape of the products of two stacks of matrices."""
+    if len(lhs) != len(rhs) or len(lhs) < 2 or any(map(differ, lhs[:-2], rhs[:-2])):
+        raise OperatorError(
+            f"it multiplies stacks of matrices, whose other axes must be equal, but the inputs are {lhs} and {rhs}; "
+            "reshape or broadcast one of them"
+        )
+    rows, left = lhs[:-3:-1] if transpose_a else lhs[-2:]
+    right, columns = rhs[:-3:-1] if transpose_b else rhs[-2:]
+    if differ(left, right):
+        raise OperatorError(
+            f"it sums over an axis of {left} in {lhs} and one of {right} in {rhs}, which must be equal; "
+            "check transpose_a and transpose_b"
+        )
+    return (*(b if a is UNKNOWN else a for a, b in zip(lhs[:-2], rhs[:-2], strict=True)), rows, columns)
+
+
+class BatchDot(Operator, name="batch_dot"):
+    """Multiply the matrices in the last two axes, each transposed if asked. The other axes must be equal."""
+
+    transpose_a: bool = False
+    transpose_b: bool = False
+    forward_stype: Literal["default"] | None = None
+
+    inputs = ("lhs", "rhs")
+    floats_only = True
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        if (lhs := shapes["lhs"]) is not None and (rhs := shapes["rhs"]) is not None:
+            shapes["output"] = product_shape(lhs, rhs, self.transpose_a, self.transpose_b)
+
+    def lower(self, context: Lowering, lhs: Value, rhs: Value) -> Value:
+        return prim.matmul(transposed_if(self.transpose_a, lhs), transposed_if(self.transpose_b, rhs))
+
+
+class KhatriRao(Operator, name="khatri_rao"):
+    """The Kronecker product of matrices, column by column. All have the same number of columns."""
+
+    num_args: Annotated[int, Within(1, MOST_SLOTS)]
+
+    inputs = ("args",)
+    variadic = True
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        slots = self.input_names()
+        columns = shapes.of_rank("output", 2)[1]
+        for slot in slots:
+            shapes.require(slot, (shapes.of_rank(slot, 2)[0], columns), "all inputs need the same number of columns")
+            columns = shapes.of_rank(slot, 2)[1]
+        shapes["output"] = (product(shapes.of_rank(slot, 2)[0] for slot in slots), columns)
+
+    def lower(self, context: Lowering, result: Value, *others: Value) -> Value:
+        for matrix in others:
+            rows, columns = result.shape
+            pairs = prim.reshape(result, (rows, 1, columns)) * matrix
+            result = prim.reshape(pairs, (rows * matrix.shape[0], columns))
+        return result
