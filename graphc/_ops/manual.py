@@ -93,7 +93,7 @@ def _parameter(kind: type[Operator], parameter: inspect.Parameter, array: str) -
         accepted = _accepted(fields[attributes_of(kind)[name].field])
     else:
         accepted = _TRAILING.get(name, array)
-    if default is None and not accepted.endswith("None"):
+    if default is None and not accepted.endswith(("None", "_t.Any")):
         accepted += " | None"
     return f"{name}: {accepted} = {'...' if repr(default).lstrip('-') in ('inf', 'nan') else repr(default)}"
 

@@ -69,4 +69,4 @@ __all__ = [
 
 _namespace = _Namespace(__name__, _function_for)
 __getattr__, __dir__ = _namespace.find, _namespace.listing
-__all__ += [*_namespace.names()]
+__all__.extend(_namespace.names())

@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 _operators = _Namespace(__name__, _function_for)
 __getattr__, __dir__ = _operators.find, _operators.listing
 __all__: list[str] = []
-__all__ += [*_operators.names()]
+__all__.extend(_operators.names())

@@ -38,10 +38,10 @@ def test_a_namespace_offers_its_operators_and_its_stub_agrees(package, namespace
     stub = ast.parse(generated_files()[f"graphc/{package}/_stubs/{namespace}.pyi"])
     functions = {node.name: node for node in stub.body if isinstance(node, ast.FunctionDef)}
     assert name in functions
-    for name, node in functions.items():
+    for declared, node in functions.items():
         arguments = [*node.args.args, node.args.vararg, *node.args.kwonlyargs, node.args.kwarg]
-        assert [a.arg for a in arguments if a] == list(inspect.signature(getattr(module, name)).parameters)
-        assert ast.get_docstring(node).strip() == getattr(module, name).__doc__
+        assert [a.arg for a in arguments if a] == list(inspect.signature(getattr(module, declared)).parameters)
+        assert ast.get_docstring(node).strip() == getattr(module, declared).__doc__
 
 
 def test_contrib_has_its_older_names():
