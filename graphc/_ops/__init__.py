@@ -15,21 +15,30 @@ from graphc._ops import (  # noqa: F401
     colours,
     convolution,
     creation,
+    ctc,
     deformable,
     dense,
+    detection,
+    hawkes,
     images,
+    indexing,
     layout,
     linalg,
     losses,
     normalization,
+    ordering,
     patches,
     pooling,
     reductions,
+    repetition,
     resizing,
+    slicing,
+    softmax_kin,
     unary,
     warping,
 )
-from graphc._ops.calling import FLUENT_METHODS, Call, apply, make_function, parse_call
+from graphc._ops.calling import Call, apply, make_function, parse_call
+from graphc._ops.fluent import FLUENT_METHODS
 from graphc._ops.operator import RANDOM_KEY, REGISTRY, Lowering, Operator
 from graphc._ops.slots import OperatorError
 

@@ -1,9 +1,12 @@
-"""Operators that move, join or cut data without computing on it."""
+"""Operators that reshape, reorder or join data without computing on it."""
 
-from typing import Annotated
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
 
 from graphc._ir import Value, prim
-from graphc._ops.attributes import Ints, Sizes, Within
+from graphc._ops.attributes import Count, Ints, Sizes, Within
 from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
 from graphc._ops.slots import (
     UNKNOWN,
@@ -11,6 +14,7 @@ from graphc._ops.slots import (
     Dims,
     OperatorError,
     Shapes,
+    Types,
     axis_of,
     complete,
     differ,
@@ -21,11 +25,21 @@ from graphc._ops.slots import (
     replaced,
 )
 from graphc_runtime import extents
-from graphc_runtime.extents import Extent
 
 
 def _quotient(size: Dim, part: Dim) -> Dim:
     return size // part if known(part) and part != 0 else UNKNOWN if part is UNKNOWN else 0
+
+
+def flipped(x: Value, axes: Iterable[int]) -> Value:
+    chosen = {axis % x.ndim for axis in axes}
+    starts = [n - 1 if axis in chosen else 0 for axis, n in enumerate(x.shape)]
+    return prim.slice(x, starts, x.shape, [-1 if axis in chosen else 1 for axis in range(x.ndim)])
+
+
+def stacked(parts: Sequence[Value], axis: int) -> Value:
+    axis %= parts[0].ndim + 1
+    return prim.concat([prim.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
 
 
 class Reshaping(Operator):
@@ -152,7 +166,103 @@ class Squeeze(Reshaping, name="squeeze"):
         return tuple(n for axis, n in enumerate(data) if axis not in axes) or (1,)
 
 
-class Transpose(Operator, name="transpose"):
+class ShapedLike(Operator):
+    """An operator that reads only the shape of its second input, whose dtype is therefore free."""
+
+    inputs: ClassVar[tuple[str, ...]] = ("lhs", "rhs")
+
+    def new_shape(self, data: Dims, model: Dims) -> Dims:
+        raise NotImplementedError
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        data, model = shapes.values[:2]
+        if data is not None and model is not None:
+            shapes["output"] = self.new_shape(data, model)
+
+    def infer_types(self, types: Types) -> None:
+        types.unify(self.inputs[0], "output")
+
+
+class ReshapeLike(ShapedLike, name="reshape_like"):
+    """`lhs`, with its axes `lhs_begin:lhs_end` reshaped to the axes `rhs_begin:rhs_end` of `rhs`.
+
+    Negative bounds count from the end, and by default all axes take part.
+    """
+
+    lhs_begin: int | None = None
+    lhs_end: int | None = None
+    rhs_begin: int | None = None
+    rhs_end: int | None = None
+
+    @staticmethod
+    def _span(side: str, dims: Dims, begin: int | None, end: int | None) -> slice:
+        start, stop = (i + len(dims) if i < 0 else i for i in (begin or 0, len(dims) if end is None else end))
+        if not 0 <= start <= stop <= len(dims):
+            raise OperatorError(f"{side}_begin {begin} and {side}_end {end} are no range of the axes of {side} {dims}")
+        return slice(start, stop)
+
+    def new_shape(self, data: Dims, model: Dims) -> Dims:
+        old = self._span("lhs", data, self.lhs_begin, self.lhs_end)
+        new = model[self._span("rhs", model, self.rhs_begin, self.rhs_end)]
+        if differ(product(data[old]), product(new)):
+            raise OperatorError(f"the axes {data[old]} of lhs and {new} of rhs differ in size; choose equal ones")
+        return (*data[: old.start], *new, *data[old.stop :]) or (1,)
+
+    def lower(self, context: Lowering, lhs: Value, rhs: Value) -> Value:
+        return prim.reshape(lhs, self.output_shape(lhs, rhs))
+
+
+class IdentityLike(Operator, name="_identity_with_attr_like_rhs"):
+    """`lhs`, which must have the shape and dtype of `rhs`."""
+
+    inputs = ("lhs", "rhs")
+
+    def lower(self, context: Lowering, lhs: Value, rhs: Value) -> Value:
+        return lhs
+
+
+class Measuring(Operator):
+    def infer_types(self, types: Types) -> None:
+        types["output"] = np.dtype(np.int64)
+
+
+class ShapeArray(Measuring, name="shape_array"):
+    """The shape of the data, as an int64 vector."""
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        if (data := shapes["data"]) is not None:
+            shapes["output"] = (len(data),)
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        return prim.concat([prim.full((1,), n, np.int64) for n in data.shape] or [prim.full((0,), 0, np.int64)], 0)
+
+
+class SizeArray(Measuring, name="size_array"):
+    """The number of elements in the data, as int64 of shape (1,)."""
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        shapes["output"] = (1,)
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        return prim.full((1,), data.size, np.int64)
+
+
+class Permuting(Operator):
+    def order(self, rank: int) -> list[int]:
+        """For each axis of the result, the axis of the data that it is."""
+        raise NotImplementedError
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        if (data := shapes["data"]) is not None:
+            shapes["output"] = tuple(data[axis] for axis in self.order(len(data)))
+        if (output := shapes["output"]) is not None:
+            shapes["data"] = tuple(output[self.order(len(output)).index(axis)] for axis in range(len(output)))
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        return prim.transpose(data, self.order(data.ndim))
+
+
+class Transpose(Permuting, name="transpose"):
     """Reorder the axes: axis `i` of the result is axis `axes[i]` of the data. By default they are reversed."""
 
     axes: Ints = ()
@@ -163,14 +273,64 @@ class Transpose(Operator, name="transpose"):
             raise OperatorError(f"axes is {self.axes}, but must name each of the data's {rank} axes once")
         return order
 
+
+class SwapAxis(Permuting, name="SwapAxis", aliases=("swapaxes",)):
+    """Exchange the axes `dim1` and `dim2`."""
+
+    dim1: int = 0
+    dim2: int = 0
+
+    def order(self, rank: int) -> list[int]:
+        a, b = axis_of(self.dim1, rank, "dim1"), axis_of(self.dim2, rank, "dim2")
+        return [{a: b, b: a}.get(axis, axis) for axis in range(rank)]
+
+
+class Blockwise(Operator):
+    """An operator between a deep image and a wide one, which has a block of pixels for each pixel of the other."""
+
+    block_size: Count
+
+    def relate(self, shapes: Shapes, deep: str, wide: str) -> None:
+        block, why = self.block_size, "(batch, channels, height and width)"
+        if shapes[deep] is not None:
+            batch, channels, height, width = shapes.of_rank(deep, 4, why)
+            if not divides(block**2, channels):
+                raise OperatorError(
+                    f"{deep} has {channels} channels; it needs a multiple of block_size {block} squared"
+                )
+            shapes[wide] = (batch, channels // block**2, height * block, width * block)
+        if shapes[wide] is not None:
+            batch, channels, height, width = shapes.of_rank(wide, 4, why)
+            if not (divides(block, height) and divides(block, width)):
+                raise OperatorError(f"{wide} is {height} by {width}; both must be multiples of block_size {block}")
+            shapes[deep] = (batch, channels * block**2, height // block, width // block)
+
+
+class DepthToSpace(Blockwise, name="depth_to_space"):
+    """Spread the channels of an NCHW image over blocks of `block_size` by `block_size` pixels.
+
+    The channels are read in the order (row in the block, column in the block, new channel).
+    """
+
     def infer_shapes(self, shapes: Shapes) -> None:
-        if (data := shapes["data"]) is not None:
-            shapes["output"] = tuple(data[axis] for axis in self.order(len(data)))
-        if (output := shapes["output"]) is not None:
-            shapes["data"] = tuple(output[self.order(len(output)).index(axis)] for axis in range(len(output)))
+        self.relate(shapes, deep="data", wide="output")
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        return prim.transpose(data, self.order(data.ndim))
+        (batch, channels, height, width), block = data.shape, self.block_size
+        blocks = prim.reshape(data, (batch, block, block, channels // block**2, height, width))
+        return prim.reshape(prim.transpose(blocks, (0, 3, 4, 1, 5, 2)), self.output_shape(data))
+
+
+class SpaceToDepth(Blockwise, name="space_to_depth"):
+    """Gather each block of `block_size` by `block_size` pixels into channels: the inverse of `depth_to_space`."""
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        self.relate(shapes, deep="output", wide="data")
+
+    def lower(self, context: Lowering, data: Value) -> Value:
+        (batch, channels, height, width), block = data.shape, self.block_size
+        blocks = prim.reshape(data, (batch, channels, height // block, block, width // block, block))
+        return prim.reshape(prim.transpose(blocks, (0, 3, 5, 1, 2, 4)), self.output_shape(data))
 
 
 class Concat(Operator, name="Concat", aliases=("concat",)):
@@ -203,110 +363,21 @@ class Concat(Operator, name="Concat", aliases=("concat",)):
         return prim.concat(parts, self.dim)
 
 
-class SliceChannel(Operator, name="SliceChannel", aliases=("split",)):
-    """Cut `axis` into `num_outputs` equal parts. `squeeze_axis` removes the axis from parts whose extent on it is 1."""
+class Stack(Operator, name="stack"):
+    """Join inputs of one shape along a new axis, which becomes axis number `axis` of the result."""
 
-    num_outputs: Annotated[int, Within(1, MOST_SLOTS)]
-    axis: int = 1
-    squeeze_axis: bool = False
+    axis: int = 0
+    num_args: Annotated[int, Within(1, MOST_SLOTS)]
 
-    def output_names(self) -> tuple[str, ...]:
-        return tuple(f"output{i}" for i in range(self.num_outputs))
+    variadic = True
 
     def infer_shapes(self, shapes: Shapes) -> None:
-        if (data := shapes["data"]) is not None:
-            axis = axis_of(self.axis, len(data))
-            found = f"axis {self.axis} of data {data} has extent {data[axis]}"
-            if not divides(self.num_outputs, data[axis]):
-                raise OperatorError(f"{found}, which num_outputs {self.num_outputs} does not divide; change either")
-            if self.squeeze_axis and differ(data[axis], self.num_outputs):
-                raise OperatorError(f"{found}, but squeeze_axis needs it to equal num_outputs {self.num_outputs}")
-            part = () if self.squeeze_axis else (data[axis] // self.num_outputs,)
-            shapes["output0"] = replaced(data, axis, *part) or (1,)
-        shapes.unify(*self.slots[1:])
-        if (output := shapes["output0"]) is None:
-            return
-        if not self.squeeze_axis:
-            axis = axis_of(self.axis, len(output))
-            shapes["data"] = replaced(output, axis, output[axis] * self.num_outputs)
-        elif data is not None and len(data) > 1:
-            shapes["data"] = (*output[:axis], self.num_outputs, *output[axis:])
+        if output := shapes["output"]:
+            shapes["arg0"] = replaced(output, axis_of(self.axis, len(output))) or None
+        shapes.unify(*self.slots[:-1], fix="all inputs need one shape; Concat joins ones that differ along an axis")
+        if (part := shapes["arg0"]) is not None:
+            axis = axis_of(self.axis, len(part) + 1)
+            shapes["output"] = (*part[:axis], self.num_args, *part[axis:])
 
-    def lower(self, context: Lowering, data: Value) -> list[Value]:
-        axis = self.axis % data.ndim
-        size = 1 if self.squeeze_axis else data.shape[axis] // self.num_outputs
-        parts = [prim.slice_axis(data, axis, i * size, (i + 1) * size) for i in range(self.num_outputs)]
-        if self.squeeze_axis:
-            return [prim.reshape(part, replaced(data.shape, axis) or (1,)) for part in parts]
-        return parts
-
-
-class SliceAxis(Operator, name="slice_axis"):
-    """The elements from `begin` up to `end` along `axis`. Negative ones count from the end, and None is the end."""
-
-    axis: int
-    begin: int
-    end: int | None
-
-    def bounds(self, extent: Extent) -> tuple[Extent, Extent]:
-        end = extent if self.end is None else self.end + extent if self.end < 0 else self.end
-        return self.begin + extent if self.begin < 0 else self.begin, end
-
-    def infer_shapes(self, shapes: Shapes) -> None:
-        if (data := shapes["data"]) is not None:
-            axis = axis_of(self.axis, len(data))
-            count: Dim = UNKNOWN
-            if known(extent := data[axis]):
-                begin, end = self.bounds(extent)
-                if begin < 0 or end <= begin or end > extent:
-                    raise OperatorError(
-                        f"begin {self.begin} and end {self.end} are no range within axis {self.axis} of data {data}; "
-                        f"choose 0 <= begin < end <= {extent}"
-                    )
-                count = end - begin
-            shapes["output"] = replaced(data, axis, count)
-        if (output := shapes["output"]) is not None:
-            shapes["data"] = replaced(output, axis_of(self.axis, len(output)), UNKNOWN)
-
-    def lower(self, context: Lowering, data: Value) -> Value:
-        return prim.slice_axis(data, self.axis, *self.bounds(data.shape[self.axis]))
-
-
-class Slice(Operator, name="slice", aliases=("crop",)):
-    """`data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`, by Python's rules. Further axes are kept whole."""
-
-    begin: tuple[int | None, ...]
-    end: tuple[int | None, ...]
-    step: tuple[int | None, ...] = ()
-
-    def check(self) -> None:
-        if len(self.begin) != len(self.end) or len(self.step) not in (0, len(self.begin)):
-            raise OperatorError(f"begin {self.begin}, end {self.end} and any step {self.step} must have one length")
-        if 0 in self.step:
-            raise OperatorError(f"step {self.step} holds a 0; use 1 or None")
-
-    def range_along(self, axis: int, extent: Extent) -> tuple[Extent, Extent, int]:
-        """The start, the count and the step."""
-        if axis >= len(self.begin):
-            return 0, extent, 1
-        step = (self.step[axis] if self.step else None) or 1
-        low, high = (0, extent) if step > 0 else (-1, extent - 1)
-
-        def place(index: int | None, default: Extent) -> Extent:
-            return default if index is None else max(index + extent, low) if index < 0 else min(index, high)
-
-        start = place(self.begin[axis], low if step > 0 else high)
-        stop = place(self.end[axis], high if step > 0 else low)
-        span = stop - start if step > 0 else start - stop
-        return start, extents.ceil_divide(span, abs(step)) if span > 0 else 0, step
-
-    def infer_shapes(self, shapes: Shapes) -> None:
-        if (data := shapes["data"]) is None:
-            return
-        if len(self.begin) > len(data):
-            raise OperatorError(f"begin {self.begin} has more entries than data {data} has axes; shorten it")
-        shapes["output"] = tuple(self.range_along(axis, n)[1] if known(n) else n for axis, n in enumerate(data))
-
-    def lower(self, context: Lowering, data: Value) -> Value:
-        ranges = [self.range_along(axis, n) for axis, n in enumerate(data.shape)]
-        return prim.slice(data, *zip(*ranges, strict=True)) if ranges else data
+    def lower(self, context: Lowering, *parts: Value) -> Value:
+        return stacked(parts, self.axis)

@@ -8,6 +8,7 @@ from graphc.ndarray import contrib, image, linalg, op, random
 from graphc.ndarray._array import NDArray
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
 from graphc.ndarray._files import load, load_frombuffer, save
+from graphc.ndarray._functions import histogram, moveaxis, onehot_encode, split_v2
 from graphc.ndarray._operators import (
     add,
     divide,
@@ -44,6 +45,7 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "histogram",
     "image",
     "lesser",
     "lesser_equal",
@@ -54,13 +56,16 @@ __all__ = [
     "maximum",
     "minimum",
     "modulo",
+    "moveaxis",
     "multiply",
     "not_equal",
+    "onehot_encode",
     "ones",
     "op",
     "power",
     "random",
     "save",
+    "split_v2",
     "subtract",
     "true_divide",
     "waitall",

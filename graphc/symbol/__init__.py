@@ -4,11 +4,17 @@ from typing import TYPE_CHECKING
 
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.symbol import _internal as _internal
+from graphc.symbol import _methods as _methods
 from graphc.symbol import contrib, image, linalg, op
 from graphc.symbol._functions import (
     Group,
     Variable,
+    arange,
+    eye,
     full,
+    histogram,
+    hypot,
+    linspace,
     load,
     load_json,
     maximum,
@@ -16,6 +22,7 @@ from graphc.symbol._functions import (
     ones,
     pow,
     power,
+    split_v2,
     var,
     zeros,
 )
@@ -29,10 +36,15 @@ __all__ = [
     "Group",
     "Symbol",
     "Variable",
+    "arange",
     "contrib",
+    "eye",
     "full",
+    "histogram",
+    "hypot",
     "image",
     "linalg",
+    "linspace",
     "load",
     "load_json",
     "maximum",
@@ -41,6 +53,7 @@ __all__ = [
     "op",
     "pow",
     "power",
+    "split_v2",
     "var",
     "zeros",
 ]

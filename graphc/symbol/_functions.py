@@ -1,8 +1,9 @@
 """The functions of `mx.sym` that are not generated from an operator."""
 
 import builtins
+import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from graphc._network.node import Entry, Node, caller, stored_form
 from graphc._network.reading import from_json
 from graphc._ops.attributes import as_text
 from graphc._ops.operator import is_annotation
+from graphc._ops.slicing import split_attributes
 from graphc.attribute import AttrScope
 from graphc.symbol._symbol import NUMBERS, Symbol, compose, with_scalar
 
@@ -95,6 +97,56 @@ def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
     return compose("_full", {"shape": shape, "value": val, "dtype": dtype or "float32", **kwargs})
 
 
+def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:
+    """An `N` by `M` matrix with ones on diagonal `k`. It is square if `M` is 0."""
+    return compose("_eye", {"N": N, "M": M, "k": k, "dtype": dtype or "float32", **kwargs})
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool = False,
+    name: str | None = None,
+    dtype: Any = None,
+) -> Symbol:
+    """Numbers from `start` up to but not including `stop`, each `repeat` times.
+
+    With no `stop` they run from 0 to `start`, or with `infer_range`, from `start` for as long as their users need.
+    """
+    numbers = {"start": start, "stop": stop, "step": step, "repeat": repeat, "infer_range": infer_range}
+    return compose("_arange", {**numbers, "name": name, "dtype": dtype or "float32"})
+
+
+def linspace(
+    start: float, stop: float, num: int, endpoint: bool = True, name: str | None = None, dtype: Any = None
+) -> Symbol:
+    """`num` evenly spaced numbers from `start` to `stop`, which is left out unless `endpoint`."""
+    numbers = {"start": start, "stop": stop, "num": num, "endpoint": endpoint}
+    return compose("_linspace", {**numbers, "name": name, "dtype": dtype or "float32"})
+
+
+def histogram(a: Symbol, bins: int | Symbol = 10, range: tuple[float, float] | None = None, **kwargs: Any) -> Symbol:
+    """Two outputs: the int64 count of elements in each bin, and the bins' edges.
+
+    `bins` is a symbol of rising edges, or a number of equal bins over `range`.
+    """
+    if isinstance(bins, Symbol):
+        return compose("_histogram", {"data": a, "bins": bins, **kwargs})
+    if range is None:
+        raise BadValueError("histogram cannot see a symbol's values; give range=(low, high), or the edges as bins.")
+    return compose("_histogram", {"data": a, "bin_cnt": bins, "range": range, **kwargs})
+
+
+def split_v2(
+    ary: Symbol, indices_or_sections: int | Sequence[int], axis: int = 0, squeeze_axis: bool = False
+) -> Symbol:
+    """Cut `axis` into a number of parts, the first ones longer by one if need be, or before each of some places."""
+    attributes = split_attributes(indices_or_sections)
+    return compose("_split_v2", {"data": ary, **attributes, "axis": axis, "squeeze_axis": squeeze_axis})
+
+
 def _either_way(left: Any, right: Any, operator: str, reflected: str, on_numbers: Callable[[Any, Any], Any]) -> Any:
     if isinstance(left, NUMBERS) and isinstance(right, NUMBERS):
         return on_numbers(left, right)
@@ -113,6 +165,11 @@ def maximum(left: Symbol | float, right: Symbol | float) -> Any:
 def minimum(left: Symbol | float, right: Symbol | float) -> Any:
     """The smaller of each pair of elements. Either side may be a number; two symbols need equal shapes."""
     return _either_way(left, right, "_Minimum", "_Minimum", min)
+
+
+def hypot(left: Symbol | float, right: Symbol | float) -> Any:
+    """`sqrt(left**2 + right**2)`. Either side may be a number; two symbols need equal shapes."""
+    return _either_way(left, right, "_Hypot", "_Hypot", math.hypot)
 
 
 def pow(base: Symbol | float, exp: Symbol | float) -> Any:
