@@ -3,7 +3,7 @@
 A label is read only by the gradient, so an inference Program does not depend on it.
 """
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,11 @@ def _fits(a: Dims, b: Dims) -> bool:
 def _count(chosen: Value, like: Value) -> Value:
     """How many elements are chosen, but at least 1, since it divides."""
     return prim.cast(prim.maximum(prim.reduce_sum(prim.cast(chosen, np.int32), range(chosen.ndim)), 1), like.dtype)
+
+
+def _classes(label: Value, rows: list[Extent]) -> Value:
+    """Given (batch, a, b) data, MXNet wants a (batch, a) label, and reads only its first `batch` numbers."""
+    return prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
 
 
 class LossHead(Operator):
@@ -91,8 +96,7 @@ class SoftmaxOutput(LossHead, name="SoftmaxOutput", aliases=("Softmax",)):
 
     def _gradient_for_classes(self, output: Value, label: Value, axes: list[int]) -> Value:
         rows = [1 if axis in axes else n for axis, n in enumerate(output.shape)]
-        # Given (batch, a, b) data, MXNet wants a (batch, a) label, and reads only its first `batch` numbers.
-        classes = prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
+        classes = _classes(label, rows)
         hit = prim.equal(positions_in(output, axes), classes)
         if self.smooth_alpha and not self.multi_output:
             others = prim.full((), extents.product(output.shape[axis] for axis in axes) - 1, output.dtype)
@@ -160,6 +164,67 @@ class MAERegressionOutput(RegressionOutput, name="MAERegressionOutput"):
 
     def slope(self, error: Value) -> Value:
         return prim.select(error > 0, prim.constant(1, error.dtype), prim.select(error <= 0, -1, error))
+
+
+class SVMOutput(LossHead, name="SVMOutput"):
+    """Output `data`, and send back the gradient of a one-against-all hinge loss, times `regularization_coefficient`.
+
+    A sample's score for its class in `label` should be above `margin`, and its other scores below `-margin`. The loss
+    is the sum of the squares of the shortfalls, or with `use_linear` their plain sum.
+    """
+
+    margin: float = 1.0
+    regularization_coefficient: float = 1.0
+    use_linear: bool = False
+
+    inputs = ("data", "label")
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        shapes.unify("data", "output")
+        if data := shapes["data"]:
+            shapes.of_rank("data", max(len(data), 2), "or more (batch, classes)")
+            label = shapes["label"]
+            form = data[:1] if label is not None and len(label) == 1 else data[:-1]
+            shapes.require("label", form, "give one class number for each sample")
+
+    def lower(self, context: Lowering, data: Value, label: Value) -> Value:
+        def gradient(*_: Value) -> list[Value]:
+            scores, rows = widened(data), [data.shape[0], *[1] * (data.ndim - 1)]
+            hit = prim.equal(positions_in(data, range(1, data.ndim)), _classes(prim.cast(label, np.int32), rows))
+            side = prim.select(hit, prim.constant(1, scores.dtype), -1)
+            shortfall = self.margin - side * scores
+            slope = prim.select(shortfall > 0, -side if self.use_linear else -2 * side * shortfall, 0)
+            return [prim.cast(slope * self.regularization_coefficient, data.dtype)]
+
+        return prim.with_gradient(data, [data], gradient)
+
+
+class IdentityAttachKLSparseReg(Operator, name="IdentityAttachKLSparseReg"):
+    """Output `data`, the (batch, units) result of a sigmoid, and add a push towards sparseness to its gradient.
+
+    Training keeps a moving average of each unit in `moving_avg`, with `momentum`. The push is `penalty` times the
+    slope of the Kullback-Leibler divergence of that average from `sparseness_target`.
+    """
+
+    sparseness_target: Annotated[float, Within(0, 1)] = 0.1
+    penalty: float = 0.001
+    momentum: Annotated[float, Within(0, 1)] = 0.9
+
+    inputs = ("data", "moving_avg")
+    auxiliary = ("moving_avg",)
+    initializers: ClassVar = {"moving_avg": '["zero", {}]'}
+    floats_only = True
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        shapes.unify("data", "output")
+        shapes["moving_avg"] = shapes.of_rank("data", 2, "(batch, units)")[1:]
+
+    def lower(self, context: Lowering, data: Value, moving_avg: Value) -> Value:
+        average = widened(moving_avg) * self.momentum + prim.reduce_mean(widened(data), [0]) * (1 - self.momentum)
+        if context.is_train:
+            context.update(moving_avg, prim.cast(average, moving_avg.dtype))
+        push = ((1 - self.sparseness_target) / (1 - average) - self.sparseness_target / average) * self.penalty
+        return prim.with_gradient(data, [data], lambda grad, _: [grad + prim.cast(push, data.dtype)])
 
 
 class MakeLoss(LossHead, name="MakeLoss"):
