@@ -11,7 +11,7 @@ import numpy as np
 from graphc import _seeds
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import DType, Graph, Shape, Value, evaluate, prim, topological_order
-from graphc._ops import RANDOM_KEY, REGISTRY, Lowering, Operator, apply, parse_call
+from graphc._ops import RANDOM_KEY, REGISTRY, Lowering, Operator, apply, parse_call, sized
 from graphc._program import ProgramFamily, instantiate
 from graphc_runtime import Tensor
 
@@ -26,7 +26,9 @@ class _Plan(NamedTuple):
     """An operator lowered for inputs of certain shapes and dtypes."""
 
     outputs: list[Value]
+    """The operator's own, and then the new contents of the inputs in `updated`."""
     shapes: list[tuple[int, ...]]
+    updated: list[int]
     is_random: bool
     is_heavy: bool
 
@@ -48,10 +50,12 @@ def plain(name: str) -> Operator:
     return parse(name, {})
 
 
-def _lower(operator: Operator, signature: Sequence[tuple[Shape, DType]]) -> tuple[list[Value], Lowering]:
+def _lower(operator: Operator, signature: Sequence[tuple[Shape, DType]]) -> tuple[list[Value], list[int], Lowering]:
     inputs = [prim.placeholder(f"input{i}", shape, dtype) for i, (shape, dtype) in enumerate(signature)]
     context = Lowering(is_train=False)
-    return apply(operator, inputs, context), context
+    outputs = apply(operator, inputs, context)
+    updated = [position for position, value in enumerate(inputs) if value in context.updates]
+    return [*outputs, *(context.updates[inputs[position]] for position in updated)], updated, context
 
 
 def _concrete(shape: Any) -> tuple[int, ...]:
@@ -70,7 +74,7 @@ def _products(value: Value) -> int:
 def _plan(operator: Operator, signature: Signature) -> _Plan:
     if any(dtype.name == "bfloat16" for _, dtype in signature):
         raise UnsupportedError(f"{operator.name} does not support bfloat16 yet; convert with x.astype('float32').")
-    outputs, context = _lower(operator, signature)
+    outputs, updated, context = _lower(operator, signature)
     values = topological_order(outputs)
     elements = max(math.prod(_concrete(value.shape)) for value in values)
     products = sum(_products(value) for value in values if value.op in prim.CONTRACTIONS)
@@ -78,13 +82,14 @@ def _plan(operator: Operator, signature: Signature) -> _Plan:
     is_heavy = is_heavy or any(
         value.op in ("routine", "loop") for value in values
     )  # The interpreter crawls through these.
-    return _Plan(outputs, [_concrete(value.shape) for value in outputs], context.streams > 0, is_heavy)
+    return _Plan(outputs, [_concrete(value.shape) for value in outputs], updated, context.streams > 0, is_heavy)
 
 
 @functools.lru_cache(maxsize=256)
 def _family(operator: Operator, ranks_and_dtypes: tuple[tuple[int, DType], ...]) -> ProgramFamily:
     def build(shapes: Mapping[str, Shape]) -> Graph:
-        outputs, _ = _lower(operator, [(shapes[f"input{i}"], dtype) for i, (_, dtype) in enumerate(ranks_and_dtypes)])
+        signature = [(shapes[f"input{i}"], dtype) for i, (_, dtype) in enumerate(ranks_and_dtypes)]
+        outputs, _, _ = _lower(operator, signature)
         return Graph({"forward": {f"output{i}": value for i, value in enumerate(outputs)}})
 
     return ProgramFamily(build)
@@ -100,7 +105,9 @@ def output_shapes(operator: Operator, inputs: Sequence[Tensor]) -> list[tuple[in
 
 
 def call(operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | None = None) -> Sequence[Tensor]:
-    """Return the operator's outputs, in `out` if that is given. `out` may overlap the inputs."""
+    """Update the operator's states and return its outputs, in `out` if that is given. It may overlap the inputs."""
+    if operator.counted_axis is not None:
+        operator, inputs = sized.resolved(operator, inputs, call)
     plan = _plan(operator, _signature(inputs))
     if out is not None:
         _check_destinations(operator, plan, out)
@@ -109,23 +116,24 @@ def call(operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | N
         tensors[RANDOM_KEY] = Tensor(_seeds.next_key())
     results: Sequence[Tensor]
     if plan.is_heavy or _mode_is_compiled():
-        if out is not None and not any(np.may_share_memory(a.array, b.array) for a in out for b in inputs):
+        overlaps = any(np.may_share_memory(a.array, b.array) for a in out or () for b in inputs)
+        if out is not None and not overlaps and not plan.updated:
             return _run_compiled(operator, inputs, tensors, out)
         fresh = [Tensor(np.empty(shape, value.dtype)) for shape, value in zip(plan.shapes, plan.outputs, strict=True)]
         results = _run_compiled(operator, inputs, tensors, fresh)
     else:
         arrays = evaluate(plan.outputs, {name: tensor.array for name, tensor in tensors.items()})
         results = [Tensor(array.copy()) for array in arrays]  # They may be views of the inputs.
-    if out is None:
-        return results
-    for target, result in zip(out, results, strict=True):
+    results, states = results[: operator.output_count], results[operator.output_count :]
+    for target, result in zip([*(inputs[i] for i in plan.updated), *(out or ())], [*states, *results], strict=False):
         target.array[...] = result.array
         target.touch()
-    return out
+    return results if out is None else out
 
 
 def _check_destinations(operator: Operator, plan: _Plan, out: Sequence[Tensor]) -> None:
     made = tuple((shape, value.dtype) for shape, value in zip(plan.shapes, plan.outputs, strict=True))
+    made = made[: operator.output_count]
     if made != _signature(out):
         wanted, given = (", ".join(f"{dtype} {shape}" for shape, dtype in side) for side in (made, _signature(out)))
         raise BadValueError(f"{operator.name} gives {wanted}, which cannot be written into {given}.")

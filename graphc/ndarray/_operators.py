@@ -15,6 +15,8 @@ from graphc.ndarray._array import NUMBERS, NDArray, combine
 def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
     out, _ = arguments.pop("out", None), arguments.pop("name", None)  # Only a symbol has a use for a name.
     call = parse_call(REGISTRY[spelling], arguments, NDArray)
+    if (position := call.operator.positions.get("out", len(call.inputs))) < len(call.inputs):
+        call.inputs[position] = out if isinstance(out, NDArray) else None  # It adds to what `out` holds.
     inputs = [array for array in call.inputs if array is not None]
     if len(inputs) < len(call.inputs):
         missing = [slot for slot, array in zip(call.operator.slots, call.inputs, strict=False) if array is None]
