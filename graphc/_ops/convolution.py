@@ -1,15 +1,19 @@
 """Convolution and its transpose."""
 
 import dataclasses
+import math
 from typing import Annotated, Literal
 
-from graphc._ir import Value, Window, prim
+from graphc._ir import Shape, Value, Window, prim
 from graphc._ops.attributes import Count, Counts, Ints, Sizes, Within
 from graphc._ops.common import along
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, divides, exceeds, known
 from graphc._ops.windows import Layout, check_kernel, per_axis, sliding_window, window_positions
-from graphc_runtime.extents import concrete
+from graphc_runtime.extents import concrete, maximum
+
+
+_MOST_PHASES = 16
 
 
 def check_filters(filters: int, groups: int) -> None:
@@ -24,6 +28,31 @@ def check_channels(channels: Dim, groups: int, attribute: str = "num_group") -> 
 
 def with_bias(images: Value, bias: Value | None) -> Value:
     return images if bias is None else images + along(bias, 1, images.ndim)
+
+
+def transposed_convolution(x: Value, filters: Value, shape: Shape, window: Window, groups: int) -> Value:
+    """`prim.conv_input_grad`, but without a kernel to compile for each phase of a large stride (1,024 in FCN-32s).
+
+    The phases become channels of one convolution of stride 1, and are interleaved afterwards.
+    """
+    rank, stride = len(window.size), window.stride
+    is_tiled = set(window.dilation) == {1} and not any(n % step for n, step in zip(window.size, stride, strict=True))
+    if math.prod(stride) <= _MOST_PHASES or not is_tiled:
+        return prim.conv_input_grad(x, filters, shape, window, groups)
+    taps = tuple(n // step for n, step in zip(window.size, stride, strict=True))
+    split = prim.reshape(filters, (*filters.shape[:2], *(n for pair in zip(taps, stride, strict=True) for n in pair)))
+    by_phase = prim.transpose(split, (0, 1, *range(3, split.ndim, 2), *range(2, split.ndim, 2)))
+    by_phase = prim.reshape(by_phase, (filters.shape[0], filters.shape[1] * math.prod(stride), *taps))
+    cells = [n + count - 1 for n, count in zip(x.shape[2:], taps, strict=True)]
+    coarse = (shape[0], shape[1] * math.prod(stride), *cells)
+    phases = prim.conv_input_grad(x, by_phase, coarse, sliding_window(taps, (), (), ()), groups)
+
+    order = (0, 1, *(axis for i in range(2, 2 + rank) for axis in (i + rank, i)))
+    whole = prim.transpose(prim.reshape(phases, (*shape[:2], *stride, *cells)), order)
+    whole = prim.reshape(whole, (*shape[:2], *(n * step for n, step in zip(cells, stride, strict=True))))
+    starts = (0, 0, *window.pad_low)
+    beyond = [maximum(start + wanted - n, 0) for start, wanted, n in zip(starts, shape, whole.shape, strict=True)]
+    return prim.slice(prim.pad(whole, [0] * x.ndim, beyond), starts, shape)
 
 
 class Convolution(Operator, name="Convolution"):
@@ -191,5 +220,5 @@ class Deconvolution(Operator, name="Deconvolution"):
             pad = self._padding_for_target(x.shape[2:])
             window = dataclasses.replace(window, pad_low=pad, pad_high=pad)
         shape = layout.to_standard(self.output_shape(data, weight, *([] if bias is None else [bias])))
-        result = prim.conv_input_grad(x, layout.enter(weight), shape, window, self.num_group)
+        result = transposed_convolution(x, layout.enter(weight), shape, window, self.num_group)
         return layout.leave(with_bias(result, bias))

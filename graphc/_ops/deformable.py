@@ -8,7 +8,7 @@ from graphc._ops.attributes import Count, Counts, Sizes, Within
 from graphc._ops.common import along, widened
 from graphc._ops.convolution import check_channels, check_filters, with_bias
 from graphc._ops.operator import Lowering, Operator
-from graphc._ops.sampling import interpolate
+from graphc._ops.sampling import channels_last, interpolate
 from graphc._ops.slots import OperatorError, Shapes
 from graphc._ops.windows import image_of, sliding_window, window_positions
 
@@ -75,7 +75,7 @@ class _Deformable(Operator):
     def _sample(self, data: Value, y: Value, x: Value) -> Value:
         batch, channels, *image = data.shape
         groups = (self.num_deformable_group, channels // self.num_deformable_group)
-        pixels = prim.reshape(prim.transpose(widened(data), (0, 2, 3, 1)), (batch, *image, *groups))
+        pixels = prim.reshape(channels_last(widened(data)), (batch, *image, *groups))
         group, channel = (prim.iota(groups, axis, prim.INDEX) for axis in range(2))
         return interpolate(pixels, [prim.iota(y.shape, 0, prim.INDEX), y, x, group, channel])
 

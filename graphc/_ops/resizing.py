@@ -9,6 +9,7 @@ import numpy as np
 from graphc._ir import Value, Window, prim
 from graphc._ops.attributes import Count, Sizes, Within
 from graphc._ops.common import widened
+from graphc._ops.convolution import transposed_convolution
 from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
 from graphc._ops.resampling import Taps, centre_coordinates, corner_coordinates, linear_taps, repeat_pixels, resample
 from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, divides, exceeds, known
@@ -68,7 +69,7 @@ class UpSampling(Operator, name="UpSampling"):
     def lower(self, context: Lowering, *inputs: Value) -> Value:
         shape = self.output_shape(*inputs)
         if self.sample_type == "bilinear":
-            return prim.conv_input_grad(inputs[0], inputs[1], shape, self._window(), concrete(shape[1]))
+            return transposed_convolution(inputs[0], inputs[1], shape, self._window(), concrete(shape[1]))
         parts = [repeat_pixels(x, [shape[axis] // x.shape[axis] for axis in (2, 3)]) for x in inputs]
         return prim.concat(parts, 1) if self.multi_input_mode == "concat" else functools.reduce(operator.add, parts)
 

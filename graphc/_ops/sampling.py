@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, Window, indexing, prim
 from graphc_runtime.extents import Extent
 
 
@@ -44,6 +44,15 @@ def interpolate(x: Value, coordinates: Sequence[Value]) -> Value:
     return functools.reduce(operator.add, terms)
 
 
+def channels_last(images: Value, margin: int = 0) -> Value:
+    """(batch, height, width, channels), in that order in memory too, and with `margin` zeros around each image.
+
+    A transpose alone moves nothing. Pooling with a window of one pixel is a copy, and it has its channels innermost.
+    """
+    pixel = Window((1, 1), (1, 1), (1, 1), (margin, margin), (margin, margin))
+    return prim.transpose(prim.pool("add", images, pixel), (0, 2, 3, 1))
+
+
 def bilinear(images: Value, batch: Value, y: Value, x: Value) -> Value:
     """`interpolate` all channels of (batch, channels, height, width) `images`, giving (*points, channels).
 
@@ -52,4 +61,4 @@ def bilinear(images: Value, batch: Value, y: Value, x: Value) -> Value:
     """
     points = [prim.reshape(at, (*at.shape, 1)) for at in (batch, y, x)]
     channel = prim.iota([images.shape[1]], 0, prim.INDEX)
-    return interpolate(prim.transpose(images, (0, 2, 3, 1)), [*points, channel])
+    return interpolate(channels_last(images), [*points, channel])

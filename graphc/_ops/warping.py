@@ -6,7 +6,7 @@ from graphc._ir import Value, Window, prim
 from graphc._ops.attributes import Count, Ints, Sizes, Within
 from graphc._ops.common import widened
 from graphc._ops.operator import Lowering, Operator
-from graphc._ops.sampling import bilinear
+from graphc._ops.sampling import bilinear, channels_last
 from graphc._ops.slots import UNKNOWN, OperatorError, Shapes, exceeds
 from graphc._ops.windows import image_of, keep_batch_and_channels
 from graphc_runtime.extents import Extent, maximum
@@ -122,10 +122,9 @@ def _displaced(x: Value, axis: int, count: int, gap: int) -> Value:
     gather this is never stored, and its gradient is a plain sum.
     """
     before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    copies = prim.broadcast_to(prim.reshape(x, (*before, 1, n, *after)), (*before, count, n, *after))
-    line = prim.embed(
-        prim.reshape(copies, (*before, count * n, *after)), [0] * x.ndim, (*before, count * (n + gap), *after)
-    )
+    gap, enough = (gap, count + 2) if count > 1 else (0, 1)
+    copies = prim.broadcast_to(prim.reshape(x, (*before, 1, n, *after)), (*before, enough, n, *after))
+    line = prim.slice_axis(prim.reshape(copies, (*before, enough * n, *after)), axis, 0, count * (n + gap))
     rows = prim.reshape(line, (*before, count, n + gap, *after))
     return prim.slice_axis(rows, axis + 1, 0, n - (count - 1) * gap)
 
@@ -170,10 +169,9 @@ class Correlation(Operator, name="Correlation"):
 
     def _with_margin(self, images: Value, margin: int) -> Value:
         """Channels last, and with `margin` more pixels on each side, which may be negative."""
-        x, cut = prim.transpose(widened(images), (0, 2, 3, 1)), max(-margin, 0)
-        batch, height, width, channels = x.shape
-        x = prim.slice(x, (0, cut, cut, 0), (batch, height - 2 * cut, width - 2 * cut, channels))
-        return prim.pad(x, (0, margin, margin, 0), (0, margin, margin, 0)) if margin > 0 else x
+        cut = max(-margin, 0)
+        inner = prim.slice(images, (0, 0, cut, cut), (*images.shape[:2], *(n - 2 * cut for n in images.shape[2:])))
+        return channels_last(widened(inner), max(margin, 0))
 
     def lower(self, context: Lowering, data1: Value, data2: Value) -> Value:
         count, margin = self._displacements(), self.pad_size - self.max_displacement
