@@ -83,7 +83,7 @@ def loop(
     """Make up to `limit` turns of `turn(position, carries, items)`, which is called once, to trace it.
 
     The position is an int64 scalar that counts from 0, or with `reverse` down from `limit - 1`. The items are the
-    `sequences` at that position of their first axis, and outputs are stacked there. With a false `start` no turn is made.
+    `sequences` at that position of their first axis, and outputs are stacked there. A false `start` makes no turn.
     """
     first, last = (prim.full((), n, prim.INDEX) for n in ((limit - 1, 0) if reverse else (0, limit - 1)))
     position = argument((), first)
@@ -137,7 +137,7 @@ def _from_outside(body: Body) -> tuple[Value, ...]:
         if not inside.isdisjoint(value.inputs):
             inside.add(value)
     captured: dict[Value, None] = {}
-    for value in (*(x for value in order if value in inside for x in value.inputs), *body.results):
+    for value in (*(x for user in order if user in inside for x in user.inputs), *body.results):
         while value not in inside and value.op in prim.VIEWS:
             (value,) = value.inputs
         if value not in inside and value.op not in ("constant", "iota", "extent"):

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from graphc._ir import prim
 from graphc._ir.indexing import gather, scatter
+from graphc._ir.special import digamma
 from graphc._ir.value import Value
 
 Gradients = Sequence[Value | None]
@@ -31,6 +32,25 @@ RULES: dict[str, Rule] = {
     "log1p": lambda grad, out, x: (grad / (1 + x),),
     "tanh": lambda grad, out, x: (grad * (1 - out * out),),
     "erf": lambda grad, out, x: (grad * (2 / math.sqrt(math.pi)) * prim.exp(-(x * x)),),
+    "erfinv": lambda grad, out, x: (grad * (math.sqrt(math.pi) / 2) * prim.exp(out * out),),
+    "gamma": lambda grad, out, x: (grad * out * digamma(x),),
+    "lgamma": lambda grad, out, x: (grad * digamma(x),),
+    "log2": lambda grad, out, x: (grad / x * math.log2(math.e),),
+    "log10": lambda grad, out, x: (grad / x * math.log10(math.e),),
+    "sin": lambda grad, out, x: (grad * prim.cos(x),),
+    "cos": lambda grad, out, x: (-grad * prim.sin(x),),
+    "tan": lambda grad, out, x: (grad * (1 + out * out),),
+    "arcsin": lambda grad, out, x: (grad / prim.sqrt((1 - x) * (1 + x)),),
+    "arccos": lambda grad, out, x: (-grad / prim.sqrt((1 - x) * (1 + x)),),
+    "arctan": lambda grad, out, x: (grad / (1 + x * x),),
+    "sinh": lambda grad, out, x: (grad * prim.cosh(x),),
+    "cosh": lambda grad, out, x: (grad * prim.sinh(x),),
+    "arcsinh": lambda grad, out, x: (grad / prim.hypot(x, 1),),
+    "arccosh": lambda grad, out, x: (grad / (prim.sqrt(x - 1) * prim.sqrt(x + 1)),),
+    "arctanh": lambda grad, out, x: (grad / ((1 - x) * (1 + x)),),
+    # At the origin, as for abs, the gradient is 0.
+    "hypot": lambda grad, out, *sides: [grad * (x / prim.select(prim.equal(out, 0), 1, out)) for x in sides],
+    "cbrt": lambda grad, out, x: (grad / (3 * out * out),),
     "sqrt": lambda grad, out, x: (grad * 0.5 / out,),
     "floor": lambda grad, out, x: (None,),
     "rint": lambda grad, out, x: (None,),

@@ -139,7 +139,7 @@ def _loop(value: Value, *inputs: Array) -> Any:
 
 
 def _taps(window: Window, image: Any) -> Iterator[tuple[int, Any, Any, Any]]:
-    """For each place in the window: its number, its index in a filter, the outputs that it reaches, and their inputs."""
+    """For each place in the window: its number, its index in a filter, the outputs it reaches, and their inputs."""
     positions: Any = window.positions(image[2:])
     for number, tap in enumerate(np.ndindex(window.size)):
         outputs, inputs = [], []
@@ -213,6 +213,30 @@ def _pool_choice(value: Value, x: Array, pooled: Array) -> Any:
     return result
 
 
+def _gamma(x: float) -> float:
+    try:
+        return math.gamma(x)
+    except (OverflowError, ValueError):
+        return math.copysign(math.inf, x) if x > -1 else math.nan
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (OverflowError, ValueError):
+        return math.inf
+
+
+def _erfinv(x: float) -> float:
+    from statistics import NormalDist  # Slow to import.
+
+    if not 0 < abs(x) < 1:
+        return x if x == 0 else x * math.inf if abs(x) == 1 else math.nan
+    y = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
+    # A step of Newton's restores the digits of a small x that the subtraction lost.
+    return y - (math.erf(y) - x) * math.exp(y * y) * (math.sqrt(math.pi) / 2) if abs(x) < 0.5 else y
+
+
 def _applying(function: Callable[..., Any]) -> Rule:
     return lambda value, *arrays: function(*arrays)
 
@@ -224,6 +248,9 @@ _OWN_RULES: dict[str, Rule] = {
     "cast": _cast,
     "philox": _philox,
     "erf": _applying(np.vectorize(math.erf, otypes=[np.float64])),
+    "erfinv": _applying(np.vectorize(_erfinv, otypes=[np.float64])),
+    "gamma": _applying(np.vectorize(_gamma, otypes=[np.float64])),
+    "lgamma": _applying(np.vectorize(_lgamma, otypes=[np.float64])),
     "fma": lambda value, a, b, c: a.astype(np.float64) * b + c,
     "constant": lambda value: value.attrs.array,
     "iota": lambda value: np.arange(*_dims(value)).astype(value.dtype),
@@ -249,4 +276,6 @@ _OWN_RULES: dict[str, Rule] = {
     "stop_gradient": lambda value, x: x,
     "with_gradient": lambda value, result, *_: result,
 }
-RULES = _OWN_RULES | {op: _applying(getattr(np, _NUMPY_NAMES.get(op, op))) for op in prim.ELEMENTWISE - set(_OWN_RULES)}
+RULES: dict[str, Rule] = _OWN_RULES | {
+    op: _applying(getattr(np, _NUMPY_NAMES.get(op, op))) for op in prim.ELEMENTWISE - set(_OWN_RULES)
+}

@@ -12,13 +12,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from graphc._ir import value
 from graphc._ir.value import Operand, Shape, Value, Window
-from graphc._ir.value import origin as origin
-from graphc_kernels.expr import BOOL, COMPARISONS, INDEX
-from graphc_kernels.expr import neutral as neutral
+from graphc_kernels import expr
 from graphc_runtime.extents import Extent, Symbolic, product, same
 
-FLOAT_FUNCTIONS = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf", "sqrt", "pow", "floor", "rint"})
+BOOL, INDEX, COMPARISONS = expr.BOOL, expr.INDEX, expr.COMPARISONS
+neutral, origin = expr.neutral, value.origin
+
+FLOAT_FUNCTIONS = frozenset().union(
+    {"exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "pow", "hypot", "floor", "rint"},
+    {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"},
+    {"erf", "erfinv", "gamma", "lgamma"},
+)
 ELEMENTWISE = FLOAT_FUNCTIONS.union(
     COMPARISONS,
     {"add", "sub", "mul", "div", "rem", "fma", "neg", "abs", "maximum", "minimum", "and", "or"},
@@ -90,15 +96,20 @@ def iota(shape: Sequence[Extent], axis: int, dtype: DTypeLike = np.int32) -> Val
     return broadcast_to(reshape(line, [n if i == axis % len(shape) else 1 for i, n in enumerate(shape)]), shape)
 
 
-def random_uniform(key: Value, stream: int, shape: Sequence[Extent]) -> Value:
-    """float32 numbers in [0, 1) with 24 random bits, a pure function of `key`, `stream` and the position.
+def random_bits(key: Value, stream: int, shape: Sequence[Extent]) -> Value:
+    """Random int32 words, a pure function of `key`, `stream` and the position.
 
     `key` is an int64 pair: the seed and a count of calls. Each random operator of a graph takes its own `stream`.
     """
     seed, call = (reshape(slice_axis(key, 0, i, i + 1), ()) for i in range(2))
     position = iota([product(shape)], 0, INDEX) + (stream << 40)
     bits = Value("philox", _broadcast_all((seed, call, position)), None, position.shape, np.dtype(np.int32))
-    return reshape(cast(bits & 0xFFFFFF, np.float32) * 2.0**-24, shape)
+    return reshape(bits, shape)
+
+
+def random_uniform(key: Value, stream: int, shape: Sequence[Extent]) -> Value:
+    """float32 numbers in [0, 1), from 24 of the `random_bits`."""
+    return cast(random_bits(key, stream, shape) & 0xFFFFFF, np.float32) * 2.0**-24
 
 
 # Element-wise maths
@@ -146,7 +157,10 @@ def _binary(op: str) -> Callable[[Operand, Operand], Value]:
 
 exp, expm1, log, log1p = map(_unary, ("exp", "expm1", "log", "log1p"))
 tanh, erf, sqrt, floor, rint, absolute = map(_unary, ("tanh", "erf", "sqrt", "floor", "rint", "abs"))
-power, remainder, equal, not_equal = map(_binary, ("pow", "rem", "equal", "not_equal"))
+log2, log10, cbrt, erfinv, gamma, lgamma = map(_unary, ("log2", "log10", "cbrt", "erfinv", "gamma", "lgamma"))
+sin, cos, tan, arcsin, arccos, arctan = map(_unary, ("sin", "cos", "tan", "arcsin", "arccos", "arctan"))
+sinh, cosh, arcsinh, arccosh, arctanh = map(_unary, ("sinh", "cosh", "arcsinh", "arccosh", "arctanh"))
+power, remainder, hypot, equal, not_equal = map(_binary, ("pow", "rem", "hypot", "equal", "not_equal"))
 maximum, minimum = map(_binary, ("maximum", "minimum"))  # NaN wins; at a tie the left operand gets the gradient.
 
 

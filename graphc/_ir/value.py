@@ -104,9 +104,10 @@ class Window:
 class Graph:
     """What a Program computes.
 
-    `stages` are separate calls, made in their order; each maps the names of tensors to the values written there. A later
-    stage may use values of an earlier one. A destination named like an input updates it in place: every value, in every
-    stage, still sees the old contents. `parameters` names inputs that seldom change, so that work on them alone is kept.
+    `stages` are separate calls, made in their order; each maps the names of tensors to the values written there. A
+    later stage may use values of an earlier one. A destination named like an input updates it in place: every value, in
+    every stage, still sees the old contents. `parameters` names inputs that seldom change, so that work on them alone
+    is kept.
     """
 
     stages: Mapping[str, Mapping[str, Value]]

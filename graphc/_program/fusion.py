@@ -40,7 +40,8 @@ def fuse(schedule: Schedule) -> Schedule:
     stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
     for name, stage in schedule.stages.items():
         for are_kernels, run in groupby(stage, key=lambda step: isinstance(step, Step)):
-            stages[name] += _fuse_run(cast(list[Step], list(run)), whole) if are_kernels else run
+            steps = list(run)
+            stages[name] += _fuse_run(cast(list[Step], steps), whole) if are_kernels else steps
     return schedule.with_stages(stages)
 
 

@@ -8,6 +8,7 @@ from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
 from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler
 from graphc_kernels.expr import Buffer
+from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import call_of
 from graphc_kernels.target import Target
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
@@ -21,7 +22,7 @@ class Linker:
         self._target, self._dump = target, dump
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
-        self.code: dict[str, compiler.LoadedCode] = {}
+        self.code: dict[str, LoadedCode] = {}
 
     def link(self, steps: Sequence[AnyStep], first: int = 0) -> tuple[Launch | Jump | HostCall, ...]:
         """`first` is the position that the first of them will have."""

@@ -44,7 +44,7 @@ def _lower_concat(reader: Reader, value: Value) -> list[Kernel]:
 
 
 def _lower_scatter(reader: Reader, value: Value) -> list[Kernel]:
-    """Copy the base, then update it in order. Axes that are coordinates themselves never collide, so run in parallel."""
+    """Copy the base, then update it in order. Axes that are coordinates never collide, so they run in parallel."""
     base, updates, *coordinates = value.inputs
     buffer = reader.buffers[value]
     loops, point = reader.axes(reader.shape(value), reader.order(value))

@@ -11,10 +11,12 @@ from graphc._ir import Value, Window
 from graphc._passes.layout import channels_last
 from graphc._program.reader import Point, Reader
 from graphc_kernels import expr
-from graphc_kernels.axes import new_axis, ravel, real
+from graphc_kernels.axes import dense, new_axis, ravel, real, volume
 from graphc_kernels.expr import Buffer, Expr
 from graphc_kernels.spec import Kernel, store
-from graphc_runtime.extents import Extent, ceil_divide, maximum, minimum, product
+from graphc_runtime.extents import Extent, ceil_divide, maximum, minimum, product, typical
+
+BAND_ELEMENTS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,12 @@ def _from_input(window: Window, inputs: Point, positions: Point) -> Iterator[_St
             yield loop, place, output, (padded - output * step) // gap, -((padded - output * step) % gap)
 
 
-def _from_tap(window: Window, taps: Point, positions: Point, image: Point) -> Iterator[_Step]:
-    for axis, (tap, count, extent) in enumerate(zip(taps, positions, image, strict=True)):
+def _from_tap(window: Window, taps: Point, ranges: Sequence[tuple[Extent, Extent]], image: Point) -> Iterator[_Step]:
+    """`ranges` has the first output and the number of outputs on each axis."""
+    for axis, (tap, (first, count), extent) in enumerate(zip(taps, ranges, image, strict=True)):
         origin, step = tap * window.dilation[axis] - window.pad_low[axis], window.stride[axis]
-        loop, output = _clipped(axis, count, origin, step, extent)
-        yield loop, origin + output * step, output, tap, 0
+        loop, output = _clipped(axis, count, origin + first * step, step, extent)
+        yield loop, origin + (first + output) * step, first + output, tap, 0
 
 
 def _over_image(reader: Reader, value: Value, element: Callable[[Point, Point], Expr]) -> Kernel:
@@ -144,10 +147,22 @@ def lower_depthwise(reader: Reader, value: Value) -> list[Kernel]:
 
 
 def lower_depthwise_weight_grad(reader: Reader, value: Value) -> list[Kernel]:
+    """Sums over bands of lines first, so that every tap finds the band in cache."""
     (x, grad), (window, _) = value.inputs, value.attrs
+    _, channels, height, *others = reader.shape(grad)
+    lines = max(4, BAND_ELEMENTS // typical(channels * product(others)))
+    band = new_axis("band", ceil_divide(height, lines))
+    ranges = [(band * lines, minimum(lines, height - band * lines)), *((0, n) for n in others)]
     loops, point = reader.axes(reader.shape(value), (*range(1, value.ndim), 0))
-    walk = _walk(_from_tap(window, point[2:], reader.shape(grad)[2:], reader.shape(x)[2:]))
+    walk = _walk(_from_tap(window, point[2:], ranges, reader.shape(x)[2:]))
     plane = new_axis("sample", reader.shape(x)[0]), point[0]
     term = reader.read(x, plane + walk.inputs) * reader.read(grad, plane + walk.outputs)
-    total = expr.reduce("add", (plane[0], *walk.loops), term)
-    return [Kernel(real(loops), (store(reader.buffers[value], reader.offset(value, point), total),))]
+    parts = real([plane[0], band])
+    partial, again = Buffer("partial", value.dtype, volume([*parts, *loops])), new_axis("parts", volume(parts))
+    total = expr.reduce("add", [again], expr.load(partial, dense([again, *loops])))
+    return [
+        Kernel(
+            real([*parts, *loops]), (store(partial, dense([*parts, *loops]), expr.reduce("add", walk.loops, term)),)
+        ),
+        Kernel(real(loops), (store(reader.buffers[value], reader.offset(value, point), total),)),
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias, final
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -35,6 +35,7 @@ def _operator(op: str, *, swapped: bool = False) -> Callable[[Expr, Expr | float
     return lambda self, other: apply(op, other, self) if swapped else apply(op, self, other)
 
 
+@final
 class Expr:
     """One operation on scalars. Equal expressions are one object.
 
@@ -42,7 +43,7 @@ class Expr:
     |---|---|---|---|
     | constant | | its bytes | |
     | index | | | the integer |
-    | load | a further offset from data, if any | the Buffer | the offset, then conditions: where one is negative, memory is not touched |
+    | load | any offset from data | the Buffer | the offset, then conditions; a negative one gives 0 |
     | store | the value, then as for load | the Buffer | the offset |
     | holds | | | conditions; true where none is negative |
     | reduce | the body | "add", "mul", "maximum" or "minimum" | the axes, outermost first |
@@ -54,7 +55,7 @@ class Expr:
 
     __slots__ = ("__weakref__", "detail", "dtype", "indices", "op", "operands", "variables")
     __array_ufunc__ = None  # Makes numpy scalars defer to our operators.
-    _made: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+    _made: ClassVar[WeakValueDictionary[tuple[Any, ...], Expr]] = WeakValueDictionary()
     _lock = threading.Lock()
 
     op: str

@@ -252,9 +252,9 @@ def substitute(n: Extent, values: Mapping[Atom, Extent]) -> Extent:
 
 def evaluate(n: Extent, sizes: Mapping[Atom, int]) -> int:
     value = substitute(n, sizes)
-    if isinstance(value, Symbolic):
-        raise ValueError(f"the extent {n} depends on {value}, which has no value")
-    return value
+    if not isinstance(value, Symbolic):
+        return value
+    raise ValueError(f"the extent {n} depends on {value}, which has no value")
 
 
 def typical(n: Extent) -> int:

@@ -17,7 +17,7 @@ from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.product import emit_product
 from graphc_kernels.cpu.sharing import PART, PARTS, SCRATCH
-from graphc_kernels.llvm import LoadedCode as LoadedCode
+from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target, host_target
 from graphc_runtime.extents import Atom

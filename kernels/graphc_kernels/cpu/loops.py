@@ -6,15 +6,17 @@ its own innermost axis runs its vectors there instead, and combines their lanes 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import access_stride, coordinates, merge, volume
+from graphc_kernels.axes import access_stride, coordinates, merge, real, volume
 from graphc_kernels.builder import Reg, Variable, split_type
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.cpu.sliding import line_tiles, slides
 from graphc_kernels.cpu.statements import emit_statements
 from graphc_kernels.expr import Expr, find, neutral, walk
 from graphc_kernels.spec import Kernel
@@ -29,28 +31,16 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
     axes, stores = merge(kernel.axes, kernel.stores)
     kernel = Kernel(axes, tuple(stores))
     lane = axes[-1] if axes and _suits_vectors(kernel, axes[-1]) else None
-
-    def body(point: Point) -> None:
-        if kernel.is_ordered:
-            return emit_statements(kernel.stores, point)
-        for summed in dict.fromkeys(expr.indices for expr in kernel.sums):
-            _reduce(point, [expr for expr in kernel.sums if expr.indices == summed], target)
-        return point.store(kernel.stores)
-
-    outer = axes[:-1] if lane is not None else axes
-    shared = next((n for n in range(len(outer)) if typical(volume(outer[:n])) >= ENOUGH_UNITS), len(outer))
+    body = partial(_compute, kernel, target)
     if lane is None:
-        with my_units(entry, volume(outer[:shared])) as (point, unit):
-            point.at(coordinates(unit, outer[:shared])).nest(outer[shared:], body)
-        return
+        return _share(entry, axes, body)
+    if slides(kernel) and _is_contiguous(kernel.stores, lane):
+        return _share(entry, axes[:-2], partial(_slide, kernel, target))
 
-    widths = _widths(kernel.stores, lane, target)
+    outer, widths = axes[:-1], _widths(kernel.stores, lane, target)
     run = widths[0] * (1 if kernel.sums or kernel.is_ordered else UNIT_VECTORS)
     if typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
-        with my_units(entry, volume(outer[:shared])) as (point, unit):
-            point = point.at(coordinates(unit, outer[:shared]))
-            point.nest(outer[shared:], lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
-        return
+        return _share(entry, outer, lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
 
     piece = Axis("piece", ceil_divide(lane.extent, run))
     with my_units(entry, volume([*outer, piece])) as (point, unit):
@@ -61,6 +51,31 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
         if even != lane.extent:
             with point.fn.when(point.holds([piece + 1 - piece.extent])):
                 point.vectorize(lane, even, lane.extent - even, widths[1:] or widths, body)
+    return None
+
+
+def _share(entry: Point, axes: Sequence[Axis], body: Callable[[Point], None]) -> None:
+    """Loop over `axes`, of which threads share as few of the outermost as will do."""
+    shared = next((n for n in range(len(axes)) if typical(volume(axes[:n])) >= ENOUGH_UNITS), len(axes))
+    with my_units(entry, volume(axes[:shared])) as (point, unit):
+        point.at(coordinates(unit, axes[:shared])).nest(axes[shared:], body)
+
+
+def _compute(kernel: Kernel, target: Target, point: Point) -> None:
+    if kernel.is_ordered:
+        return emit_statements(kernel.stores, point)
+    for summed in dict.fromkeys(expr.indices for expr in kernel.sums):
+        _reduce(point, [expr for expr in kernel.sums if expr.indices == summed], target)
+    return point.store(kernel.stores)
+
+
+def _slide(kernel: Kernel, target: Target, point: Point) -> None:
+    lane = kernel.axes[-1]
+    for step, tile in line_tiles(kernel, target.registers):
+        widths, body = _widths(kernel.stores, lane, target)[-1:], partial(_compute, tile, target)
+        point.nest(
+            real([step]), partial(Point.vectorize, axis=lane, start=0, length=lane.extent, widths=widths, body=body)
+        )
 
 
 def _is_contiguous(roots: Sequence[Expr], axis: Axis) -> bool:

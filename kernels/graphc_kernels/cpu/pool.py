@@ -97,7 +97,7 @@ def _worker(pool: _Pool) -> None:
             pool.pause(count := spins.get())
             spins.set(fn.binary("add", count, _ONE))
             with fn.when(fn.compare("icmp eq", count, integer(SPINS_BEFORE_SLEEP))):
-                # The caller publishes work and then looks for sleepers; here the order is reversed, so one sees the other.
+                # The caller publishes, then looks for sleepers. Here the order is reversed, so one sees the other.
                 pool.call("pthread_mutex_lock", pool.field(_MUTEX))
                 pool.update("add", _SLEEPERS, _ONE)
                 with fn.when(fn.compare("icmp eq", pool.get(_UNCLAIMED), _ZERO)):

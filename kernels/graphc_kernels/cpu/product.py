@@ -17,19 +17,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from graphc_kernels import arithmetic
 from graphc_kernels.axes import coordinates, merge, stride, volume
-from graphc_kernels.builder import Reg, Variable
+from graphc_kernels.builder import Reg, Variable, integer
 from graphc_kernels.cpu.point import Point, vector_width
 from graphc_kernels.cpu.sharing import SCRATCH, my_units
-from graphc_kernels.cpu.tiling import Tile, choose_blocks
+from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, choose_blocks
 from graphc_kernels.expr import Expr, reindex
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, maximum, minimum, substitute, typical
 
 UNROLL = 4
+MOST_TILES_TO_PREFETCH = 64  # With more, the first tile's wait no longer shows.
 NEGLIGIBLE_WASTE = 0.015
 
 
@@ -48,6 +50,7 @@ class _Place:
     """Where a tile is in the loops around it."""
 
     first_row: Extent
+    tile: Axis
     panel: Axis
     slot: Extent  # Its offset in the scratch memory.
     block: Axis  # Of the depth.
@@ -68,21 +71,31 @@ class _Product:
 
         # Tiles differ by at most one row: 49 rows are 4 tiles of 6 and 5 tiles of 5.
         self.tiles = ceil_divide(self.row.extent, self.tile.rows)
-        self.height = ceil_divide(self.row.extent, self.tiles) if isinstance(self.tiles, int) else self.tile.rows
-        assert isinstance(self.height, int)
+        is_static = isinstance(self.tiles, int)
+        self.height = typical(ceil_divide(self.row.extent, self.tiles)) if is_static else self.tile.rows
         spare = self.tiles * self.height - self.row.extent
         negligible = isinstance(spare, int) and spare <= NEGLIGIBLE_WASTE * typical(self.row.extent)
         self.tall_tiles = self.tiles if negligible else maximum(self.tiles - spare, 0)
         self.panels = ceil_divide(self.column.extent, self.width)
+        steps = [abs(typical(self._step(load))) for load in (self.left, self.right)]
         self.blocks = choose_blocks(
             typical(self.tiles),
             typical(self.panels),
             typical(self.outer.extent),
             typical(self.inner.extent),
+            0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize,
             self.tile,
             target,
         )
+        right_bytes = typical(self.outer.extent * self.inner.extent * self.column.extent) * self.dtype.itemsize
+        streamed = steps[1] == self.width and right_bytes > target.l2_bytes // 2
+        self.prefetches = streamed and 4 <= typical(self.tiles) <= MOST_TILES_TO_PREFETCH
         self.blocked = self.inner if self.outer.extent == 1 else self.outer
+
+    def _step(self, load: Expr) -> Extent:
+        step = stride(load.indices[0], self.inner)
+        assert step is not None, "staging leaves only loads that step evenly"
+        return step
 
     def emit(self, entry: Point) -> None:
         blocks = self.blocks
@@ -94,7 +107,7 @@ class _Product:
         slot = ((tile - first_tile) * blocks.panels + panel - first_panel) * self.tile.rows * self.width
         all_tall = self.tall_tiles == self.tiles
         first_row = tile * self.height if all_tall else tile * (self.height - 1) + minimum(tile, self.tall_tiles)
-        place = _Place(first_row, panel, slot if blocks.depth else 0, depth_block)
+        place = _Place(first_row, tile, panel, slot if blocks.depth else 0, depth_block)
         tall = self.tall_tiles - 1 - tile
 
         units = [*self.batch, panel_block, tile_block]
@@ -105,14 +118,14 @@ class _Product:
             point.loop(panel, first_panel, minimum(first_panel + blocks.panels, self.panels)) as point,
         ):
             if all_tall:
-                self._each_width(point, place, lambda columns: self._accumulate(point, place, self.height, columns))
+                self._each_width(point, place, partial(self._accumulate, point, place, self.height))
             else:
                 for height, condition in (self.height, tall), (self.height - 1, -1 - tall):
                     with point.fn.when(point.holds([condition])):
-                        self._each_width(point, place, lambda n, h=height: self._accumulate(point, place, h, n))  # type: ignore[misc]
+                        self._each_width(point, place, partial(self._accumulate, point, place, height))
             rows = self.height if all_tall else self.height - 1 + maximum(minimum(tall + 1, 1), 0)
             with point.fn.when(point.holds([depth_block + 1 - depth_block.extent])):
-                self._each_width(point, place, lambda columns: self._finish(point, place, rows, columns))
+                self._each_width(point, place, partial(self._finish, point, place, rows))
 
     def _each_width(self, point: Point, place: _Place, emit: Callable[[Extent], None]) -> None:
         """Emit one version for whole panels and one for the last, narrower one."""
@@ -153,7 +166,7 @@ class _Product:
             )
             numbers = [place.first_row + r for r in range(height)]
             rows = [tap.at({self.row: n if exact else minimum(n, self.row.extent - 1)}) for n in numbers]
-            self._multiply(tap, rows, place.panel, counts, totals, *bounds[self.inner])
+            self._multiply(tap, rows, place, counts, totals, *bounds[self.inner])
 
         for (r, start), total in totals.items():
             address = self._scratch(point, place, r * self.width + start)
@@ -163,7 +176,7 @@ class _Product:
         self,
         tap: Point,
         rows: list[Point],
-        panel: Axis,
+        place: _Place,
         counts: dict[int, int],
         totals: dict[tuple[int, int], Variable],
         start: Extent,
@@ -171,9 +184,8 @@ class _Product:
     ) -> None:
         """The loop over the inner depth axis."""
         fn, dtype, inner = tap.fn, self.dtype, self.inner
-        origin: dict[Atom, Extent] = {inner: 0, self.column: panel * self.width}
-        left_step, right_step = (stride(load.indices[0], inner) for load in (self.left, self.right))
-        assert left_step is not None and right_step is not None
+        origin: dict[Atom, Extent] = {inner: 0, self.column: place.panel * self.width}
+        left_step, right_step = self._step(self.left), self._step(self.right)
 
         def first(point: Point, load: Expr) -> Reg:
             return point.address(point.buffers[load.detail], dtype, substitute(load.indices[0], origin))
@@ -204,10 +216,28 @@ class _Product:
         with fn.when(some_inside):
             even = start + length // unroll * unroll
             with tap.loop(inner, start, even, unroll) as point:
+                self._prefetch(point, place, unroll)
                 steps(point, unroll)
             if even != stop:
                 with tap.loop(inner, even, stop) as point:
                     steps(point, 1)
+
+    def _prefetch(self, point: Point, place: _Place, unroll: int) -> None:
+        """Ask for a share of the next block of panels, which would otherwise stall its first tile on main memory."""
+        if not self.prefetches:
+            return
+        inner, outer, depth = self.inner, self.outer, self.blocks.depth
+        shares = 8 if typical(self.tiles) >= 8 else 4
+        block = depth * (1 if self.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
+        done = outer * inner.extent + inner - place.block * block * bool(depth)
+        following = (place.block + 1) * block if depth else block * self.blocks.panels
+        panel = substitute(self.right.indices[0], {outer: 0, inner: 0, self.column: place.panel * self.width})
+        ahead = following * self.width + (minimum(place.tile, shares - 1) * block + done) * (self.width // shares)
+        for line in range(0, unroll * self.width // shares, CACHE_LINE // self.dtype.itemsize):
+            address = point.address(point.buffers[self.right.detail], self.dtype, panel + ahead + line)
+            point.fn.do(
+                point.fn.call_text("void", "llvm.prefetch.p0", address, *(integer(n, "i32") for n in (0, 2, 1)))
+            )
 
     def _finish(self, point: Point, place: _Place, rows: Extent, columns: Extent) -> None:
         """Run the epilogue on each row of a tile."""

@@ -8,13 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from graphc_kernels.axes import dense, merge_summed, new_axis, ravel, real, stride, volume
-from graphc_kernels.cpu.tiling import choose_tile
+from graphc_kernels.cpu.tiling import CACHE_LINE, choose_tile
 from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, product, substitute, typical, variables_of
 
-NEAR_BYTES = 256  # Steps longer than this use few sets of a cache, and defeat its prefetcher.
 SHORTEST_TAP = 8  # In a shorter inner loop, testing for the padding costs more than a padded copy.
 SYMBOLIC_ROWS = 48  # Rows that vary get tiles that serve many, even if there are typically few.
 LONGEST_CHAIN = 4096  # Additions into one accumulator, which bounds the rounding error of a long sum.
@@ -37,11 +36,11 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
     tile = choose_tile(planned_rows, typical(ceil_divide(column.extent, lanes)), target)
-    left_copies, left = _stage_left(work.lhs, depth, lanes, reused=typical(column.extent) > 2 * tile.vectors * lanes)
+    left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
     right = work.rhs
     step = _step_bytes(right, depth[-1])
-    streams = step is not None and (step <= NEAR_BYTES or planned_rows <= 2 * tile.rows)
+    streams = step is not None and step <= _longest_step(planned_rows, tile.vectors * target.vector_bytes)
     if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
         batch = [axis for axis in real(work.axes[:-1]) if axis in right.variables]
         right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
@@ -51,6 +50,14 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     tiles = typical(volume(work.axes)) // (tile.rows * tile.vectors * lanes)
     few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048 and target.threads > 1
     return [*left_copies, *right_copies, *(_split(kernel, target.threads) if few_tiles else [kernel])]
+
+
+def _longest_step(uses: int, bytes_used: int) -> int:
+    """How far apart an operand's rows may lie before a copy pays, given how often each element is used.
+
+    Long steps use few sets of a cache and defeat its prefetcher, but a copy costs a pass over memory.
+    """
+    return max(2 * bytes_used, (64 << 10) // uses)
 
 
 def _step_bytes(value: Expr, axis: Axis) -> int | None:
@@ -82,13 +89,13 @@ def _as_reduction(work: Contraction) -> Kernel:
     return Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
 
 
-def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, *, reused: bool) -> tuple[list[Kernel], Expr]:
+def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_step: int) -> tuple[list[Kernel], Expr]:
     """Read the left operand where it is if the inner loop can; else from a copy with its margins filled in."""
     inner, (value, inside) = depth[-1], _moved(operand, operand.at)
     step, long = _step_bytes(value, inner), isinstance(inner.extent, int) and inner.extent >= SHORTEST_TAP
     if step is not None and not any(inner in variables_of(n) for n in inside):
         contiguous = step == value.dtype.itemsize
-        usable = contiguous and long if inside else contiguous or ((step <= NEAR_BYTES or not reused) and long)
+        usable = contiguous and long if inside else contiguous or (step <= longest_step)
         if usable:
             return [], load(value.detail, value.indices[0], inside)
 
@@ -98,7 +105,7 @@ def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, *, reused: 
     value = only_where(inside, value, 0)
     *others, last = real(axes) or (Axis("only", 1),)
     last_at = next((n for axis, n in zip(axes, operand.at, strict=True) if axis == last), 0)
-    if typical(last.extent) * value.dtype.itemsize > NEAR_BYTES and variables_of(last_at).isdisjoint(depth):
+    if typical(last.extent) * value.dtype.itemsize > longest_step and variables_of(last_at).isdisjoint(depth):
         copies, read = _panels(value, [], others, last, lanes)
     else:
         buffer = Buffer("padded", value.dtype, product(extents))

@@ -34,7 +34,8 @@ def emit_statements(statements: Sequence[Expr], point: Point) -> None:
                 with fn.when(evaluating(at, operands[0]).value(operands[0])):
                     emit(operands[1], at, exit_label)
             case "for":
-                with fn.loop(*map(evaluating(at, *operands[:2]).value, operands[:2])) as counter:
+                start, stop = map(evaluating(at, *operands[:2]).value, operands[:2])
+                with fn.loop(start, stop) as counter:
                     emit(operands[2], at.bind(statement.indices[0], counter), fn.exit_label)
 
     for statement in statements:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from graphc_kernels.target import Target
 from graphc_runtime.abi import SCRATCH_BYTES
 
+CACHE_LINE = 64
 MOST_ROWS = 8  # Each row takes a general register for its pointer.
 FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
 BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's rows still fit L1.
@@ -53,15 +54,20 @@ def _even_share(count: int, most: int) -> int:
     return next((n for n in range(most, most // 2, -1) if count % n == 0), _ceil(count, _ceil(count, most)))
 
 
-def choose_blocks(tiles: int, panels: int, outer: int, inner: int, tile: Tile, target: Target) -> Blocks:
-    """Keep the right operand of a unit in L2 while tiles of the left stream past it."""
+def choose_blocks(tiles: int, panels: int, outer: int, inner: int, spread: int, tile: Tile, target: Target) -> Blocks:
+    """Keep the right operand of a unit in L2 while tiles of the left stream past it.
+
+    `spread` is 0 if the left operand is contiguous along the depth. If not, neighbouring tiles read the same cache
+    lines, which must still be there, and `spread` has the bytes that one step of the depth moves through the operands.
+    """
     step_bytes = tile.vectors * target.vector_bytes
     budget, panel_bytes = target.l2_bytes // 3, outer * inner * step_bytes
     if tiles == 1:  # Nothing is used twice.
         return Blocks(1, 1, 0)
-    if panel_bytes <= budget:
+    steps = min(BLOCK_DEPTH, max(32, budget // max(spread, 1)))
+    if panel_bytes <= budget and not (spread and outer * inner > 2 * steps):
         return Blocks(1, _even_share(panels, budget // panel_bytes), 0)
-    depth = BLOCK_DEPTH if outer == 1 else _even_share(outer, _ceil(BLOCK_DEPTH, inner))
+    depth = steps if outer == 1 else _even_share(outer, _ceil(steps, inner))
     block_panels = _even_share(panels, budget // (depth * (1 if outer == 1 else inner) * step_bytes))
     room = SCRATCH_BYTES // (block_panels * tile.rows * step_bytes)
     # Threads need equal numbers of units.

@@ -1,0 +1,129 @@
+"""What the passes achieve, as `debug_str` and the dumps show it."""
+
+import re
+
+import numpy as np
+import pytest
+
+import graphc as mx
+from graphc._ir import Graph, prim
+from graphc._program import ProgramFamily, compile_graph, instantiate
+from graphc_kernels import llvm
+from graphc_runtime import Tensor
+from graphc_runtime.abi import ARENA_SLOT
+
+
+def conv_block(x, name, filters=16):
+    x = mx.sym.Convolution(x, kernel=(3, 3), pad=(1, 1), num_filter=filters, name=f"{name}_conv")
+    return mx.sym.relu(mx.sym.BatchNorm(x, fix_gamma=False, name=f"{name}_norm"), name=f"{name}_relu")
+
+
+def kernels_of(executor, stage="forward"):
+    listing = re.search(rf"^{stage}: .*\n((?: .*\n)*)", executor.debug_str(), re.MULTILINE)
+    return listing.group(1).splitlines()
+
+
+def test_a_residual_block_is_one_kernel_for_each_convolution():
+    first = conv_block(mx.sym.var("data"), "a")
+    net = mx.sym.relu(conv_block(conv_block(first, "b"), "c") + first)
+    executor = net.simple_bind(mx.cpu(), grad_req="null", data=(1, 16, 9, 9))
+    edge, *convolutions = kernels_of(executor)
+    assert "copy" in edge  # The layout changes once on the way in, and inside the last store on the way out.
+    assert len(convolutions) == 3
+    assert all("conv" in line and "'" + name in line for line, name in zip(convolutions, "abc", strict=True))
+    assert not any("sqrt" in line or "sub" in line for line in convolutions)
+    assert re.search(r"arena: [\d,]+ bytes", executor.debug_str())
+
+
+def test_a_replaced_weight_is_prepared_again():
+    executor = conv_block(mx.sym.var("data"), "a", 3).simple_bind(mx.cpu(), grad_req="null", data=(1, 1, 1, 1))
+    executor.arg_dict["data"][:] = 1
+    executor.arg_dict["a_norm_gamma"][:] = 1
+    executor.aux_dict["a_norm_moving_var"][:] = 4 - 1e-3
+    for weight in 2, 6:
+        executor.arg_dict["a_conv_weight"][1] = weight
+        np.testing.assert_allclose(executor.forward()[0].asnumpy().ravel(), [0, weight / 2, 0], rtol=1e-6)
+
+
+def test_duplicates_constants_and_dead_code_go():
+    x = prim.placeholder("x", (8, 8), "float32")
+    prim.exp(x)
+    twice = prim.matmul(x, x) + prim.matmul(x * 1, x) * prim.sqrt(prim.constant(4.0, "float32"))
+    (launch,) = compile_graph(Graph({"run": {"y": twice}})).stages["run"]
+    assert launch.label.startswith("matmul+fma ")
+
+
+def test_a_chain_of_layers_needs_two_buffers(monkeypatch):
+    def arena():
+        x, w = prim.placeholder("x", (64, 64), "float32"), prim.placeholder("w", (64, 64), "float32")
+        for _ in range(9):
+            x = prim.tanh(prim.matmul(x, w))
+        return compile_graph(Graph({"run": {"y": x}}, frozenset("w"))).plans[ARENA_SLOT].lay_out({})[1]
+
+    assert arena() == 2 * 64 * 64 * 4
+    monkeypatch.setenv("GRAPHC_DISABLE", "reuse_memory")
+    assert arena() == 8 * 64 * 64 * 4
+
+
+def test_an_element_wise_result_replaces_its_dying_input():
+    x, w = prim.placeholder("x", (64, 64), "float32"), prim.placeholder("w", (64, 64), "float32")
+    y = prim.matmul(prim.softmax(prim.matmul(x, w), [1]), w)
+    arena = compile_graph(Graph({"run": {"y": y}}, frozenset("w"))).plans[ARENA_SLOT].lay_out({})[1]
+    assert arena < 1.1 * 64 * 64 * 4
+
+
+def test_updates_in_place_all_see_the_old_values():
+    a, b = (prim.placeholder(name, (3, 3), "int32") for name in "ab")
+    graph = Graph({"first": {"a": prim.transpose(b, (1, 0)), "b": prim.transpose(a, (1, 0))}, "later": {"c": a + b}})
+    start = {"a": np.arange(9).reshape(3, 3), "b": np.arange(9).reshape(3, 3) ** 2, "c": np.zeros((3, 3))}
+    tensors = {name: Tensor.copy_of(array.astype(np.int32)) for name, array in start.items()}
+    instance = instantiate(compile_graph(graph), tensors)
+    for stage in "first", "later", "later":
+        instance.run(stage)
+    want = start["b"].T, start["a"].T, start["a"] + start["b"]
+    assert [tensor.array.tolist() for tensor in tensors.values()] == [array.tolist() for array in want]
+
+
+def test_after_two_sizes_no_kernel_is_compiled(monkeypatch):
+    pooled = mx.sym.Pooling(conv_block(mx.sym.var("data"), "a"), kernel=(3, 3), stride=(2, 2), pad=(1, 1))
+    pooled = mx.sym.Pooling(conv_block(pooled, "b"), global_pool=True, pool_type="avg")
+    net = mx.sym.FullyConnected(pooled, num_hidden=7)
+
+    def run(*shape):
+        return net.simple_bind(mx.cpu(), grad_req="null", data=shape).forward()[0].shape
+
+    for shape in (1, 3, 20, 20), (2, 3, 20, 20), (1, 3, 14, 14):
+        run(*shape)
+    monkeypatch.setattr(llvm, "LoadedCode", None)
+    monkeypatch.setattr("graphc._program.build.build_program", None)
+    assert [run(5, 3, 33, 8), run(1, 3, 1, 1)] == [(5, 7), (1, 7)]
+
+
+def test_a_failed_guard_gets_another_program():
+    def build(shapes):
+        x = prim.placeholder("x", shapes["x"], "float32")
+        return Graph({"run": {"y": x + 1 if x.shape[0] > 4 else x - 1}})
+
+    family = ProgramFamily(build)
+    for size, want in (2, -1), (3, -1), (9, 1), (4, -1), (5, 1):
+        tensors = {name: Tensor.zeros((size,), "float32") for name in "xy"}
+        instantiate(family.program_for({"x": (size,)}), tensors).run("run")
+        assert tensors["y"].array.tolist() == [want] * size
+    with pytest.raises(ValueError, match="not compiled for"):
+        instantiate(family.program_for({"x": (3,)}), tensors)
+
+
+def test_every_stage_is_dumped_and_names_stay_out_of_the_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPHC_DUMP", str(tmp_path))
+    name = 'we"ird\n@name'
+    mx.sym.tanh(mx.sym.var(name) * 1.2345, name=name).simple_bind(mx.cpu(), grad_req="null", **{name: (5,)}).forward()
+    files = {path.name.split("-", 1)[1]: path.read_text() for path in tmp_path.glob("*/*")}
+    assert {"graph.txt", "simplify.txt", "fold_scales.txt", "fused.txt", "memory.txt", "kernel.s"} <= set(files)
+    assert repr(name) in files["graph.txt"]
+    assert "ird" not in files["kernel.ll"]
+
+
+def test_an_unknown_pass_is_refused(monkeypatch):
+    monkeypatch.setenv("GRAPHC_DISABLE", "fusion")
+    with pytest.raises(mx.MXNetError, match=r"\['fusion'\].*fuse"):
+        compile_graph(Graph({"run": {"y": prim.placeholder("x", (1,), "float32")}}))
