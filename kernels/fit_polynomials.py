@@ -1,4 +1,4 @@
-"""Fit the polynomials of `graphc_kernels.maths` and write `graphc_kernels/polynomials.py`.
+"""Fit the polynomials of `graphc_kernels.maths` and write `graphc_kernels/maths/polynomials.py`.
 
 Run it with mpmath installed. Each fit minimizes the largest weighted error, by Remez's exchange on a fine grid. The
 weight turns an error of the polynomial into an error of the function that it serves.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 
 GRID_POINTS = 1000
 EXCHANGES = 20
+TURN_BITS = 1216  # Enough to reduce the largest float64.
 
 Function = Callable[[Any], Any]
 
@@ -39,6 +41,21 @@ def both(single: int, double: int, low: float, high: float) -> dict[str, tuple[i
     return {"float32": (single, low, high), "float64": (double, low, high)}
 
 
+def odd(name: str, spelling: str, function: Function, sizes: dict[str, tuple[int, float, float]]) -> Fit:
+    rest, weight = of_square(lambda x: (function(x) - x) / x**3), of_square(lambda x: x**3 / function(x))
+    return Fit(name, f"{spelling}(x) = x + x^3 P(x^2)", rest, weight, sizes)
+
+
+def erfinv(name: str, variable: str, w_of: Function, sizes: dict[str, tuple[int, float, float]]) -> Fit:
+    @cache
+    def ratio(t: Any) -> Any:
+        x = mp.sqrt(-mp.expm1(-w_of(t)))
+        return mp.erfinv(x) / x
+
+    return Fit(name, f"erfinv(x) = x P({variable}), where w = -log(1 - x^2)", ratio, lambda t: 1 / ratio(t), sizes)
+
+
+EIGHTH_TURN = 0.7854
 HALF_LN2 = 0.3467  # A little over, since the reduction itself rounds.
 RATIO_SQUARED = 0.02944  # The largest ((m - 1) / (m + 1))^2 for m between sqrt(1/2) and sqrt(2).
 ATANH = of_square(lambda s: 2 * (mp.atanh(s) - s) / s**3)
@@ -67,13 +84,7 @@ FITS = [
         lambda z: z**2 / 2,
         {"float64": (8, 0, RATIO_SQUARED)},
     ),
-    Fit(
-        "TANH",
-        "tanh(x) = x + x^3 P(x^2)",
-        of_square(lambda x: (mp.tanh(x) - x) / x**3),
-        of_square(lambda x: x**3 / mp.tanh(x)),
-        both(5, 12, 0, 0.6875**2),
-    ),
+    odd("TANH", "tanh", mp.tanh, both(5, 12, 0, 0.6875**2)),
     Fit(
         "ERF",
         "erf(x) = x + x P(x^2)",
@@ -88,6 +99,34 @@ FITS = [
         lambda t: mp.erfc(1 + t),
         {"float32": (7, 0, 3), "float64": (18, 0, 5)},
     ),
+    odd("SINH", "sinh", mp.sinh, both(3, 7, 0, 1)),
+    odd("SIN", "sin", mp.sin, both(3, 6, 0, EIGHTH_TURN**2)),
+    Fit(
+        "COS",
+        "cos(x) = 1 - x^2 / 2 + x^4 P(x^2)",
+        of_square(lambda x: (mp.cos(x) - 1 + x**2 / 2) / x**4),
+        of_square(lambda x: x**4 / mp.cos(x)),
+        both(3, 6, 0, EIGHTH_TURN**2),
+    ),
+    odd("ARCSIN", "arcsin", mp.asin, both(5, 12, 0, 0.25)),
+    odd("ARCTAN", "arctan", mp.atan, both(8, 20, 0, 1)),
+    Fit(
+        "LGAMMA",
+        "lgamma(2 + t) = t P(t)",
+        lambda t: mp.loggamma(2 + t) / t,
+        lambda t: t / mp.loggamma(2 + t),
+        {"float64": (19, -0.5, 0.5)},
+    ),
+    Fit(
+        "STIRLING",
+        "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        of_square(lambda r: (mp.loggamma(1 / r) + (1 / r - 0.5) * mp.log(r) + 1 / r - mp.log(2 * mp.pi) / 2) / r),
+        mp.sqrt,
+        {"float64": (6, 0, 8.5**-2)},
+    ),
+    erfinv("ERFINV", "w - 3", lambda t: t + 3, {"float32": (11, -3, 3.25), "float64": (25, -3, 3.25)}),
+    erfinv("ERFINV_TAIL", "sqrt(w) - 3.25", lambda t: (t + 3.25) ** 2, both(9, 21, -0.75, 0.75)),
+    erfinv("ERFINV_FAR_TAIL", "sqrt(w) - 5", lambda t: (t + 5) ** 2, {"float64": (18, -1, 1.01)}),
 ]
 
 
@@ -125,7 +164,11 @@ def main() -> None:
             lines += [f"        {np.dtype(dtype).type(float(c))!s}," for c in coefficients]
             lines.append("    ),")
         lines.append("}")
-    (Path(__file__).parent / "graphc_kernels" / "polynomials.py").write_text("\n".join(lines) + "\n")
+    lines += ["", f"# The first {TURN_BITS} bits of 1 / (2 pi) after the point, in words of 64.", "INVERSE_TURN = ("]
+    with mp.workprec(2 * TURN_BITS):
+        bits = int(2**TURN_BITS / (2 * mp.pi))
+    lines += [f"    0x{bits >> shift & (2**64 - 1):016X}," for shift in reversed(range(0, TURN_BITS, 64))] + [")"]
+    (Path(__file__).parent / "graphc_kernels" / "maths" / "polynomials.py").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from graphc._ops.attributes import Ints, Within
 from graphc._ops.common import along, in_floats, positions_in, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import OperatorError, Shapes, Types, axis_of, differ, replaced
+from graphc._ops.unary import softsign
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -18,11 +19,6 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 def _softrelu(x: Value) -> Value:
     result = prim.maximum(x, 0) + prim.log1p(prim.exp(-prim.absolute(x)))  # exp(x) itself would overflow.
     return prim.with_gradient(result, [x], lambda grad, _: [grad * prim.sigmoid(x)])
-
-
-def _softsign(x: Value) -> Value:
-    damping = 1 + prim.absolute(x)
-    return prim.with_gradient(x / damping, [x], lambda grad, _: [grad / damping / damping])
 
 
 def _elu(x: Value, alpha: float) -> Value:
@@ -36,7 +32,7 @@ class Activation(Operator, name="Activation"):
     act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        smooth = {"sigmoid": prim.sigmoid, "softrelu": _softrelu, "softsign": _softsign, "tanh": prim.tanh}
+        smooth = {"sigmoid": prim.sigmoid, "softrelu": _softrelu, "softsign": softsign, "tanh": prim.tanh}
         return prim.relu(data) if self.act_type == "relu" else in_floats(smooth[self.act_type], data)
 
 

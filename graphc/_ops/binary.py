@@ -10,9 +10,10 @@ import numpy as np
 
 from graphc._ir import Value, prim
 from graphc._ops.attributes import Within
-from graphc._ops.common import scalar, widened
+from graphc._ops.common import along, scalar, widened
 from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
-from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, differ
+from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, Types, differ
+from graphc._ops.unary import Arithmetic
 
 Function: TypeAlias = Callable[[Value, Value], Value]
 
@@ -72,14 +73,24 @@ class WithScalar(Operator):
         return type(self).function(data, scalar(self.scalar, data.dtype))
 
 
-def family(function: Function, formula: str, same: str, broadcasting: str, scalar: str, reflected: str = "") -> None:
+def family(
+    function: Function,
+    formula: str,
+    same: str,
+    broadcasting: str,
+    scalar: str,
+    reflected: str = "",
+    *,
+    on_bool: bool = True,
+) -> None:
     """Register each form under the first of its space-separated names. `formula` has a `{}` for each operand."""
     broadcast_name = broadcasting.split()[0]
 
     def register(base: type[Operator], names: str, manual: str, function: Function) -> None:
         name, *aliases = names.split()
         members = {"__module__": __name__, "__doc__": manual, "function": function, "broadcast_name": broadcast_name}
-        types.new_class(name, (base,), {"name": name, "aliases": tuple(aliases)}, lambda body: body.update(members))
+        bases = (base,) if on_bool else (base, Arithmetic)
+        types.new_class(name, bases, {"name": name, "aliases": tuple(aliases)}, lambda body: body.update(members))
 
     register(SameShapes, same, f"{formula.format('lhs', 'rhs')} The shapes must be equal.", function)
     register(Broadcasting, broadcasting, f"{formula.format('lhs', 'rhs')} The shapes broadcast.", function)
@@ -104,6 +115,22 @@ def _power(base: Value, exponent: Value) -> Value:
     return prim.cast(prim.rint(prim.power(prim.cast(base, np.float64), prim.cast(exponent, np.float64))), base.dtype)
 
 
+def _hypot(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return prim.hypot(a, b)
+    return prim.cast(prim.hypot(prim.cast(a, np.float64), prim.cast(b, np.float64)), a.dtype)
+
+
+def _logical(name: str, meaning: str, test: Function) -> None:
+    family(
+        lambda a, b: prim.cast(test(prim.not_equal(a, 0), prim.not_equal(b, 0)), a.dtype),
+        f"1 where {meaning} and 0 elsewhere, in the input's dtype. Every number but 0 is true.",
+        f"_logical_{name} _Logical_{name.title()}",
+        f"broadcast_logical_{name}",
+        f"_logical_{name}_scalar _Logical{name.title()}Scalar",
+    )
+
+
 def _comparison(name: str, sign: str, test: Function, old_name: str) -> None:
     family(
         lambda a, b: prim.cast(test(a, b), a.dtype),
@@ -116,18 +143,21 @@ def _comparison(name: str, sign: str, test: Function, old_name: str) -> None:
 
 # fmt: off
 family(operator.add, "`{} + {}`.",
-       "elemwise_add _plus _Plus _add", "broadcast_add broadcast_plus", "_plus_scalar _PlusScalar")
+       "elemwise_add _plus _Plus _add _grad_add", "broadcast_add broadcast_plus", "_plus_scalar _PlusScalar")
 family(operator.sub, "`{} - {}`.",
        "elemwise_sub _minus _Minus _sub", "broadcast_sub broadcast_minus", "_minus_scalar _MinusScalar",
-       "_rminus_scalar _RMinusScalar")
+       "_rminus_scalar _RMinusScalar", on_bool=False)
 family(operator.mul, "`{} * {}`.",
        "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar")
 family(operator.truediv, "`{} / {}`. Integers truncate, and give 0 for a divisor of 0.",
-       "elemwise_div _div _Div", "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
+       "elemwise_div _div _Div", "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar", on_bool=False)
 family(_modulo, "`{} % {}`, with the divisor's sign, and 0 for a divisor of 0.",
-       "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar")
+       "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar", on_bool=False)
 family(_power, "`{} ** {}`.",
-       "_power _Power", "broadcast_power", "_power_scalar _PowerScalar", "_rpower_scalar _RPowerScalar")
+       "_power _Power", "broadcast_power", "_power_scalar _PowerScalar", "_rpower_scalar _RPowerScalar",
+       on_bool=False)
+family(_hypot, "`sqrt({} ** 2 + {} ** 2)`, without overflow in the squares. The gradient at the origin is 0.",
+       "_hypot _Hypot", "broadcast_hypot", "_hypot_scalar _HypotScalar", on_bool=False)
 family(prim.maximum, "The larger of `{}` and `{}`. At a tie the first gets the gradient.",
        "_maximum _Maximum", "broadcast_maximum", "_maximum_scalar _MaximumScalar")
 family(prim.minimum, "The smaller of `{}` and `{}`. At a tie the first gets the gradient.",
@@ -139,6 +169,55 @@ _comparison("greater", ">", operator.gt, "Greater")
 _comparison("greater_equal", ">=", operator.ge, "Greater_Equal")
 _comparison("lesser", "<", operator.lt, "Lesser")
 _comparison("lesser_equal", "<=", operator.le, "Lesser_Equal")
+_logical("and", "`{}` and `{}` are both true", operator.and_)
+_logical("or", "`{}` or `{}` is true", operator.or_)
+_logical("xor", "just one of `{}` and `{}` is true", prim.not_equal)
+
+
+# On dense arrays, the forms that skip the zeros of sparse ones are the plain ones.
+class ScatterDiv(SameShapes, Arithmetic, name="_scatter_elemwise_div"):
+    """`elemwise_div`."""
+
+    function, broadcast_name = operator.truediv, "broadcast_div"
+
+
+class ScatterPlusScalar(WithScalar, name="_scatter_plus_scalar"):
+    """`_plus_scalar`."""
+
+    function = operator.add
+
+
+class ScatterMinusScalar(WithScalar, Arithmetic, name="_scatter_minus_scalar"):
+    """`_minus_scalar`."""
+
+    function = operator.sub
+
+
+class Where(Operator, name="where"):
+    """`x` where `condition` is not 0, and `y` elsewhere.
+
+    `condition` may have any dtype. It has the shape of `x` and `y`, or is a vector that chooses whole rows.
+    """
+
+    inputs = ("condition", "x", "y")
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        shapes.unify("x", "y", "output")
+        condition, x = shapes["condition"], shapes["x"]
+        if condition is not None and len(condition) != 1:
+            shapes.unify(
+                "x", "y", "output", "condition", fix="give condition the shape of x, or one number for each row"
+            )
+        elif condition is not None and x is not None:
+            shapes.require("condition", x[:1], "give it the shape of x, or one number for each row")
+            shapes["x"] = shapes["y"] = shapes["output"] = (*shapes.of_rank("condition", 1), *x[1:])
+
+    def infer_types(self, types: Types) -> None:
+        types.unify("x", "y", "output")
+
+    def lower(self, context: Lowering, condition: Value, x: Value, y: Value) -> Value:
+        chosen = prim.not_equal(condition, 0)
+        return prim.select(chosen if chosen.ndim == x.ndim else along(chosen, 0, x.ndim), x, y)
 
 
 class AddN(Operator, name="add_n", aliases=("ElementWiseSum",)):

@@ -1,49 +1,88 @@
 """Random arrays, repeatable after `mx.random.seed`.
 
-A distribution's parameters are numbers, or arrays of one shape; then `shape` samples are drawn for each element.
+A distribution's parameters are numbers, or arrays of one shape; then `shape` samples are drawn for each element, and
+a parameter outside its range gives NaN. `NAME_like(data, ...)` draws an array with the shape and dtype of `data`.
 """
 
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from numpy.typing import NDArray as Array
 
-from graphc import _seeds
 from graphc._exceptions import BadValueError
+from graphc._ops.random_operators import LAWS, LIKE_FUNCTIONS, Law, Refill, rate_of
 from graphc.context import Context
+from graphc.ndarray import _eager
 from graphc.ndarray._array import NDArray, numeric
 from graphc.ndarray._creation import ShapeLike, as_shape, destination
 from graphc.ndarray._dtypes import as_dtype
+from graphc.ndarray._operators import function_for
+from graphc_runtime import Tensor
 
-__all__ = ["normal", "randint", "randn", "uniform"]
+__all__ = [
+    "exponential",
+    "gamma",
+    "generalized_negative_binomial",
+    "multinomial",
+    "negative_binomial",
+    "normal",
+    "poisson",
+    "randint",
+    "randn",
+    "shuffle",
+    "uniform",
+]
+__all__ += LIKE_FUNCTIONS
 
 
-def _prepare(
-    parameters: tuple[Any, Any],
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in LIKE_FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return function_for(f"_random_{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def _draw(
+    distribution: str,
+    parameters: Mapping[str, Any],
     shape: ShapeLike | None,
     dtype: DTypeLike | None,
     ctx: Context | None,
     out: NDArray | None,
-) -> tuple[NDArray, Array[Any], Array[Any]]:
-    """The array to fill, and the two parameters in shapes that broadcast to it."""
-    first, second = map(numeric, parameters)
-    if first.shape != second.shape:
-        raise BadValueError(f"The distribution's parameters have shapes {first.shape} and {second.shape}, not one.")
-    if shape is None and out is not None:
-        shape = out.shape[first.ndim :]
-    each = () if shape is None else as_shape(shape)
-    result = destination(first.shape + each or (1,), ctx, dtype, out)
+    name: str | None = None,
+) -> NDArray:
+    """The numbers of `_random_NAME` or `_sample_NAME`, without compiling one of them for each shape and parameter."""
+    arrays = [numeric(x) for x in parameters.values()]
+    leading = arrays[0].shape
+    if any(x.shape != leading for x in arrays):
+        shapes = " and ".join(str(x.shape) for x in arrays)
+        raise BadValueError(f"The distribution's parameters have shapes {shapes}, not one.")
     if out is not None and dtype is not None and as_dtype(dtype) != out.dtype:
         raise BadValueError(f"out has dtype {np.dtype(out.dtype)}, but dtype is {as_dtype(dtype)}.")
-    spread = first.shape + (1,) * len(each)
-    return result, first.reshape(spread), second.reshape(spread)
-
-
-def _drawn_as(result: NDArray) -> Any:
-    if np.dtype(result.dtype).kind != "f":
-        raise BadValueError(f"This distribution gives floats, not {np.dtype(result.dtype)}; for integers use randint.")
-    return np.promote_types(result.dtype, np.float32)
+    kind = as_dtype(dtype if out is None else out.dtype)
+    if distribution != "randint" and kind.kind != "f":
+        raise BadValueError(f"This distribution gives floats, not {kind}; for integers use randint.")
+    if not leading:
+        numbers = dict(zip(parameters, (x.item() for x in arrays), strict=True))
+        law = _eager.parse(LAWS[distribution].name, numbers | {"dtype": kind})
+        assert isinstance(law, Law)
+        arrays = [np.array(number) for number in law.parameters()]
+    elif distribution == "randint":
+        raise BadValueError("randint takes its bounds as whole numbers, not as arrays.")
+    if shape is None and out is not None:
+        shape = out.shape[len(leading) :]
+    each = () if shape is None else as_shape(shape)
+    ctx = next((x.context for x in parameters.values() if isinstance(x, NDArray)), None) if ctx is None else ctx
+    result = destination(leading + each or (1,), ctx, kind, out)
+    matrix = result._tensor.array.reshape(math.prod(leading), math.prod(each))
+    inputs = [Tensor(np.empty_like(matrix)), *(Tensor(x.reshape(-1, 1).copy()) for x in arrays)]
+    _eager.call(Refill(distribution=distribution), inputs, [result._tensor.view(matrix)])
+    return result
 
 
 def uniform(
@@ -53,16 +92,10 @@ def uniform(
     dtype: DTypeLike | None = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Numbers spread evenly from `low` up to, but not including, `high`."""
-    result, start, end = _prepare((low, high), shape, dtype, ctx, out)
-    working = _drawn_as(result)
-    samples = _seeds.host_generator().random(result.shape, working)
-    samples *= end.astype(working) - start.astype(working)
-    samples += start.astype(working)
-    below_end = np.nextafter(end.astype(result.dtype), start.astype(result.dtype))  # Rounding could reach `high`.
-    result[...] = np.minimum(samples, np.where(start < end, below_end, np.inf), out=samples)
-    return result
+    return _draw("uniform", {"low": low, "high": high}, shape, dtype, ctx, out, **kwargs)
 
 
 def normal(
@@ -72,22 +105,78 @@ def normal(
     dtype: DTypeLike | None = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Normally distributed numbers with mean `loc` and standard deviation `scale`."""
-    result, mean, deviation = _prepare((loc, scale), shape, dtype, ctx, out)
-    if (deviation < 0).any():
-        raise BadValueError(f"scale is {deviation.min()}, but a standard deviation cannot be negative.")
-    working = _drawn_as(result)
-    samples = _seeds.host_generator().standard_normal(result.shape, working)
-    samples *= deviation.astype(working)
-    samples += mean.astype(working)
-    result[...] = samples
-    return result
+    return _draw("normal", {"loc": loc, "scale": scale}, shape, dtype, ctx, out, **kwargs)
 
 
 def randn(*shape: int, **kwargs: Any) -> NDArray:
     """`normal`, with the shape spelt out as arguments."""
     return normal(shape=shape or None, **kwargs)
+
+
+def exponential(
+    scale: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Exponentially distributed numbers with the mean `scale`."""
+    return _draw("exponential", {"lam": rate_of(scale)}, shape, dtype, ctx, out, **kwargs)
+
+
+def gamma(
+    alpha: float | NDArray = 1,
+    beta: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Gamma-distributed numbers with the shape parameter `alpha` and the scale `beta`."""
+    return _draw("gamma", {"alpha": alpha, "beta": beta}, shape, dtype, ctx, out, **kwargs)
+
+
+def poisson(
+    lam: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Poisson-distributed counts with the mean `lam`, as floats."""
+    return _draw("poisson", {"lam": lam}, shape, dtype, ctx, out, **kwargs)
+
+
+def negative_binomial(
+    k: float | NDArray = 1,
+    p: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """How many trials fail before `k` have succeeded, when each succeeds with the chance `p`, as floats."""
+    return _draw("negative_binomial", {"k": k, "p": p}, shape, dtype, ctx, out, **kwargs)
+
+
+def generalized_negative_binomial(
+    mu: float | NDArray = 1,
+    alpha: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Negative binomial counts with the mean `mu` and the variance `mu + alpha * mu ** 2`, as floats."""
+    return _draw("generalized_negative_binomial", {"mu": mu, "alpha": alpha}, shape, dtype, ctx, out, **kwargs)
 
 
 def randint(
@@ -97,13 +186,26 @@ def randint(
     dtype: DTypeLike | None = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Whole numbers from `low` up to, but not including, `high`. They are int32 by default."""
-    result, start, end = _prepare((low, high), shape, np.int32 if dtype is None and out is None else dtype, ctx, out)
-    try:
-        result[...] = _seeds.host_generator().integers(start, end, result.shape, result.dtype)
-    except (ValueError, TypeError):
-        raise BadValueError(
-            f"randint needs an integer dtype that holds low < high, but got {np.dtype(result.dtype)}, {low} and {high}."
-        ) from None
+    dtype = np.int32 if dtype is None and out is None else dtype
+    return _draw("randint", {"low": low, "high": high}, shape, dtype, ctx, out, **kwargs)
+
+
+def multinomial(
+    data: NDArray,
+    shape: ShapeLike | None = None,
+    get_prob: bool = False,
+    out: Any = None,
+    dtype: DTypeLike = "int32",
+    **kwargs: Any,
+) -> Any:
+    """`shape` indices from each row of probabilities, and with `get_prob` the logarithms of their probabilities too."""
+    return function_for("_sample_multinomial")(data, shape, get_prob, dtype, out, **kwargs)
+
+
+def shuffle(data: NDArray, **kwargs: Any) -> NDArray:
+    """`data` in a random order along its first axis."""
+    result: NDArray = function_for("_shuffle")(data, **kwargs)
     return result
