@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 
 from graphc._ir import prim
 from graphc._ir.compound import COMPOUND, results_of
@@ -10,6 +13,7 @@ from graphc._ir.control import Body, Loop, argument, make_loop
 from graphc._ir.derivatives import RULES, Gradients
 from graphc._ir.value import Value, origin, topological_order
 from graphc.base import MXNetError
+from graphc_runtime.extents import Extent
 
 
 def gradients(
@@ -25,14 +29,13 @@ def gradients(
         if value.dtype.kind == "f" and not varying.isdisjoint(value.inputs):
             varying.add(value)
 
-    found: dict[Value, Value] = {}
-    by_result: dict[Value, dict[int, Value]] = {}  # For primitives with several.
+    found: defaultdict[Value, list[Value]] = defaultdict(list)
+    by_result: dict[Value, dict[int, list[Value]]] = {}  # For primitives with several.
 
     def send(values: Sequence[Value], grads: Gradients) -> None:
         for value, grad in zip(values, grads, strict=True):
             if grad is not None and value in varying:
-                grad = prim.broadcast_to(grad, value.shape)
-                found[value] = found[value] + grad if value in found else grad
+                found[value].append(prim.broadcast_to(grad, value.shape))
 
     send(results, heads)
     for value in reversed(order):
@@ -40,17 +43,53 @@ def gradients(
             continue
         with origin(value.origin):
             if value.op == "result":
-                grads = by_result.setdefault(value.inputs[0], {})
-                grads[value.attrs] = grads[value.attrs] + found[value] if value.attrs in grads else found[value]
+                by_result.setdefault(value.inputs[0], {}).setdefault(value.attrs, []).extend(found[value])
             elif value.op == "loop":
-                send(value.inputs, _through_loop(value, by_result[value], varying))
+                send(value.inputs, _through_loop(value, {i: _sum(x) for i, x in by_result[value].items()}, varying))
             elif value.op in COMPOUND:
                 raise MXNetError(
                     f"{value.origin or value.attrs.name!r} has no gradient of this order; put BlockGrad on its inputs."
                 )
             else:
-                send(value.inputs, RULES[value.op](found[value], value, *value.inputs))
-    return [found[source] if source in found else prim.zeros_like(source) for source in sources]
+                send(value.inputs, RULES[value.op](_sum(found[value]), value, *value.inputs))
+    return [_sum(found[source]) if source in found else prim.zeros_like(source) for source in sources]
+
+
+def _sum(grads: Sequence[Value]) -> Value:
+    """The gradients of slices are concatenated where they can be. Added up, n of them would cost n whole tensors."""
+    whole: list[Value] = []
+    slabs: defaultdict[int, defaultdict[tuple[int, int], list[Value]]] = defaultdict(lambda: defaultdict(list))
+    for grad in grads:
+        if len(grads) > 1 and (slab := _slab(grad)):
+            slabs[slab[0]][slab[1:]].append(grad.inputs[0])
+        else:
+            whole.append(grad)
+    for axis, ranges in slabs.items():
+        layers: list[tuple[list[Value], int]] = []  # Parts that do not overlap, and where they end.
+        for (begin, end), same_range in sorted(ranges.items()):
+            place = next((i for i, (_, reached) in enumerate(layers) if reached <= begin), len(layers))
+            parts, reached = layers.pop(place) if place < len(layers) else ([], 0)
+            parts += _zeros_along(grads[0], axis, begin - reached), reduce(operator.add, same_range)
+            layers.append((parts, end))
+        for parts, reached in layers:
+            whole.append(prim.concat([*parts, _zeros_along(grads[0], axis, grads[0].shape[axis] - reached)], axis))
+    return reduce(operator.add, whole)
+
+
+def _slab(grad: Value) -> tuple[int, int, int] | None:
+    """The axis, begin and end, if `grad` is zero outside one fixed range of one axis."""
+    if grad.op != "embed":
+        return None
+    (part,), (starts, steps, fill) = grad.inputs, grad.attrs
+    cut = [axis for axis in range(grad.ndim) if part.shape[axis] != grad.shape[axis]]
+    if len(cut) != 1 or set(steps) != {1} or fill.array != 0:
+        return None
+    begin, length = starts[cut[0]], part.shape[cut[0]]
+    return (cut[0], begin, begin + length) if isinstance(begin, int) and isinstance(length, int) and length else None
+
+
+def _zeros_along(like: Value, axis: int, length: Extent) -> Value:
+    return prim.full([length if i == axis else n for i, n in enumerate(like.shape)], 0, like.dtype)
 
 
 def _through_loop(node: Value, grads: Mapping[int, Value], varying: Collection[Value]) -> Gradients:

@@ -75,6 +75,8 @@ def _fuse_run(steps: list[Step], whole: set[Buffer]) -> list[Step]:
             source.is_read |= source is not group
         for buffer in step.kernel.reads:
             readers[buffer].append(group)
+            if len(writers[buffer]) > 1:  # Once read they stay in place, so the last stands for all.
+                writers[buffer] = [max(writers[buffer], key=lambda g: g.time)]
         for buffer in step.kernel.writes:
             writers[buffer].append(group)
     return [group.step for group in sorted(groups, key=lambda group: group.time)]

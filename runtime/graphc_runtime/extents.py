@@ -37,11 +37,15 @@ class Symbolic:
         return isinstance(other, Symbolic) and self.key == other.key
 
     def __add__(self, other: Extent) -> Extent:
-        return total((self, other)) if _is_extent(other) else NotImplemented
+        if not _is_extent(other):
+            return NotImplemented
+        return self if other == 0 else total((self, other))
 
     def __mul__(self, other: Extent) -> Extent:
         if not _is_extent(other):
             return NotImplemented
+        if other in (0, 1):
+            return self if other else 0
         result: Terms = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():
@@ -184,7 +188,7 @@ def _key(n: Extent) -> str:
 
 
 def _is_extent(thing: object) -> bool:
-    return isinstance(thing, Symbolic) or hasattr(thing, "__index__")
+    return isinstance(thing, (int, Symbolic)) or hasattr(thing, "__index__")
 
 
 def terms_of(n: Extent) -> Terms:
@@ -243,7 +247,7 @@ def _extremum(larger: bool, a: Extent, b: Extent) -> Extent:
 
 def substitute(n: Extent, values: Mapping[Atom, Extent]) -> Extent:
     """Replace dimensions and axes, all at once."""
-    if not isinstance(n, Symbolic) or not any(variable in values for variable in n.variables):
+    if not isinstance(n, Symbolic) or values.keys().isdisjoint(n.variables):
         return n
     if not isinstance(n, Atom):
         return total(product(substitute(a, values) for a in atoms) * factor for atoms, factor in n.terms.items())

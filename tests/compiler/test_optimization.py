@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as mx
-from graphc._ir import Graph, prim
+from graphc._ir import Graph, evaluate, gradients, prim, topological_order
 from graphc._program import ProgramFamily, compile_graph, instantiate
 from graphc_kernels import llvm
 from graphc_runtime import Tensor
@@ -127,3 +127,13 @@ def test_an_unknown_pass_is_refused(monkeypatch):
     monkeypatch.setenv("GRAPHC_DISABLE", "fusion")
     with pytest.raises(mx.MXNetError, match=r"\['fusion'\].*fuse"):
         compile_graph(Graph({"run": {"y": prim.placeholder("x", (1,), "float32")}}))
+
+
+def test_the_gradients_of_many_slices_are_joined_not_added():
+    x = prim.placeholder("x", (2, 40), "float32")
+    ranges = [*((n, n + 1) for n in range(3, 30)), (5, 6), (0, 9), (8, 35)]
+    parts = [prim.slice_axis(x, 1, *ends) for ends in ranges]
+    (grad,) = gradients(parts, parts, [x])
+    assert sum(value.size == 80 for value in topological_order([grad])) < 8
+    counts = sum((begin <= np.arange(40)) & (np.arange(40) < end) for begin, end in ranges)
+    np.testing.assert_array_equal(evaluate([grad], {"x": np.ones((2, 40), np.float32)})[0], [counts] * 2)
