@@ -154,8 +154,8 @@ def kind_of(annotation: Any) -> Kind:
         element = kind_of(arguments[0])
         shown = f"({element.description})" if " " in element.description else element.description
         return Kind(lambda text: read_tuple(text, element.read), f"tuple of {shown}", element.integral)
-    if origin in (typing.Union, types.UnionType) and arguments[1:] == (type(None),):
-        inner = kind_of(arguments[0])
+    if origin in (typing.Union, types.UnionType) and arguments[1:] in ((type(None),), (float, type(None))):
+        inner = kind_of(arguments[0] if len(arguments) == 2 else arguments[0] | float)
         description = f"{inner.description} or None"
         return Kind(lambda text: None if text == "None" else inner.read(text), description, inner.integral, True)
     raise TypeError(f"{annotation!r} cannot be the type of an operator's attribute")

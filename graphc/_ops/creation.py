@@ -98,7 +98,7 @@ class Arange(Source, name="_arange"):
     """
 
     start: int | float
-    stop: float | None = None
+    stop: int | float | None = None
     step: int | float = 1
     repeat: Count = 1
     infer_range: bool = False

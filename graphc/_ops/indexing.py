@@ -40,13 +40,12 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
 def _checked(indices: Value, extent: Extent) -> Value:
     """`indices`, after a call to Python that raises if the smallest or the largest is out of range."""
     size, axes = prim.full((), extent, prim.INDEX), range(indices.ndim)
-    title = f"take {size.origin!r}" if size.origin else "take"
 
     def check(_: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
         smallest, largest, count = map(int, inputs)
         if smallest < 0 or largest >= count:
             raise OperatorError(
-                f"{title}: the index {smallest if smallest < 0 else largest} is out of range for {count} elements; "
+                f"take: the index {smallest if smallest < 0 else largest} is out of range for {count} elements; "
                 "correct it, or use mode 'clip' or 'wrap'."
             )
 

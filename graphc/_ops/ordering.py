@@ -159,7 +159,8 @@ def bin_counts(x: Value, edges: Value) -> Value:
 class Histogram(Operator, name="_histogram"):
     """The int64 count of elements in each bin, and the bins' edges. Only the last bin includes its upper edge.
 
-    There are `bin_cnt` equal bins over `range`, or else the input `bins` holds the edges, which must rise.
+    There are `bin_cnt` equal bins over `range`, or else the input `bins` holds the edges, which must rise. Integers
+    are counted against the exact edges, though those are returned in the data's dtype.
     """
 
     bin_cnt: Count | None = None
@@ -192,9 +193,12 @@ class Histogram(Operator, name="_histogram"):
 
     def lower(self, context: Lowering, data: Value, *bins: Value) -> list[Value]:
         if self.bin_cnt is None or self.range is None:
-            (edges,) = bins
-        else:
-            low, high = self.range
-            margin = 0.5 if low == high else 0
-            edges = prim.cast(evenly_spaced(low - margin, high + margin, self.bin_cnt + 1), data.dtype)
-        return [bin_counts(data, edges), prim.stop_gradient(edges)]
+            return [bin_counts(data, bins[0]), prim.stop_gradient(bins[0])]
+        low, high = self.range
+        margin = 0.5 if low == high else 0
+        exact = evenly_spaced(low - margin, high + margin, self.bin_cnt + 1)
+        if data.dtype.kind == "f":
+            edges = prim.cast(exact, data.dtype)
+            return [bin_counts(data, edges), edges]
+        edges = prim.clip(exact, prim.neutral("maximum", data.dtype), prim.neutral("minimum", data.dtype))
+        return [bin_counts(prim.cast(data, np.float64), exact), prim.cast(edges, data.dtype)]

@@ -9,11 +9,12 @@ from graphc._ir.routine import scalar
 from graphc._ops.common import widened
 from graphc_kernels import expr
 from graphc_kernels.expr import Expr
-from graphc_runtime.extents import Extent, product
+from graphc_runtime.extents import Extent, product, typical
 
-# Insertion reads each element once, but moves up to k others for it; past this k, its worst case loses to sorting.
-_MOST_INSERTED = 64
-_MOST_MERGE_PASSES = 62
+_Entry = tuple[Expr, Expr]  # A key and its position.
+
+_MOST_LEVELS = 62  # Of merging, or of a heap.
+_HEAP_SHARE = 8  # A heap is quicker than sorting while it holds at most one element in this many.
 
 
 def argsort(x: Value, axis: int, descending: bool = False) -> Value:
@@ -23,8 +24,8 @@ def argsort(x: Value, axis: int, descending: bool = False) -> Value:
 
 def top_k_indices(x: Value, k: Extent, axis: int, descending: bool = True) -> Value:
     """The first `k` of `argsort`, where `k` is at most the extent of `axis`."""
-    if isinstance(k, int) and 0 < k <= _MOST_INSERTED:
-        return _by_rows(x, axis, lambda rows: _insert_best(rows, k, descending))
+    if typical(k) * _HEAP_SHARE <= typical(x.shape[axis]):
+        return _by_rows(x, axis, lambda rows: _select_best(rows, k, descending))
     return prim.slice_axis(argsort(x, axis, descending), axis, 0, k)
 
 
@@ -69,7 +70,7 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
     count, sorted_half = scalar(rows.shape[1]), r.variable(0)
     with r.loop(count) as i:
         keys[0, i], positions[0, i] = data[r.index, i], i
-    with r.loop(_MOST_MERGE_PASSES) as level:
+    with r.loop(_MOST_LEVELS) as level:
         width, half = r.now(scalar(1) << level), sorted_half.get()
         r.leave_if(width >= count)
         with r.loop((count + 2 * width - 1) >> (level + 1)) as pair:
@@ -90,20 +91,42 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
     return r.results()[0]
 
 
-def _insert_best(rows: Value, k: int, descending: bool) -> Value:
-    """Keep the best `k` so far in order. Most elements lose to the last of them, and cost one comparison."""
+def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
+    """Keep the best `k` so far in a heap with the worst on top. Most elements lose to it, and cost one comparison."""
     r = Routine("top k", parallel=rows.shape[0])
-    data, positions = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
-    best = r.scratch((k,), rows.dtype)
-    with r.loop(rows.shape[1]) as i:
+    data, result = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
+    keys, positions, count = r.scratch((k,), rows.dtype), r.scratch((k,), prim.INDEX), scalar(k)
+
+    def entry(place: Expr) -> _Entry:
+        return keys[place], positions[place]
+
+    def beats(a: _Entry, b: _Entry) -> Expr:
+        is_no_worse = _precedes(b[0], a[0], descending) ^ expr.TRUE
+        return _precedes(a[0], b[0], descending) | (is_no_worse & (a[1] < b[1]))
+
+    def sink(new: _Entry, start: Expr, size: Expr) -> None:
+        """Put `new` in place of the entry at `start`, and below all that are worse."""
+        hole = r.variable(start)
+        with r.loop(_MOST_LEVELS):
+            left = hole.get() * 2 + 1
+            r.leave_if(left >= size)
+            right = expr.apply("minimum", left + 1, size - 1)
+            child = r.now(expr.select(beats(entry(left), entry(right)), right, left))
+            worst = entry(child)
+            r.leave_if(beats(worst, new))
+            keys[hole.get()], positions[hole.get()] = worst
+            hole.set(child)
+        keys[hole.get()], positions[hole.get()] = new
+
+    with r.loop(count) as turn:
+        i = count - 1 - turn
+        sink((data[r.index, i], i), i, count)
+    with r.loop(count, rows.shape[1]) as i:
         key = data[r.index, i]
-        with r.when((i < k) | _precedes(key, best[k - 1], descending)):
-            place = r.variable(expr.apply("minimum", i, k - 1))
-            with r.loop(place.get()):
-                at = place.get()
-                above = best[at - 1]
-                r.leave_if(_precedes(key, above, descending) ^ expr.TRUE)
-                best[at], positions[r.index, at] = above, positions[r.index, at - 1]
-                place.set(at - 1)
-            best[place.get()], positions[r.index, place.get()] = key, i
+        with r.when(_precedes(key, keys[0], descending)):
+            sink((key, i), scalar(0), count)
+    with r.loop(count) as turn:
+        last = count - 1 - turn
+        result[r.index, last] = positions[0]
+        sink(entry(last), scalar(0), last)
     return r.results()[0]
