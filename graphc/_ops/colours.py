@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, ClassVar, TypeAlias
 
 import numpy as np
@@ -33,8 +33,13 @@ def _planes(x: Value) -> list[Value]:
     return [prim.slice_axis(x, -1, i, i + 1) for i in range(3)]
 
 
+def _mixed(x: Value, weights: Sequence[Value | float]) -> Value:
+    first, second, third = (plane * weight for plane, weight in zip(_planes(x), weights, strict=True))
+    return first + second + third
+
+
 def _grey(x: Value) -> Value:
-    return x if _is_grey(x) else functools.reduce(operator.add, map(operator.mul, _planes(x), _LUMA))
+    return x if _is_grey(x) else _mixed(x, _LUMA)
 
 
 def _brightness(x: Value, factor: Value) -> Value:
@@ -71,7 +76,7 @@ def _lighting(x: Value, amounts: Value) -> Value:
     shifts = [
         prim.constant(np.multiply(row, size), x.dtype) for row, size in zip(_COMPONENTS, _DEVIATIONS, strict=True)
     ]
-    return x + functools.reduce(operator.add, map(operator.mul, _planes(prim.cast(amounts, x.dtype)), shifts))
+    return x + _mixed(prim.cast(amounts, x.dtype), shifts)
 
 
 def _draw(context: Lowering, x: Value, low: float = 0, high: float = 1, count: int = 1) -> Value:

@@ -12,7 +12,6 @@ from graphc._ops.slots import UNKNOWN, Dim, Dims, OperatorError, Shapes, divides
 from graphc._ops.windows import Layout, check_kernel, per_axis, sliding_window, window_positions
 from graphc_runtime.extents import concrete, maximum
 
-
 _MOST_PHASES = 16
 
 

@@ -120,13 +120,14 @@ class ResizePicture(Operator, name="_image_resize"):
             for axis, (old, new) in sizes.items():
                 data = indexing.take(data, _nearest(old, new), axis)
             return data
-        taps = {axis: self._taps(old, new) for axis, (old, new) in sizes.items() if old != new}
+        grows = self.interp == _AREA and any(new > old for old, new in sizes.values())
+        taps = {axis: self._taps(old, new, grows) for axis, (old, new) in sizes.items() if old != new}
         result = resampling.resample(as_real(data), taps)
         return as_pixels(result if data.dtype.kind == "f" else prim.rint(result), data.dtype)
 
-    def _taps(self, old: Extent, new: Extent) -> resampling.Taps:
+    def _taps(self, old: Extent, new: Extent, grows: bool) -> resampling.Taps:
         if self.interp == _AREA:
-            return resampling.area_taps(old, new)
+            return _two_cells(old, new) if grows else resampling.area_taps(old, new)
         at = resampling.centre_coordinates(old, new)
         if self.interp == _LANCZOS:
             return resampling.lanczos_taps(at)
@@ -137,6 +138,13 @@ def _nearest(old: Extent, new: Extent) -> Value:
     # The reciprocal of the enlargement rounds as OpenCV's does, which decides the ties.
     step = 1 / (prim.full((), new, np.float64) / old)
     return prim.cast(prim.iota([new], 0, np.float64) * step, np.int32)
+
+
+def _two_cells(old: Extent, new: Extent) -> resampling.Taps:
+    """OpenCV's area method once either axis grows. It is the true mean on an axis that does."""
+    first = prim.cast(_nearest(old, new), np.float64)
+    beyond = prim.maximum(prim.iota([new], 0, np.float64) + 1 - (first + 1) * (prim.full((), new, np.float64) / old), 0)
+    return resampling.linear_taps(first + beyond - prim.floor(beyond))
 
 
 class _Flip(Operator):

@@ -13,7 +13,7 @@ from graphc_runtime.extents import Extent
 
 
 class _Neighbour(NamedTuple):
-    index: Value
+    place: Value
     weight: Value
     inside: Value
 
@@ -36,7 +36,7 @@ def interpolate(x: Value, coordinates: Sequence[Value]) -> Value:
     between = {axis: _neighbours(at, x.shape[axis]) for axis, at in enumerate(coordinates) if at.dtype.kind == "f"}
     terms = []
     for corner in itertools.product(*between.values()):
-        indices = {axis: neighbour.index for axis, neighbour in zip(between, corner, strict=True)}
+        indices = {axis: neighbour.place for axis, neighbour in zip(between, corner, strict=True)}
         element = indexing.gather(x, [indices.get(axis, at) for axis, at in enumerate(coordinates)])
         inside = functools.reduce(operator.and_, (neighbour.inside for neighbour in corner))
         weight = functools.reduce(operator.mul, (neighbour.weight for neighbour in corner))
