@@ -9,9 +9,9 @@ from graphc import _seeds
 from graphc._exceptions import BadValueError
 from graphc._network import arrays, inference
 from graphc._network.groups import ArrayDict
-from graphc._network.lowering import Task, family_for, gradient_key, head_key, output_key, variable_key
+from graphc._network.lowering import Task, count_key, family_for, gradient_key, head_key, output_key, variable_key
 from graphc._network.network import Network
-from graphc._ops import RANDOM_KEY
+from graphc._ops import RANDOM_KEY, sized
 from graphc._ops.slots import from_mxnet
 from graphc._program import Instance, instantiate
 from graphc.base import MXNetError
@@ -68,6 +68,10 @@ class Executor:
         self._key = Tensor.zeros((2,), np.int64)
         self._last_pass: tuple[str, _Runner] | None = None
         self._monitor: _Monitor | None = None
+        self._host_state: dict[Any, Any] = {}  # A CustomOp is one instance in all of this executor's passes.
+        self._counts: list[int] = []
+        self._count = arrays.zeros((), np.dtype(np.int64), ctx)
+        self._retired: list[_Runner] = []
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -101,7 +105,10 @@ class Executor:
 
     @property
     def outputs(self) -> list[NDArray]:
-        """The arrays that every forward pass overwrites. Copy what you want to keep."""
+        """The arrays that every forward pass overwrites. Copy what you want to keep.
+
+        An output whose size depends on data is replaced by a new array when that size changes.
+        """
         return self._output_list
 
     @property
@@ -122,10 +129,12 @@ class Executor:
                 raise TypeError(arrays.unknown_name(min(stray), "argument", self._network.arguments))
             _copy([(name, source, self._arg_dict[name]._tensor) for name, source in kwargs.items()])
         mode = "training" if is_train else "inference"
+        if counted := self._network.counted:
+            self._draw_key()
+            self._recount(mode)
         runner = self._runners.get(mode) or self._prepare(mode)
-        if runner.is_random:
-            self._key.array[...] = _seeds.next_key()
-            self._key.touch()
+        if runner.is_random and not counted:
+            self._draw_key()
         if self._monitor is not None:
             self._watch(self._monitor, mode)
         runner.instance.run("forward")
@@ -214,16 +223,43 @@ class Executor:
     def debug_str(self) -> str:
         """The fused kernels and the arena of each pass that has run, or else of the one that `grad_req` implies."""
         if not self._runners:
-            self._prepare("training" if self._requests else "inference")
+            self._recount(mode := "training" if self._requests else "inference")
+            self._prepare(mode)
         return "\n\n".join(f"== {mode} ==\n{runner.instance.describe()}" for mode, runner in self._runners.items())
 
     def _allocate(self, tensors: Sequence[int]) -> list[NDArray]:
         return [arrays.zeros(self._all_shapes[t], np.dtype(self._all_types[t]), self._ctx) for t in tensors]
 
+    def _draw_key(self) -> None:
+        self._key.array[...] = _seeds.next_key()
+        self._key.touch()
+
+    def _recount(self, mode: str) -> None:
+        """Find each size that depends on data, by running what it depends on, and fit the outputs to them."""
+        network, valid = self._network, set[str]()
+        for position in range(len(network.counted)):
+            valid |= {f"count {position} in training", f"count {position} in inference"}
+            if (name := f"count {position} in {mode}") not in self._runners:
+                self._runners[name] = self._instantiate(Task(mode == "training", counts=position), [self._count])
+            self._runners[name].instance.run("forward")
+            counts = [*self._counts[:position], int(self._count)]
+            if counts != self._counts[: position + 1]:
+                # They are kept until their successors exist, which then take over their prepared weights.
+                stale = [self._runners.pop(key) for key in list(self._runners) if key not in valid]
+                self._retired = stale or self._retired
+                self._all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, self._shapes, counts))
+                self._counts = counts
+        watched = [(self._monitor.arrays, self._monitor.tensors)] if self._monitor else []
+        for group, tensors in (self._outputs, network.outputs), *watched:
+            for position, tensor in enumerate(tensors):
+                if group[position].shape != self._all_shapes[tensor]:
+                    (group[position],) = self._allocate([tensor])
+        self._output_list[:] = self._outputs
+
     def _prepare(self, mode: str) -> _Runner:
         outputs = tuple(self._network.outputs)
         task = {
-            "inference": Task(is_train=False, results=outputs),
+            "inference": Task(is_train=False, results=outputs, updates_states=True),
             "training": Task(is_train=True, results=outputs, updates_states=True, requests=self._requests),
             "inference gradients": Task(is_train=False, requests=self._requests),
         }[mode]
@@ -233,21 +269,23 @@ class Executor:
     def _instantiate(self, task: Task, results: Sequence[NDArray]) -> _Runner:
         network = self._network
         shapes = {variable_key(name): shape for name, shape in self._shapes.items()}
+        counts = {count_key(i): sized.carrier(count) for i, count in enumerate(self._counts[: task.counts])}
+        shapes |= {key: carrier.array.shape for key, carrier in counts.items()}
         program = family_for(network, self._dtypes, task).program_for(shapes)
         written = {output_key(position): array._tensor for position, array in enumerate(results)}
         written |= {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
-        if task.updates_states:
-            written |= {variable_key(name): array._tensor for name, array in self._aux_dict.items()}
         tensors = {variable_key(name): array._tensor for name, array in (self._arg_dict | self._aux_dict).items()}
         tensors |= written
-        arrays.check_disjoint(tensors, written)
+        arrays.check_disjoint(tensors, {*written, *program.destinations.get("forward", ())})
         heads = {
             position: Tensor.zeros(output.shape, output.dtype)
             for position, output in enumerate(self._outputs)
             if head_key(position) in program.inputs
         }
         tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        return _Runner(instantiate(program, tensors), RANDOM_KEY in program.inputs, heads)
+        instance = instantiate(program, tensors | counts)
+        instance._host_state = self._host_state
+        return _Runner(instance, RANDOM_KEY in program.inputs, heads)
 
     def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
         entries = self._network.heads

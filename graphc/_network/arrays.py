@@ -70,7 +70,7 @@ def unknown_name(name: str, what: str, names: Sequence[str]) -> str:
 
 
 def decided_shapes(network: Network, shapes: Sequence[Dims | None], given: Iterable[str] = ()) -> list[Shape]:
-    """The shapes of all tensors, or an error that says which are still open."""
+    """The shapes of all tensors, or an error that says which are still open. What data will decide is 0 for now."""
     if all(map(complete, shapes)):
         return list(shapes)  # type: ignore[arg-type]  # No extent is symbolic here.
     if undecided := [name for name, tensor in network.variables.items() if not complete(shapes[tensor])]:
@@ -80,6 +80,8 @@ def decided_shapes(network: Network, shapes: Sequence[Dims | None], given: Itera
             f"as in {undecided[0]}=(...), or declare it with var(..., shape=...)."
             + (f" {unknown_name(stray[0], 'input', network.inputs)}" if stray else "")
         )
+    if network.counted:
+        return [(0,) if shape is None else tuple(n if isinstance(n, int) else 0 for n in shape) for shape in shapes]
     tensor = next(tensor for tensor, shape in enumerate(shapes) if not complete(shape))
     problem = f"its shape {shapes[tensor] or '(?)'} cannot be deduced from its consumers; state every extent"
     raise network.entries[tensor].node.error(problem)

@@ -2,7 +2,7 @@
 
 import heapq
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,7 +13,8 @@ from graphc._network.network import Network, Step
 from graphc._network.node import Node
 from graphc._ops import OperatorError
 from graphc._ops.attributes import read_tuple
-from graphc._ops.slots import Dims, Shapes, Slots, Types, complete, from_mxnet, known
+from graphc._ops.slots import Dims, Shapes, Slots, Types, complete, from_mxnet, known, replaced
+from graphc_runtime.extents import Extent
 
 T = TypeVar("T")
 
@@ -56,6 +57,16 @@ class _Solver(Generic[T]):
                             queued.add(number)
                             heapq.heappush(heap, direction * number)
             direction = -direction
+
+    def learn(self, tensor: int, value: T | None, merging: type[Slots[T]], fix: str = "") -> None:
+        """Merge a fact from outside, and solve for what follows."""
+        entry, old = self.network.entries[tensor], self.values[tensor]
+        try:
+            merging({entry.name: tensor}, self.values).require(entry.name, value, fix)
+        except OperatorError as error:
+            raise entry.node.error(error) from None
+        if value is not None and (old is None or self.values[tensor] != old):
+            self.solve(self.network.steps_around[tensor])
 
     def _apply(self, step: Step) -> list[int]:
         """Run one rule, and return the tensors that it learned about."""
@@ -140,9 +151,28 @@ def checked_dtype(name: str, dtype: Any) -> DType:
     raise BadValueError(f"The dtype of {name!r} is {dtype!r}; use one of {', '.join(map(str, DTYPE_CODES.values()))}.")
 
 
-def infer_shapes(network: Network, given: Mapping[str, Dims | None]) -> list[Dims | None]:
-    """What is known of each tensor's shape."""
-    return _solved(network, _shape_rule, given, declared_shape, Shapes).values
+def infer_shapes(
+    network: Network, given: Mapping[str, Dims | None], counts: Sequence[Extent] = ()
+) -> list[Dims | None]:
+    """What is known of each tensor's shape. `counts` are those of the first of `network.counted`."""
+    solver = _solved(network, _shape_rule, given, declared_shape, Shapes)
+    for (_, operator, tensors), count in zip(network.counted, counts, strict=False):
+        for tensor in tensors[operator.input_count :]:
+            if (dims := solver.values[tensor]) is not None and (axis := operator.counted_axis) is not None:
+                fix = "the data decided its size, which does not fit the operators that use it"
+                solver.learn(tensor, replaced(dims, axis % len(dims), count), Shapes, fix)
+    return solver.values
+
+
+def infer_between(
+    network: Network, kind: type[Slots[Any]], given: Mapping[str, Any], outputs: Iterable[tuple[int, Any]]
+) -> list[Any]:
+    """The shapes or dtypes in a subgraph, from those at its two ends. What its variables declare holds outside it."""
+    rule: Callable[[Step, list[Any]], None] = _shape_rule if kind is Shapes else _type_rule
+    solver = _solved(network, rule, given, lambda _: None, kind)
+    for tensor, value in outputs:
+        solver.learn(tensor, value, kind)
+    return solver.values
 
 
 def infer_shapes_near(network: Network, given: Mapping[str, Dims | None], old: Mapping[str, Dims]) -> list[Dims | None]:

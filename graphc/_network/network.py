@@ -43,6 +43,10 @@ class Network:
         self.inputs = [node.name for node in self.nodes if node.operator is None]
         self.arguments = [name for name in self.inputs if name not in states]
         self.auxiliary_states = [name for name in self.inputs if name in states]
+        self.states = states | {node.name for step in self.steps for node in step.node.inputs_in(step.operator.updated)}
+        """The variables that operators write to."""
+        self.counted = [step for step in self.steps if step.operator.counted_axis is not None]
+        """The steps whose outputs have a size that depends on data."""
 
     @cached_property
     def parameters(self) -> frozenset[str]:

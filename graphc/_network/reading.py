@@ -1,17 +1,25 @@
 """Reading graph JSON of every MXNet release."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from graphc._network.flow import Flow
 from graphc._network.inference import declared_dtype, declared_shape
 from graphc._network.node import SHORT_ANNOTATIONS, Entry, Node, describe_source, stored_form
+from graphc._network.subgraph import MOST_NESTING, Subgraph
 from graphc._ops import REGISTRY, Operator, OperatorError
 from graphc._ops.attributes import as_text
-from graphc._ops.operator import suggest
+from graphc._ops.operator import attributes_of, suggest
 from graphc.base import MXNetError
 
+MOST_BYTES = 256 << 20
+MOST_NODES = 1_000_000
+"""Those of subgraphs count too. ResNet-152 has about 1,300 nodes in 0.3 MB."""
+
+_TOO_LARGE = f"it is larger than the limit of {MOST_BYTES >> 20} MiB for a graph; check that it is the -symbol.json"
 _UNVERSIONED = 800
 _ATTRIBUTE_KEYS = ("param", "attr", "attrs")  # A later one wins a clash.
 _NODE_KEYS = {"op", "name", "inputs", "control_deps", "subgraphs", "backward_source_id", *_ATTRIBUTE_KEYS}
@@ -36,25 +44,72 @@ class _Record(NamedTuple):
     name: str
     attrs: dict[str, str]
     inputs: list[Link]
+    subgraphs: list["_Graph"]
+
+
+class _Graph(NamedTuple):
+    records: dict[int, _Record]
+    heads: list[Link]
+
+
+def from_file(path: str | os.PathLike[str]) -> tuple[Entry, ...]:
+    with open(path, "rb") as stream:
+        if os.fstat(stream.fileno()).st_size > MOST_BYTES:
+            raise MXNetError(f"Cannot load the graph in {os.fspath(path)}: {_TOO_LARGE}.")
+        contents = bytearray()
+        while len(contents) <= MOST_BYTES and (chunk := stream.read(1 << 20)):  # A pipe tells no size.
+            contents += chunk
+    return from_json(bytes(contents), os.fspath(path))
 
 
 def from_json(contents: str | bytes, source: str) -> tuple[Entry, ...]:
     """The heads of the graph in `contents`. `source` names the file in errors, now and when the graph is used."""
     try:
-        graph = _parse(contents)
-        heads = _links(graph.get("heads"), len(graph["nodes"]), '"heads"')
-        if not heads:
-            raise _DamagedError('"heads" is empty, so the graph has no output')
-        records = _reachable(graph["nodes"], heads)
-        _check_supported(records)
-        nodes: dict[int, Node] = {}
-        version = _version(graph)
-        for number, record in records.items():
-            inputs = [_entry(link, nodes, f"node {record.name!r}") for link in record.inputs]
-            nodes[number] = _node(record, inputs, version, source)
-        return tuple(_entry(link, nodes, '"heads"') for link in heads)
+        if len(contents) > MOST_BYTES:
+            raise _DamagedError(_TOO_LARGE)
+        raw = _parse(contents)
+        _check_limits(raw)
+        graph = _graph(raw)
+        _check_supported(graph)
+        return _build(graph, _version(raw), source)
     except _DamagedError as error:
         raise MXNetError(f"Cannot load the graph in {source}: {error}.") from None
+
+
+def _check_limits(raw: dict[str, Any]) -> None:
+    """Walk the graphs level by level, before any work is done on a node."""
+    level, count = [raw], 0
+    for _ in range(MOST_NESTING + 1):
+        count += sum(len(graph["nodes"]) for graph in level)
+        if count > MOST_NODES:
+            raise _DamagedError(f"it has more than the limit of {MOST_NODES:,} nodes; use a loop instead of unrolling")
+        level = [inner for graph in level for node in graph["nodes"] for inner in _raw_subgraphs(node)]
+    if level:
+        raise _DamagedError(f"its subgraphs are nested deeper than the limit of {MOST_NESTING}")
+
+
+def _raw_subgraphs(node: Any) -> list[dict[str, Any]]:
+    graphs = node.get("subgraphs", []) if isinstance(node, dict) else []
+    if not isinstance(graphs, list) or not all(
+        isinstance(g, dict) and isinstance(g.get("nodes"), list) for g in graphs
+    ):
+        raise _DamagedError(f'"subgraphs" of node {node.get("name")!r:.80} must be a list of graphs')
+    return graphs
+
+
+def _graph(raw: dict[str, Any]) -> _Graph:
+    heads = _links(raw.get("heads"), len(raw["nodes"]), '"heads"')
+    if not heads:
+        raise _DamagedError('"heads" is empty, so the graph has no output')
+    return _Graph(_reachable(raw["nodes"], heads), heads)
+
+
+def _build(graph: _Graph, version: int, source: str) -> tuple[Entry, ...]:
+    nodes: dict[int, Node] = {}
+    for number, record in graph.records.items():
+        inputs = [_entry(link, nodes, f"node {record.name!r}") for link in record.inputs]
+        nodes[number] = _node(record, inputs, version, source)
+    return tuple(_entry(link, nodes, '"heads"') for link in graph.heads)
 
 
 def _parse(contents: str | bytes) -> dict[str, Any]:
@@ -120,7 +175,7 @@ def _record(raw_nodes: list[Any], number: int) -> _Record:
             raise _DamagedError(f'"{key}" of node {raw["name"]!r} must map names to strings')
         attrs |= {name: as_text(value) for name, value in group.items()}
     inputs = _links(raw.get("inputs"), len(raw_nodes), f'"inputs" of node {raw["name"]!r}')
-    return _Record(raw["op"], raw["name"], attrs, inputs)
+    return _Record(raw["op"], raw["name"], attrs, inputs, [*map(_graph, _raw_subgraphs(raw))])
 
 
 def _reachable(raw_nodes: list[Any], heads: list[Link]) -> dict[int, _Record]:
@@ -143,8 +198,15 @@ def _reachable(raw_nodes: list[Any], heads: list[Link]) -> dict[int, _Record]:
     return done
 
 
-def _check_supported(records: dict[int, _Record]) -> None:
-    missing = Counter(record.op for record in records.values() if record.op != "null" and record.op not in REGISTRY)
+def _operators_in(graph: _Graph) -> Iterator[str]:
+    for record in graph.records.values():
+        yield record.op
+        for inner in record.subgraphs:
+            yield from _operators_in(inner)
+
+
+def _check_supported(graph: _Graph) -> None:
+    missing = Counter(op for op in _operators_in(graph) if op != "null" and op not in REGISTRY)
     if missing:
         listed = ", ".join(f"{op!r:.80} ({count} node{'s' * (count > 1)})" for op, count in sorted(missing.items()))
         raise _DamagedError(f"graphc does not support these operators: {listed}. docs/operators.md lists those it has")
@@ -166,7 +228,7 @@ def _node(record: _Record, inputs: list[Entry], version: int, source: str) -> No
     for_inputs = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_ANNOTATIONS)}
     if version < 905 and record.op in ("argmax", "argmin") and attrs.get("axis") == "-1":
         del attrs["axis"]  # It meant the flattened array.
-    operator = _operator(record, attrs, source)
+    operator = _operator(record, attrs, version, source)
     slots = operator.slots[: operator.input_count]
     if version < 900:  # Auxiliary states were no inputs yet.
         inputs += [
@@ -186,8 +248,8 @@ def _node(record: _Record, inputs: list[Entry], version: int, source: str) -> No
 def _variable(record: _Record, attrs: dict[str, str], source: str) -> Node:
     node = Node(None, record.name, attrs, (), source)
     try:
-        if record.inputs:
-            raise OperatorError("it has inputs, which only an operator may have")
+        if record.inputs or record.subgraphs:
+            raise OperatorError("it has inputs or subgraphs, which only an operator may have")
         declared_shape(node)
         declared_dtype(node)
     except OperatorError as error:
@@ -195,11 +257,15 @@ def _variable(record: _Record, attrs: dict[str, str], source: str) -> Node:
     return node
 
 
-def _operator(record: _Record, attrs: dict[str, str], source: str) -> Operator:
-    kind = REGISTRY[record.op]
-    if kind.variadic and attrs.setdefault("num_args", str(len(record.inputs))).strip() != str(len(record.inputs)):
-        raise _DamagedError(f"node {record.name!r} has {len(record.inputs)} inputs, but its num_args differs")
+def _operator(record: _Record, attrs: dict[str, str], version: int, source: str) -> Operator:
+    kind, count = REGISTRY[record.op], str(len(record.inputs))
+    if kind.variadic and "num_args" in attributes_of(kind) and attrs.setdefault("num_args", count).strip() != count:
+        raise _DamagedError(f"node {record.name!r} has {count} inputs, but its num_args differs")
     try:
+        if issubclass(kind, Flow):
+            return kind.holding([Subgraph(_build(inner, version, source)) for inner in record.subgraphs], attrs)
+        if record.subgraphs:
+            raise OperatorError("it has subgraphs, which only a loop or a branch may have")
         return kind.parse(attrs)
     except OperatorError as error:
         raise OperatorError(f"{kind.name} {record.name!r}: {error}.\n  {describe_source(source)}") from None

@@ -11,13 +11,6 @@ from graphc._ops.slots import OperatorError, Shapes, Types
 
 T = TypeVar("T")
 
-FLUENT_METHODS = (
-    *("abs", "argmax", "argmin", "clip", "exp", "expand_dims", "flatten", "log", "log_softmax", "max", "mean", "min"),
-    *("ones_like", "relu", "reshape", "sigmoid", "slice", "slice_axis", "softmax", "split", "sqrt", "square"),
-    *("squeeze", "sum", "tanh", "transpose", "zeros_like"),
-)
-"""The operators that are also methods: `x.sum(axis=1)` is `sum(x, axis=1)`."""
-
 
 class Call(NamedTuple, Generic[T]):
     operator: Operator
@@ -111,10 +104,13 @@ def _parse_call(kind: type[Operator], arguments: Mapping[str, Any], array_type: 
             raise OperatorError(f"{key} must be of type {array_type.__name__}, not {type(value).__name__}{unpack}")
         else:
             texts[key] = as_text(value)
-    if kind.variadic:
+    if kind.variadic and "num_args" in schema:
         texts.setdefault("num_args", str(len(given)))
     operator = kind.parse(texts)
     slots = operator.slots[: operator.input_count]
+    for position, slot in enumerate(slots if kind.variadic else ()):  # Custom has names of its own for them.
+        if slot not in given and f"arg{position}" in given:
+            given[slot] = given.pop(f"arg{position}")
     inputs = [given.pop(slot, None) for slot in slots]
     for key in given:
         why = "with these attributes it takes no" if key in kind.inputs else "it has no input named"

@@ -4,12 +4,14 @@ import difflib
 import functools
 import inspect
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from graphc._ir import Shape, Value, prim
 from graphc._ops.attributes import REQUIRED, Attribute, kind_of
 from graphc._ops.slots import OperatorError, Shapes, Types, complete
+from graphc_runtime.extents import Extent
 
 REGISTRY: dict[str, type["Operator"]] = {}
 """Every operator, under its name and under each alias."""
@@ -19,6 +21,8 @@ MOST_SLOTS = 100_000
 
 RANDOM_KEY = "key"
 """The name of the int64[2] input that random operators read. Fill it anew for each run."""
+
+_TURN_MIXER = 0x5851F42D4C957F2D  # Odd and large, so that the keys of nested turns do not meet.
 
 
 class Lowering:
@@ -31,6 +35,15 @@ class Lowering:
         self.streams = 0
         """How many draws were made. If any, the graph reads RANDOM_KEY."""
         self.deduced_shape: Shape | None = None
+        self.count: Extent | None = None
+        """What `count` gave, for an operator whose size depends on data."""
+        self.losses: list[Value] = []
+        """The Values that send a gradient even when none reaches them."""
+        self.requests: Mapping[Value, str] = {}
+        """The `grad_req` of each variable."""
+        self.positions: tuple[Value, ...] = ()
+        """The position of each loop that is being traced."""
+        self._identities = 0
         self._key = prim.placeholder(RANDOM_KEY, (2,), "int64")
 
     def uniform(self, shape: Shape) -> Value:
@@ -38,8 +51,29 @@ class Lowering:
         self.streams += 1
         return prim.random_uniform(self._key, self.streams - 1, shape)
 
+    def bits(self, shape: Shape) -> Value:
+        """Random int32 words, independent of every other draw."""
+        self.streams += 1
+        return prim.random_bits(self._key, self.streams - 1, shape)
+
     def update(self, state: Value, contents: Value) -> None:
         self.updates[state] = prim.stop_gradient(contents)
+
+    def new_identity(self) -> int:
+        """A number that the asking node gets in every lowering of its graph."""
+        self._identities += 1
+        return self._identities
+
+    @contextmanager
+    def turn(self, position: Value) -> Iterator[None]:
+        """Trace a loop's body inside this, and its random numbers are new on each turn."""
+        outer = self._key, self.positions
+        self._key = self._key * prim.constant([1, _TURN_MIXER], "int64") + prim.constant([0, 1], "int64") * position
+        self.positions += (position,)
+        try:
+            yield
+        finally:
+            self._key, self.positions = outer
 
 
 class Operator:
@@ -62,6 +96,8 @@ class Operator:
     """The input slots that hold learned parameters."""
     auxiliary: ClassVar[tuple[str, ...]] = ()
     """The input slots that hold state which the operator itself updates."""
+    updated: ClassVar[tuple[str, ...]] = ()
+    """The input slots that it updates too, although MXNet lists their variables as arguments."""
     initializers: ClassVar[Mapping[str, str]] = {}
     """The `__init__` annotation that the variable in a slot gets, unless it has one."""
     floats_only: ClassVar[bool] = False
@@ -86,7 +122,8 @@ class Operator:
         """Take parsed values. Use `parse` for what comes from users and files."""
         fields = {a.field: values.get(a.name, a.default) for a in attributes_of(type(self)).values()}
         vars(self).update(fields)
-        self._identity = (type(self), repr(fields))  # Text tells 0.0 from -0.0, and makes NaN equal itself.
+        # Text tells 0.0 from -0.0, and makes NaN equal itself.
+        self._identity: tuple[Hashable, ...] = (type(self), repr(fields))
         self.check()
         self.slots = (*self.input_names(), *self.output_names())
         self.input_count = len(self.input_names())
@@ -97,7 +134,20 @@ class Operator:
     def parse(cls, texts: Mapping[str, str]) -> Self:
         """Build an operator from attributes as graph JSON stores them. Annotations (`__key__`) are skipped."""
         settings = tuple(item for item in texts.items() if not is_annotation(item[0]))
-        return typing.cast(Self, _parse(cls.name, settings))
+        return typing.cast(Self, _parse(cls, settings))
+
+    def specialize(self, **traits: tuple[str, ...]) -> None:
+        """Give this instance its own `auxiliary`, `updated` or `learned` slots, where the class cannot tell."""
+        vars(self).update(traits)
+
+    @property
+    def counted_axis(self) -> int | None:
+        """The axis of the outputs whose extent `count` computes from data, if there is one. See `sized`."""
+        return None
+
+    def count(self, *inputs: Value) -> Value:
+        """That extent, as an int64 scalar."""
+        raise NotImplementedError
 
     def check(self) -> None:
         """Raise OperatorError if the attributes contradict each other."""
@@ -171,8 +221,11 @@ def attributes_of(kind: type[Operator]) -> dict[str, Attribute]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Operator:
-    kind = REGISTRY[name]
+def _parse(kind: type[Operator], texts: tuple[tuple[str, str], ...]) -> Operator:
+    return kind(**read_attributes(kind, texts))
+
+
+def read_attributes(kind: type[Operator], texts: typing.Iterable[tuple[str, str]]) -> dict[str, Any]:
     schema, values = attributes_of(kind), {}
     for key, text in texts if schema else ():  # As in MXNet, an operator with no attributes takes any as notes.
         if key not in schema:
@@ -187,4 +240,4 @@ def _parse(name: str, texts: tuple[tuple[str, str], ...]) -> Operator:
     for attribute in schema.values():
         if attribute.default is REQUIRED and attribute.name not in values:
             raise OperatorError(f"{attribute.name} is missing; give it as {attribute.kind.description}")
-    return kind(**values)
+    return values

@@ -4,13 +4,12 @@ import builtins
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import inference
 from graphc._network.node import Entry, Node, caller, stored_form
-from graphc._network.reading import from_json
+from graphc._network.reading import from_file, from_json
 from graphc._ops.attributes import as_text
 from graphc._ops.operator import is_annotation
 from graphc._ops.slicing import split_attributes
@@ -72,7 +71,7 @@ def Group(symbols: Iterable[Symbol]) -> Symbol:
 
 def load(fname: str | os.PathLike[str]) -> Symbol:
     """Read a graph that `Symbol.save` or any MXNet release wrote."""
-    return Symbol(from_json(Path(fname).read_bytes(), os.fspath(fname)))
+    return Symbol(from_file(fname))
 
 
 def load_json(json_str: str) -> Symbol:
