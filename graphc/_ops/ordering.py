@@ -142,10 +142,16 @@ def bin_counts(x: Value, edges: Value) -> Value:
     r = Routine("histogram")
     data, bounds = r.input(prim.reshape(widened(x), (x.size,))), r.input(widened(edges))
     counts = r.output((edges.size - 1,), prim.INDEX)
+    first, last, bins = bounds[0], bounds[edges.size - 1], scalar(edges.size - 1)
+    density = r.now(scalar(bins, np.float64) / (scalar(last, np.float64) - scalar(first, np.float64)))
     with r.loop(x.size) as i:
         element = data[i]
-        with r.when((element >= bounds[0]) & (element <= bounds[edges.size - 1])):
-            low, high = r.variable(0), r.variable(scalar(edges.size - 1))
+        with r.when((element >= first) & (element <= last)):
+            # Bisect, from a guess that is nearly always right if the bins are equal.
+            distance = scalar(element, np.float64) - scalar(first, np.float64)
+            guess = r.now(expr.clipped(distance * density, edges.size - 1))
+            low = r.variable(expr.select(element >= bounds[guess], guess, 0))
+            high = r.variable(expr.select(element < bounds[guess + 1], guess + 1, bins))
             with r.loop(_MOST_HALVINGS):
                 r.leave_if(high.get() - low.get() <= 1)
                 middle = (low.get() + high.get()) >> 1

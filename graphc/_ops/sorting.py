@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc._ir import Routine, Value, prim
+from graphc._ir import DType, Routine, Value, prim
 from graphc._ir.routine import scalar
 from graphc._ops.common import widened
 from graphc_kernels import expr
@@ -36,10 +36,14 @@ def cumsum(x: Value, axis: int, reverse: bool = False) -> Value:
     r = Routine("cumsum", parallel=outer)
     data = r.input(prim.reshape(widened(prim.stop_gradient(x)), (outer, count, inner)))
     sums = r.output(data.shape, data.dtype)
-    totals = r.scratch((inner,), data.dtype)
+    total, totals = r.variable(0, data.dtype), r.scratch((inner,), data.dtype)
     with r.loop(count) as turn, r.loop(inner) as i:
         at = r.index, scalar(count - 1) - turn if reverse else turn, i
-        totals[i] = sums[at] = totals[i] + data[at]
+        if inner == 1:  # A lone sum stays in a register.
+            total.set(total.get() + data[at])
+            sums[at] = total.get()
+        else:
+            totals[i] = sums[at] = totals[i] + data[at]
     result = prim.cast(prim.reshape(r.results()[0], x.shape), x.dtype)
     return prim.with_gradient(result, [x], lambda grad, _: [cumsum(grad, axis, not reverse)])
 
@@ -48,28 +52,35 @@ def _by_rows(x: Value, axis: int, positions_of: Callable[[Value], Value]) -> Val
     """Apply a function of a matrix's rows along any axis."""
     axis %= x.ndim
     others = [i for i in range(x.ndim) if i != axis]
-    keys = prim.cast(x, np.uint8) if x.dtype == np.bool_ else widened(x)
-    moved = prim.transpose(prim.stop_gradient(keys), [*others, axis])
+    moved = prim.transpose(prim.stop_gradient(widened(x)), [*others, axis])
     found = positions_of(prim.reshape(moved, (product(moved.shape[:-1]), moved.shape[-1])))
     found = prim.reshape(found, (*moved.shape[:-1], found.shape[1]))
     return prim.transpose(found, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
 
 
-def _precedes(a: Expr, b: Expr, descending: bool) -> Expr:
-    low, high = (b, a) if descending else (a, b)
-    if a.dtype.kind != "f":
-        return low < high
-    return (low < high) | (expr.apply("not_equal", high, high) & expr.apply("equal", low, low))
+def _key_dtype(rows: Value) -> DType:
+    return np.dtype(np.int64 if rows.dtype.itemsize == 8 else np.int32)
+
+
+def _key(element: Expr, dtype: DType, descending: bool) -> Expr:
+    """An integer that is smaller for an element that comes earlier. The bits of a float order its magnitude."""
+    if element.dtype.kind == "f":
+        bits, largest = expr.bitcast(element, dtype), np.iinfo(dtype).max
+        signed = expr.select(bits < 0, -(bits & largest), bits)
+        key = expr.select(expr.apply("equal", element, element), signed, largest)
+    else:
+        key = expr.cast(element, dtype)
+    return key ^ -1 if descending else key
 
 
 def _merge_sort(rows: Value, descending: bool) -> Value:
     """Bottom up: each pass merges neighbouring sorted runs from one half of the scratch into the other."""
     r = Routine("argsort", parallel=rows.shape[0])
     data, result = r.input(rows), r.output(rows.shape, prim.INDEX)
-    keys, positions = (r.scratch((2, rows.shape[1]), dtype) for dtype in (rows.dtype, prim.INDEX))
+    keys, positions = (r.scratch((2, rows.shape[1]), dtype) for dtype in (_key_dtype(rows), prim.INDEX))
     count, sorted_half = scalar(rows.shape[1]), r.variable(0)
     with r.loop(count) as i:
-        keys[0, i], positions[0, i] = data[r.index, i], i
+        keys[0, i], positions[0, i] = _key(data[r.index, i], keys.dtype, descending), i
     with r.loop(_MOST_LEVELS) as level:
         width, half = r.now(scalar(1) << level), sorted_half.get()
         r.leave_if(width >= count)
@@ -80,7 +91,7 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
             with r.loop(start, stop) as to:
                 a, b = left.get(), right.get()
                 first, second = keys[half, a], keys[half, b]
-                from_right = r.now((a >= middle) | ((b < stop) & _precedes(second, first, descending)))
+                from_right = r.now((a >= middle) | ((b < stop) & (second < first)))
                 keys[1 - half, to] = expr.select(from_right, second, first)
                 positions[1 - half, to] = positions[half, expr.select(from_right, b, a)]
                 left.set(a + 1 - scalar(from_right))
@@ -95,14 +106,13 @@ def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
     """Keep the best `k` so far in a heap with the worst on top. Most elements lose to it, and cost one comparison."""
     r = Routine("top k", parallel=rows.shape[0])
     data, result = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
-    keys, positions, count = r.scratch((k,), rows.dtype), r.scratch((k,), prim.INDEX), scalar(k)
+    keys, positions, count = r.scratch((k,), _key_dtype(rows)), r.scratch((k,), prim.INDEX), scalar(k)
 
     def entry(place: Expr) -> _Entry:
         return keys[place], positions[place]
 
     def beats(a: _Entry, b: _Entry) -> Expr:
-        is_no_worse = _precedes(b[0], a[0], descending) ^ expr.TRUE
-        return _precedes(a[0], b[0], descending) | (is_no_worse & (a[1] < b[1]))
+        return (a[0] < b[0]) | ((a[0] <= b[0]) & (a[1] < b[1]))
 
     def sink(new: _Entry, start: Expr, size: Expr) -> None:
         """Put `new` in place of the entry at `start`, and below all that are worse."""
@@ -120,10 +130,10 @@ def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
 
     with r.loop(count) as turn:
         i = count - 1 - turn
-        sink((data[r.index, i], i), i, count)
+        sink((_key(data[r.index, i], keys.dtype, descending), i), i, count)
     with r.loop(count, rows.shape[1]) as i:
-        key = data[r.index, i]
-        with r.when(_precedes(key, keys[0], descending)):
+        key = r.now(_key(data[r.index, i], keys.dtype, descending))
+        with r.when(key < keys[0]):
             sink((key, i), scalar(0), count)
     with r.loop(count) as turn:
         last = count - 1 - turn

@@ -73,6 +73,14 @@ def test_ordering_and_running_sums_in_other_dtypes(dtype):
         np.testing.assert_array_equal(result, want, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_zeros_of_either_sign_tie_and_so_does_every_nan(dtype):
+    data = np.array([0.0, np.nan, -0.0, np.inf, -np.nan, -1e-40, -np.inf, 0.0, -2], dtype)
+    up, down = outputs(sym.Group([x.argsort(), x.argsort(is_ascend=False)]), data)
+    assert up.tolist() == [6, 8, 5, 0, 2, 7, 3, 1, 4]
+    assert down.tolist() == [1, 4, 3, 0, 2, 7, 5, 8, 6]
+
+
 def test_the_gradient_of_a_product_with_zeros():
     data = np.float32([[4, 0, 1], [0, 5, 0], [2, 3, 4]])
     assert gradients(x.prod(1), np.ones(3, np.float32), data)[0].tolist() == [[0, 4, 0], [0, 0, 0], [12, 8, 6]]
