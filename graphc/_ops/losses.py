@@ -27,11 +27,6 @@ def _count(chosen: Value, like: Value) -> Value:
     return prim.cast(prim.maximum(prim.reduce_sum(prim.cast(chosen, np.int32), range(chosen.ndim)), 1), like.dtype)
 
 
-def _classes(label: Value, rows: list[Extent]) -> Value:
-    """Given (batch, a, b) data, MXNet wants a (batch, a) label, and reads only its first `batch` numbers."""
-    return prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
-
-
 class LossHead(Operator):
     floats_only = True
     is_loss = True
@@ -96,7 +91,8 @@ class SoftmaxOutput(LossHead, name="SoftmaxOutput", aliases=("Softmax",)):
 
     def _gradient_for_classes(self, output: Value, label: Value, axes: list[int]) -> Value:
         rows = [1 if axis in axes else n for axis, n in enumerate(output.shape)]
-        classes = _classes(label, rows)
+        # Given (batch, a, b) data, MXNet wants a (batch, a) label, and reads only its first `batch` numbers.
+        classes = prim.reshape(prim.slice_axis(prim.reshape(label, [label.size]), 0, 0, extents.product(rows)), rows)
         hit = prim.equal(positions_in(output, axes), classes)
         if self.smooth_alpha and not self.multi_output:
             others = prim.full((), extents.product(output.shape[axis] for axis in axes) - 1, output.dtype)
@@ -169,8 +165,9 @@ class MAERegressionOutput(RegressionOutput, name="MAERegressionOutput"):
 class SVMOutput(LossHead, name="SVMOutput"):
     """Output `data`, and send back the gradient of a one-against-all hinge loss, times `regularization_coefficient`.
 
-    A sample's score for its class in `label` should be above `margin`, and its other scores below `-margin`. The loss
-    is the sum of the squares of the shortfalls, or with `use_linear` their plain sum.
+    The classes lie along the last axis. A sample's score for its class in `label` should be above `margin`, and its
+    other scores below `-margin`. The loss is the sum of the squares of the shortfalls, or with `use_linear`
+    their plain sum.
     """
 
     margin: float = 1.0
@@ -182,15 +179,13 @@ class SVMOutput(LossHead, name="SVMOutput"):
     def infer_shapes(self, shapes: Shapes) -> None:
         shapes.unify("data", "output")
         if data := shapes["data"]:
-            shapes.of_rank("data", max(len(data), 2), "or more (batch, classes)")
-            label = shapes["label"]
-            form = data[:1] if label is not None and len(label) == 1 else data[:-1]
-            shapes.require("label", form, "give one class number for each sample")
+            samples = shapes.of_rank("data", max(len(data), 2), "or more (batch, classes)")[:-1]
+            shapes.require("label", samples, "give one class number for each sample")
 
     def lower(self, context: Lowering, data: Value, label: Value) -> Value:
         def gradient(*_: Value) -> list[Value]:
-            scores, rows = widened(data), [data.shape[0], *[1] * (data.ndim - 1)]
-            hit = prim.equal(positions_in(data, range(1, data.ndim)), _classes(prim.cast(label, np.int32), rows))
+            scores, classes = widened(data), prim.reshape(prim.cast(label, np.int32), (*label.shape, 1))
+            hit = prim.equal(prim.iota(data.shape, -1), classes)
             side = prim.select(hit, prim.constant(1, scores.dtype), -1)
             shortfall = self.margin - side * scores
             slope = prim.select(shortfall > 0, -side if self.use_linear else -2 * side * shortfall, 0)

@@ -5,22 +5,20 @@ from typing import Literal
 import numpy as np
 
 from graphc._ir import Value, indexing, prim
-from graphc._ops.activations import Softmax
+from graphc._ops.activations import _Normalized
 from graphc._ops.common import positions_in, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import OperatorError, Shapes
 
 
-class Softmin(Softmax, name="softmin"):
+class Softmin(_Normalized, name="softmin"):
     """The `softmax` of `-data`."""
-
-    inputs = ("data",)
 
     def check(self) -> None:
         if self.use_length:
             raise OperatorError("it takes no length input; use softmax(-data, length, use_length=True)")
 
-    def lower(self, context: Lowering, data: Value, length: Value | None = None) -> Value:
+    def lower(self, context: Lowering, data: Value) -> Value:
         return self.normalize(lambda x, axes: prim.softmax(-x, axes), data, None)
 
 

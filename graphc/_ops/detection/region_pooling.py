@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, ClassVar, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, control, indexing, prim
 from graphc._ops.attributes import Count, Counts, Within
 from graphc._ops.common import widened
 from graphc._ops.detection import regions
@@ -85,9 +86,9 @@ class ROIAlign(_RegionPooling, name="_contrib_ROIAlign"):
 
     def pool(self, data: Value, image: Value, numbers: list[Value], *others: Value) -> Value:
         left, top, right, bottom = (x * self.spatial_scale - 0.5 * self.aligned for x in numbers)
-        sizes = (x if self.aligned else prim.maximum(x, 1) for x in (right - left, bottom - top))
+        width, height = (x if self.aligned else prim.maximum(x, 1) for x in (right - left, bottom - top))
         groups = self.grid() if self.position_sensitive else (1, 1)
-        return regions.align(data, image, Frame(left, top, *sizes), self.grid(), self.sample_ratio, groups)
+        return regions.align(data, image, Frame(left, top, width, height), self.grid(), self.sample_ratio, groups)
 
 
 class RROIAlign(_RegionPooling, name="_contrib_RROIAlign"):
@@ -178,42 +179,42 @@ class DeformablePSROIPooling(_RegionPooling, name="_contrib_DeformablePSROIPooli
             )
 
     def pool(self, data: Value, image: Value, numbers: list[Value], *others: Value) -> Value:
-        count, size, samples = image.shape[0], self.pooled_size, self.sample_per_part
-        classes = others[0].shape[1] // 2 if others else 1
-        # The axes of the samples. The channels of one class come last, so that they move as vectors.
-        shape = count, classes, size, size, samples, samples, self.output_dim // classes
+        count, size, samples, side = image.shape[0], self.pooled_size, self.sample_per_part, self.group_size
+        (batch, _, height, width), classes = data.shape, others[0].shape[1] // 2 if others else 1
+        shape = count, size, size, classes, self.output_dim // classes
 
         def own(axis: int, dtype: DTypeLike = prim.INDEX) -> Value:
             return prim.iota([n if i == axis else 1 for i, n in enumerate(shape)], axis, dtype)
 
-        def of_region(x: Value) -> Value:
-            return prim.reshape(x, own(0).shape)
-
-        def coordinates(begin: Value, end: Value, axis: int) -> Value:
-            """`axis` is 0 for y and 1 for x."""
-            length = prim.maximum(of_region(end - begin), 0.1)
-            start = own(2 + axis, data.dtype) * (length / size) + of_region(begin)
+        def sampling(begin: Value, end: Value, axis: int) -> tuple[Value, Value]:
+            """Each bin's first sample, and the step to the next. `axis` is 0 for y and 1 for x."""
+            length = prim.maximum(end - begin, 0.1)
+            first = own(1 + axis, data.dtype) * (length / size) + begin
             if others:
-                parts = (own(i) * (self.part_size or size) / size for i in (2, 3))
-                shift = indexing.gather(others[0], [own(0), own(1) * 2 + (1 - axis), *parts])
-                start = start + shift * self.trans_std * length
-            return start + own(4 + axis, data.dtype) * (length / size / samples)
+                parts = (own(i) * (self.part_size or size) / size for i in (1, 2))
+                shift = indexing.gather(others[0], [own(0), own(3) * 2 + (1 - axis), *parts])
+                first = first + shift * self.trans_std * length
+            return first, length / size / samples
 
-        left, top, right, bottom = (x - 0.5 for x in _whole_pixels(numbers, self.spatial_scale))
-        y, x = coordinates(top, bottom, 0), coordinates(left, right, 1)
-        (batch, _, height, width), side = data.shape, self.group_size
-        last_y, last_x = (prim.full((), n - 1, data.dtype) for n in (height, width))
-        source = of_region(prim.cast(image, prim.INDEX))
-        inside = (
-            (y >= -0.5) & (y <= last_y + 0.5) & (x >= -0.5) & (x <= last_x + 0.5) & (source >= 0) & (source < batch)
+        left, top, right, bottom = (
+            prim.reshape(x - 0.5, own(0).shape) for x in _whole_pixels(numbers, self.spatial_scale)
         )
-        y, x = (
-            prim.maximum(prim.minimum(prim.select(inside, at, 0), last), 0) for at, last in ((y, last_y), (x, last_x))
-        )
+        axes = sampling(top, bottom, 0), sampling(left, right, 1)
+        source = prim.reshape(prim.cast(image, prim.INDEX), own(0).shape)
+        table = prim.reshape(regions.grouped(data, (side, side)), (batch, side, side, height, width, *shape[3:]))
 
-        grouped = prim.reshape(data, (batch, classes, shape[-1], side, side, height, width))
-        at = [source, own(1), own(2) * side / size, own(3) * side / size, y, x, own(6)]
-        values = interpolate(prim.transpose(grouped, (0, 1, 3, 4, 5, 6, 2)), at)
-        counted = prim.maximum(prim.reduce_sum(prim.cast(inside, data.dtype), [4, 5]), 1)
-        means = prim.reduce_sum(prim.select(inside, values, 0), [4, 5]) / counted
-        return prim.reshape(prim.transpose(means, (0, 1, 4, 2, 3)), (count, self.output_dim, size, size))
+        def add_sample(number: Value, carries: list[Value], _: list[Value]) -> control.Turn:
+            inside, point = (source >= 0) & (source < batch), []
+            places = number / samples, prim.remainder(number, samples)
+            for (first, step), place, extent in zip(axes, places, (height, width), strict=True):
+                at, last = first + prim.cast(place, data.dtype) * step, prim.full((), extent - 1, data.dtype)
+                inside = inside & (at >= -0.5) & (at <= last + 0.5)
+                point.append(prim.select(at >= 0, prim.minimum(at, last), 0))
+            values = interpolate(table, [source, own(1) * side / size, own(2) * side / size, *point, own(3), own(4)])
+            return control.Turn([carries[0] + prim.select(inside, values, 0), carries[1] + prim.cast(inside, np.int32)])
+
+        # A loop, because the gradient of the shifts would otherwise keep every pixel of every sample.
+        zeros = prim.full(shape, 0, data.dtype), prim.full((*shape[:4], 1), 0, np.int32)
+        sums, counted = control.loop(add_sample, samples**2, zeros).carries
+        means = sums / prim.cast(prim.maximum(counted, 1), data.dtype)
+        return prim.transpose(prim.reshape(means, (count, size, size, self.output_dim)), (0, 3, 1, 2))

@@ -11,13 +11,15 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc._ir import Routine, Value, indexing, prim
 from graphc._ir.routine import Array, scalar
 from graphc._ops.detection.boxes import Corners, stacked
+from graphc._ops.sampling import channels_last
 from graphc_kernels import expr
 from graphc_kernels.expr import Expr
-from graphc_runtime.extents import ceil_divide
+from graphc_runtime.extents import ceil_divide, concrete
 
 Grid: TypeAlias = tuple[int, int]
 
@@ -99,7 +101,11 @@ def mean_pool(images: Value, image: Value, boxes: Corners, grid: Grid, groups: G
 
     @contextmanager
     def taps(r: Routine, region: Sequence[Expr], row: Expr, column: Expr) -> Iterator[Sequence[_Tap]]:
-        top, left, tall, wide = region
+        # Sizes are worked out here, where no multiply-add is fused: one last bit can move an edge by a whole pixel.
+        left, top, right, bottom = region
+        tall, wide = (
+            expr.apply("maximum", n, 0.1) / bins for n, bins in zip((bottom - top, right - left), grid, strict=True)
+        )
         ys, xs = (
             _covered(r, scalar(at, size.dtype) * size + origin, scalar(at + 1, size.dtype) * size + origin, extent)
             for origin, at, size, extent in ((top, row, tall, height), (left, column, wide, width))
@@ -108,9 +114,7 @@ def mean_pool(images: Value, image: Value, boxes: Corners, grid: Grid, groups: G
         with r.loop(*ys) as y, r.loop(*xs) as x:
             yield [_Tap(y, x, weight)]
 
-    tall, wide = prim.maximum(boxes.bottom - boxes.top, 0.1), prim.maximum(boxes.right - boxes.left, 0.1)
-    regions = stacked([image, boxes.top, boxes.left, tall / grid[0], wide / grid[1]])
-    return _Sums(regions, images, grid, groups, taps).pooled(images)
+    return _Sums(stacked([image, *boxes]), images, grid, groups, taps).pooled(images)
 
 
 class Frame(NamedTuple):
@@ -128,6 +132,56 @@ def align(images: Value, image: Value, frame: Frame, grid: Grid, samples: int, g
 
     A sample within one pixel of the image reads its border, and one further out counts as 0.
     """
+    if samples > 0:
+        return _align_evenly(images, image, frame, grid, samples, groups)
+    return _align_by_size(images, image, frame, grid, groups)
+
+
+def grouped(images: Value, groups: Grid) -> Value:
+    """(batch, *groups, height, width, result channels), laid out so that those channels move as vectors."""
+    batch, channels, *size = images.shape
+    channels //= math.prod(groups)
+    apart = prim.transpose(prim.reshape(images, (batch, channels, *groups, *size)), (0, 2, 3, 1, 4, 5))
+    moved = channels_last(prim.reshape(apart, (batch * math.prod(groups), channels, *size)))
+    return prim.reshape(moved, (batch, *groups, *size, channels))
+
+
+def _align_evenly(images: Value, image: Value, frame: Frame, grid: Grid, samples: int, groups: Grid) -> Value:
+    """Every bin reads as many pixels, so it is one gather, whose gradient is one scatter."""
+    table = grouped(images, groups)
+    # Region, bin, sample, which neighbour of the sample, and channel.
+    shape = image.shape[0], *grid, samples, samples, 2, 2, table.shape[-1]
+
+    def own(axis: int, dtype: DTypeLike = prim.INDEX) -> Value:
+        return prim.iota([n if i == axis else 1 for i, n in enumerate(shape)], axis, dtype)
+
+    def of_region(x: Value) -> Value:
+        return prim.reshape(x, own(0).shape)
+
+    y, x = (
+        of_region(begin)
+        + (own(1 + i, size.dtype) + (own(3 + i, size.dtype) + 0.5) / samples) * of_region(size / grid[i])
+        for i, (begin, size) in enumerate(((frame.top, frame.height), (frame.left, frame.width)))
+    )
+    if frame.turn is not None:
+        pivot_x, pivot_y, angle = map(of_region, frame.turn)
+        cos, sin = prim.cos(angle), prim.sin(angle)
+        y, x = y * cos - x * sin + pivot_y, x * cos + y * sin + pivot_x
+    source = of_region(prim.cast(image, prim.INDEX))
+    inside, weight, pixel = (source >= 0) & (source < images.shape[0]), prim.constant(samples**-2, y.dtype), []
+    for i, (at, extent) in enumerate(zip((y, x), images.shape[2:], strict=True)):
+        inside = inside & (at >= -1) & (at <= extent)
+        at = prim.maximum(prim.minimum(at, extent - 1), 0)
+        neighbour = prim.floor(at) + own(5 + i, at.dtype)
+        weight = weight * (1 - prim.absolute(at - neighbour))
+        pixel.append(prim.cast(neighbour, np.int32))
+    group = (own(1 + i) * groups[i] / grid[i] for i in (0, 1))
+    values = indexing.gather(table, [source, *group, *pixel, own(7)])
+    sums = prim.reduce_sum(prim.select(inside, values, 0) * prim.select(inside, weight, 0), range(3, 7))
+    return prim.transpose(sums, (0, 3, 1, 2))
+
+
+def _align_by_size(images: Value, image: Value, frame: Frame, grid: Grid, groups: Grid) -> Value:
     height, width = (scalar(n, images.dtype) for n in images.shape[2:])
     reach = (height + width) * 0.5 + 2  # No sample that counts is further than this from the image's centre.
 
@@ -135,12 +189,10 @@ def align(images: Value, image: Value, frame: Frame, grid: Grid, samples: int, g
     def along(r: Routine, origin: Expr, size: Expr, at: Expr, centre: Expr) -> Iterator[tuple[Expr, Expr]]:
         """Loop over a bin's samples on one axis, giving the coordinate and how many there are."""
         begin = r.now(origin + scalar(at, size.dtype) * size)
-        count = r.now(scalar(samples, size.dtype) if samples > 0 else -expr.apply("floor", -size))
-        skipped, turns = scalar(0, size.dtype), count
-        if samples <= 0:  # They are over half a pixel apart, so however vast the region, few are near the image.
-            skipped = r.now(expr.apply("maximum", expr.apply("floor", (centre - reach - begin) * count / size), 0))
-            turns = expr.apply("minimum", count - skipped, reach * 4 + 2)
-        with r.loop(turns) as i:
+        count = r.now(-expr.apply("floor", -size))
+        # They are over half a pixel apart, so however vast the region, few are near the image.
+        skipped = r.now(expr.apply("maximum", expr.apply("floor", (centre - reach - begin) * count / size), 0))
+        with r.loop(expr.apply("minimum", count - skipped, reach * 4 + 2)) as i:
             yield r.now(begin + (skipped + scalar(i, size.dtype) + 0.5) * size / count), count
 
     @contextmanager
@@ -188,7 +240,7 @@ class _Sums:
         self, r: Routine, regions: Array, region: Expr
     ) -> Iterator[tuple[tuple[Expr, ...], list[tuple[tuple[Expr, ...], Expr]]]]:
         """Loop over one region's bins and their taps, giving the bin's place, and each tap's place and weight."""
-        number, *geometry = (regions[region, k] for k in range(self.regions.shape[1]))
+        number, *geometry = (regions[region, k] for k in range(concrete(self.regions.shape[1])))
         image = r.now(scalar(number))
         with r.when(_is_image(image, self.images)), r.loop(self.grid[0]) as row, r.loop(self.grid[1]) as column:
             group = r.now(row * self.groups[0] / self.grid[0] * self.groups[1] + column * self.groups[1] / self.grid[1])
@@ -197,9 +249,9 @@ class _Sums:
 
     def pooled(self, images: Value) -> Value:
         batch, _, *size = images.shape
-        grouped = prim.reshape(prim.stop_gradient(images), (batch, self.channels, math.prod(self.groups), *size))
+        apart = prim.reshape(prim.stop_gradient(images), (batch, self.channels, math.prod(self.groups), *size))
         r = Routine("region sums", parallel=self.regions.shape[0])
-        data, regions = r.input(prim.transpose(grouped, (0, 2, 3, 4, 1))), r.input(prim.stop_gradient(self.regions))
+        data, regions = r.input(prim.transpose(apart, (0, 2, 3, 4, 1))), r.input(prim.stop_gradient(self.regions))
         sums = r.output((self.regions.shape[0], *self.grid, self.channels), images.dtype)
         with self._bins(r, regions, r.index) as (at, taps), r.loop(self.channels) as channel:
             first, *others = (data[(*pixel, channel)] * weight for pixel, weight in taps)
