@@ -27,11 +27,6 @@ def next_key() -> NDArray[np.int64]:
     return np.array(key, np.int64)
 
 
-def host_generator() -> np.random.Generator:
-    """Spend one key on a numpy generator, for draws that are no part of a graph."""
-    return np.random.default_rng(next_key().view(np.uint64))
-
-
 def _renew_lock() -> None:
     global _lock
     _lock = threading.Lock()  # Another thread may have held the old one at the fork.

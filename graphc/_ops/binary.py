@@ -69,6 +69,13 @@ class WithScalar(Operator):
 
     function: ClassVar[Function]
 
+    def infer_types(self, types: Types) -> None:
+        super().infer_types(types)
+        if types["output"] == np.bool_ and self.scalar not in (0, 1):  # `-x` is `x * -1`.
+            raise OperatorError(
+                f"the scalar {self.scalar} has no meaning on bool; convert the data, as in x.astype('float32')"
+            )
+
     def lower(self, context: Lowering, data: Value) -> Value:
         return type(self).function(data, scalar(self.scalar, data.dtype))
 

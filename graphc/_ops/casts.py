@@ -36,7 +36,7 @@ class AmpCast(Operator, name="amp_cast"):
 
 
 class AmpMulticast(Operator, name="amp_multicast"):
-    """Convert the floats among `num_outputs` inputs to the widest of their dtypes, or with `cast_narrow` the narrowest."""
+    """Convert the floats among `num_outputs` inputs to their widest dtype, or with `cast_narrow` their narrowest."""
 
     num_outputs: Annotated[int, Within(1, MOST_SLOTS)]
     cast_narrow: bool = False

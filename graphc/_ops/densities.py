@@ -1,5 +1,6 @@
 """The densities of the distributions, which have gradients by their parameters."""
 
+import inspect
 import math
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +11,9 @@ from graphc._ops.common import widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import OperatorError, Shapes
 
-_SHARED_MANUAL = """The parameters have one shape. `sample` starts with it, and any further axes hold several samples for
-each distribution. `is_log` gives the logarithm. Samples are not checked to be ones that the distribution can give."""
+_SHARED_MANUAL = """\
+The parameters have one shape. `sample` starts with it, and any further axes hold several samples for each
+distribution. Outside the distribution's range the density is 0. `is_log` gives the logarithm."""
 
 
 def _times_log(factor: Value, x: Value) -> Value:
@@ -25,6 +27,8 @@ class Density(Operator):
     floats_only = True
     cancels: ClassVar[bool] = True
     """Whether large terms cancel in the formula, which is then computed in float64."""
+    always_inside: ClassVar[int] = 1
+    """A sample at which the formula is finite for all parameters."""
     event_axes: ClassVar[int] = 0
     """The last axes, which together hold one sample."""
 
@@ -34,7 +38,10 @@ class Density(Operator):
 
     def __init_subclass__(cls, law: str) -> None:
         super().__init_subclass__(f"_random_pdf_{law}", (f"random_pdf_{law}",))
-        cls.__doc__ = f"{cls.__doc__}\n\n{_SHARED_MANUAL}"
+        cls.__doc__ = f"{inspect.cleandoc(cls.__doc__ or '')}\n\n{_SHARED_MANUAL}"
+
+    def is_outside(self, x: Value, *parameters: Value) -> Value:
+        return x < 0
 
     def infer_shapes(self, shapes: Shapes) -> None:
         parameters = self.inputs[1:]
@@ -54,9 +61,11 @@ class Density(Operator):
         shape, leading = parameters[0].shape, parameters[0].ndim - self.event_axes
         spread = (*shape[:leading], *[1] * (sample.ndim - len(shape)), *shape[leading:])
         dtype = np.float64 if self.cancels else widened(sample).dtype
-        result = self.logarithm(
-            prim.cast(sample, dtype), *(prim.reshape(prim.cast(x, dtype), spread) for x in parameters)
-        )
+        x, columns = prim.cast(sample, dtype), [prim.reshape(prim.cast(p, dtype), spread) for p in parameters]
+        outside = self.is_outside(x, *columns)
+        # The formula stays finite where it is not used, or its zero gradient would turn into NaN.
+        result = self.logarithm(prim.select(outside, self.always_inside, x), *columns)
+        result = prim.select(prim.reduce_max(outside, range(-self.event_axes, 0)), -math.inf, result)
         result = prim.cast(result if self.is_log else prim.exp(result), sample.dtype)
         return prim.reshape(result, self.output_shape(sample, *parameters))
 
@@ -66,14 +75,21 @@ class Uniform(Density, law="uniform"):
 
     inputs, cancels = ("sample", "low", "high"), False
 
+    def is_outside(self, x: Value, *parameters: Value) -> Value:
+        low, high = parameters
+        return (x < low) | (x > high)
+
     def logarithm(self, x: Value, low: Value, high: Value) -> Value:
-        return prim.broadcast_to(-prim.log(high - low), x.shape)
+        return prim.select(prim.equal(x, x), -prim.log(high - low), math.nan)
 
 
 class Normal(Density, law="normal"):
     """The normal density with mean `mu` and standard deviation `sigma`."""
 
     inputs, cancels = ("sample", "mu", "sigma"), False
+
+    def is_outside(self, x: Value, *parameters: Value) -> Value:
+        return prim.full(x.shape, False, np.bool_)
 
     def logarithm(self, x: Value, mu: Value, sigma: Value) -> Value:
         z = (x - mu) / sigma
@@ -101,7 +117,7 @@ class Gamma(Density, law="gamma"):
 class Poisson(Density, law="poisson"):
     """The chance of each count, when their mean is `lam`. No gradient passes to the counts."""
 
-    inputs = ("sample", "lam")
+    inputs, always_inside = ("sample", "lam"), 0
 
     def logarithm(self, x: Value, lam: Value) -> Value:
         count = prim.stop_gradient(x)
@@ -118,16 +134,19 @@ def _log_negative_binomial(x: Value, k: Value, log_success: Value, failure: Valu
 class NegativeBinomial(Density, law="negative_binomial"):
     """The chance of each count under `random_negative_binomial`. No gradient passes to the counts."""
 
-    inputs = ("sample", "k", "p")
+    inputs, always_inside = ("sample", "k", "p"), 0
 
     def logarithm(self, x: Value, k: Value, p: Value) -> Value:
         return _log_negative_binomial(x, k, prim.log(p), 1 - p)
 
 
 class GeneralizedNegativeBinomial(Density, law="generalized_negative_binomial"):
-    """The chance of each count under `random_generalized_negative_binomial`. No gradient passes to the counts."""
+    """The chance of each count under `random_generalized_negative_binomial`, for `alpha` above 0.
 
-    inputs = ("sample", "mu", "alpha")
+    No gradient passes to the counts.
+    """
+
+    inputs, always_inside = ("sample", "mu", "alpha"), 0
 
     def logarithm(self, x: Value, mu: Value, alpha: Value) -> Value:
         odds = mu * alpha

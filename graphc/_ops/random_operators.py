@@ -1,4 +1,4 @@
-"""Random operators. A distribution comes in three forms: of a given shape, like an input, and with tensor parameters."""
+"""Random operators. A distribution has three forms: of a given shape, like an input, and with tensor parameters."""
 
 import math
 import numbers
@@ -11,7 +11,7 @@ import numpy as np
 from graphc._ir import DType, Shape, Value, indexing, prim
 from graphc._ops import distributions
 from graphc._ops.attributes import Count, Sizes, Within
-from graphc._ops.operator import Lowering, Operator
+from graphc._ops.operator import REGISTRY, Lowering, Operator
 from graphc._ops.slots import Dims, OperatorError, Shapes, Types, exceeds, from_mxnet
 from graphc._ops.sorting import argsort
 from graphc_runtime.extents import product
@@ -122,8 +122,10 @@ class Refill(Operator):
 LAWS: dict[str, type[Law]] = {}
 """The operator `_random_NAME`, by NAME."""
 
-LIKE_FUNCTIONS: list[str] = []
-"""The names, without `_random_`, of the operators that draw a tensor like their input."""
+
+def like_functions() -> list[str]:
+    """The names, without `_random_`, of the operators that draw a tensor like their input."""
+    return [f"{name}_like" for name in LAWS if f"_random_{name}_like" in REGISTRY]
 
 
 def rate_of(scale: Any) -> Any:
@@ -146,7 +148,6 @@ def _law(name: str, slots: tuple[str, ...] = (), aliases: tuple[str, ...] = ()) 
         of_shape = "`dtype` is float32 by default. In a graph, the result's users may decide `shape`."
         LAWS[name] = form((_OfShape, law), (f"_random_{name}", f"random_{name}", *aliases), of_shape)
         form((_Like, law), (f"_random_{name}_like",), "The result has the shape and dtype of `data`.")
-        LIKE_FUNCTIONS.append(f"{name}_like")
         per_element = (
             "The parameters are tensors of one shape, and `shape` numbers are drawn for each of their elements."
         )

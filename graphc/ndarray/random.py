@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc._exceptions import BadValueError
-from graphc._ops.random_operators import LAWS, LIKE_FUNCTIONS, Law, Refill, rate_of
+from graphc._ops.random_operators import LAWS, Law, Refill, like_functions, rate_of
 from graphc.context import Context
 from graphc.ndarray import _eager
 from graphc.ndarray._array import NDArray, numeric
@@ -34,11 +34,11 @@ __all__ = [
     "shuffle",
     "uniform",
 ]
-__all__ += LIKE_FUNCTIONS
+__all__ += [*like_functions()]
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
-    if name not in LIKE_FUNCTIONS:
+    if name not in like_functions():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return function_for(f"_random_{name}")
 

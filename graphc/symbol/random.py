@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from numpy.typing import DTypeLike
 
 from graphc._ops import REGISTRY
-from graphc._ops.random_operators import LIKE_FUNCTIONS, rate_of
+from graphc._ops.random_operators import like_functions, rate_of
 from graphc.symbol._generated import function_for
 from graphc.symbol._symbol import Symbol
 
@@ -29,11 +29,11 @@ __all__ = [
     "shuffle",
     "uniform",
 ]
-__all__ += LIKE_FUNCTIONS
+__all__ += [*like_functions()]
 
 
 def __getattr__(name: str) -> Callable[..., Symbol]:
-    if name not in LIKE_FUNCTIONS:
+    if name not in like_functions():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return function_for(f"_random_{name}")
 

@@ -1,14 +1,18 @@
 """The elementary functions, float16 conversion and Philox, as generated code, against wider arithmetic."""
 
+import functools
+
 import mpmath
 import numpy as np
 import pytest
 
-from graphc._ir import Graph, Value, evaluate, prim
+from graphc._ir import Graph, Value, evaluate, gradients, prim
 from graphc._program import compile_graph, instantiate
 from graphc_runtime import Tensor
 
-MAX_ULP = 2
+MAX_ULP = dict.fromkeys(["log2", "log10", "cbrt"], 1)
+MAX_ULP |= dict.fromkeys(["exp", "expm1", "log", "log1p", "arccos", "sin", "cos", "arctan", "sinh", "cosh", "tanh"], 2)
+MAX_ULP |= dict.fromkeys(["arcsin", "arcsinh", "arccosh", "arctanh", "tan"], 3)
 SAMPLES = 20_001  # Odd, so that vector loops have a remainder.
 FLOATS = [np.float32, np.float64]
 
@@ -36,11 +40,11 @@ def wide_erf(x):
         return np.copysign(np.where(np.isnan(x), x, np.array([str(v) for v in exact]).astype(x.dtype)), x)
 
 
-def assert_within_bound(got, exact, *arguments):
-    """Zeros, infinities and NaNs must be just that, and all else within MAX_ULP."""
+def assert_within_bound(got, exact, *arguments, bound=2):
+    """Zeros, infinities and NaNs must be just that, and all else within `bound` ULP."""
     info, rounded = np.finfo(got.dtype), exact.astype(got.dtype)
     ulp = np.ldexp(exact.dtype.type(1), np.maximum(np.frexp(exact)[1] - 1, info.minexp) - info.nmant)
-    close = np.where((exact == 0) | np.isinf(rounded), got == rounded, np.abs(got - exact) <= MAX_ULP * ulp)
+    close = np.where((exact == 0) | np.isinf(rounded), got == rounded, np.abs(got - exact) <= bound * ulp)
     good = np.where(np.isnan(exact), np.isnan(got), close & (np.signbit(got) == np.signbit(exact)))
     wrong = [([x[i] for x in arguments], got[i], exact[i]) for i in np.flatnonzero(~good)[:5]]
     assert not wrong, f"{np.sum(~good)} wrong; (arguments, result, exact) are {wrong}"
@@ -67,10 +71,91 @@ def arguments_of(dtype, count=SAMPLES):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+@pytest.mark.parametrize("name", MAX_ULP)
 def test_function_is_within_its_bound(name, dtype):
     x = arguments_of(dtype)
-    assert_within_bound(run(getattr(prim, name), x), getattr(np, name)(widened(x)), x)
+    assert_within_bound(run(getattr(prim, name), x), getattr(np, name)(widened(x)), x, bound=MAX_ULP[name])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_angle_next_to_a_multiple_of_half_pi_keeps_its_digits(name, dtype):
+    nearest_of_all = [16367173 * 2.0**72, 6381956970095103 * 2.0**797]  # In float32, and in float64.
+    x = np.concatenate([np.arange(SAMPLES) * np.pi / 2, nearest_of_all], dtype=dtype)
+    assert_within_bound(run(getattr(prim, name), x), getattr(np, name)(widened(x)), x, bound=MAX_ULP[name])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_hypot_neither_overflows_nor_underflows(dtype):
+    x, (first, second) = arguments_of(dtype), np.meshgrid(edges(dtype), edges(dtype))
+    y = np.concatenate([x * np.random.default_rng(0).uniform(0, 3, len(x)), second.ravel()], dtype=dtype)
+    x = np.concatenate([x, first.ravel()])
+    assert_within_bound(run(prim.hypot, x, y), np.hypot(widened(x), widened(y)), x, y)
+
+
+def precisely(function, x):
+    with mpmath.workdps(30):
+        return np.array([mpmath.nstr(function(mpmath.mpf(float(v))), 25) for v in x]).astype(widened(x).dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_erfinv_is_within_its_bound(dtype):
+    rng = np.random.default_rng(0)
+    gaps = np.exp(rng.uniform(np.log(np.finfo(dtype).eps), 0, 200))
+    x = np.concatenate([rng.uniform(-1, 1, 200), gaps - 1, gaps, [1 - np.finfo(dtype).epsneg]], dtype=dtype)
+    for engine in run, interpreted:
+        assert_within_bound(engine(prim.erfinv, x), precisely(mpmath.erfinv, x), x, bound=4)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gamma_and_lgamma_are_within_their_bound(dtype):
+    rng = np.random.default_rng(0)
+    tiny = np.exp(rng.uniform(-40, 0, 200)) * rng.choice([-1, 1], 200)
+    spans = [rng.uniform(-span, span, 400) for span in (3, 12, 40, 190)]
+    x = np.concatenate([*spans, tiny, 1 + tiny, 2 + tiny, tiny - 7], dtype=dtype)
+    x = x[(x > 0) | (x != np.rint(x))]
+    assert_within_bound(run(prim.gamma, x), precisely(mpmath.gamma, x), x, bound=8)
+    x = np.concatenate([x, 10.0 ** rng.uniform(2, 35, 100)], dtype=dtype)
+    got, exact = run(prim.lgamma, x), precisely(lambda v: mpmath.loggamma(v).real, x)
+    near_a_zero = (x < 0) & (abs(exact) < 1)
+    assert_within_bound(got[~near_a_zero], exact[~near_a_zero], x[~near_a_zero], bound=8)
+    assert abs(got - exact)[near_a_zero].max() <= 8 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["gamma", "lgamma", "erfinv"])
+def test_special_function_treats_poles_and_infinities_as_c99_does(name, dtype):
+    inf, nan = np.inf, np.nan
+    x = np.array([0.0, -0.0, 1, -1, 2, -3, inf, -inf, nan], dtype)
+    want = {
+        "gamma": [inf, -inf, 1, nan, 1, nan, inf, nan, nan],
+        "lgamma": [inf, inf, 0, inf, 0, inf, inf, inf, nan],
+        "erfinv": [0.0, -0.0, inf, -inf, nan, nan, nan, nan, nan],
+    }
+    for engine in run, interpreted:
+        assert_within_bound(engine(getattr(prim, name), x), np.array(want[name]), x, bound=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_results_are_exact(dtype):
+    n = np.arange(1, 11)
+    cases = [(prim.log2, 2**n, n), (prim.log10, 10**n, n), (prim.cbrt, (17 * n) ** 3, 17 * n)]
+    for function, x, want in [*cases, (prim.gamma, n + 1, np.cumprod(n))]:
+        np.testing.assert_array_equal(run(function, x.astype(dtype)), want)
+
+
+def test_lgamma_has_derivatives_of_any_order():
+    x = np.array([-7.3, -0.75, -0.25, 1e-9, 0.5, 1, 2, 9.5, 1e12])
+
+    def derivative(x, order):
+        y = prim.lgamma(x)
+        for _ in range(order):
+            (y,) = gradients([y], [prim.full(y.shape, 1, y.dtype)], [x])
+        return y
+
+    for order in 1, 2:
+        want = precisely(functools.partial(mpmath.psi, order - 1), x).astype(float)
+        np.testing.assert_allclose(run(functools.partial(derivative, order=order), x), want, rtol=1e-13)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
