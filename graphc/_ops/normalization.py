@@ -99,7 +99,7 @@ class BatchNorm(_BatchNormalization, name="BatchNorm"):
 class BatchNormWithReLU(BatchNorm, name="_contrib_BatchNormWithReLU"):
     """`relu` of `BatchNorm`."""
 
-    def lower(self, context: Lowering, *inputs: Value) -> list[Value]:  # type: ignore[override]
+    def lower(self, context: Lowering, *inputs: Value) -> list[Value]:
         result, *statistics = super().lower(context, *inputs)
         return [prim.relu(result), *statistics]
 

@@ -12,12 +12,15 @@ from graphc import _seeds
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import DType, Graph, Shape, Value, evaluate, prim, topological_order
 from graphc._ops import RANDOM_KEY, REGISTRY, Lowering, Operator, apply, parse_call, sized
+from graphc._ops.updates.base import SETTINGS_KEY, Update
 from graphc._program import ProgramFamily, instantiate
 from graphc_runtime import Tensor
 
 # Past either bound, a handful of calls repay the time that compiling takes.
 _MOST_INTERPRETED_ELEMENTS = 1 << 20
 _MOST_INTERPRETED_PRODUCTS = 1 << 26
+_MOST_COSTLY_ELEMENTS = 1 << 14
+_COSTLY = {"philox", "erf", "erfinv", "gamma", "lgamma"}
 
 Signature = tuple[tuple[tuple[int, ...], DType], ...]
 
@@ -76,12 +79,11 @@ def _plan(operator: Operator, signature: Signature) -> _Plan:
         raise UnsupportedError(f"{operator.name} does not support bfloat16 yet; convert with x.astype('float32').")
     outputs, updated, context = _lower(operator, signature)
     values = topological_order(outputs)
-    elements = max(math.prod(_concrete(value.shape)) for value in values)
+    elements = max(math.prod(_concrete(value.shape)) for value in values) if values else 0
     products = sum(_products(value) for value in values if value.op in prim.CONTRACTIONS)
     is_heavy = elements > _MOST_INTERPRETED_ELEMENTS or products > _MOST_INTERPRETED_PRODUCTS
-    is_heavy = is_heavy or any(
-        value.op in ("routine", "loop") for value in values
-    )  # The interpreter crawls through these.
+    is_heavy |= any(value.op in ("routine", "loop") for value in values)  # The interpreter crawls through these.
+    is_heavy |= elements > _MOST_COSTLY_ELEMENTS and any(value.op in _COSTLY for value in values)
     return _Plan(outputs, [_concrete(value.shape) for value in outputs], updated, context.streams > 0, is_heavy)
 
 
@@ -108,10 +110,13 @@ def call(operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | N
     """Update the operator's states and return its outputs, in `out` if that is given. It may overlap the inputs."""
     if operator.counted_axis is not None:
         operator, inputs = sized.resolved(operator, inputs, call)
+    tensors = {f"input{i}": tensor for i, tensor in enumerate(inputs)}
+    if isinstance(operator, Update):
+        operator, settings = operator.fed()
+        tensors[SETTINGS_KEY] = Tensor(settings)
     plan = _plan(operator, _signature(inputs))
     if out is not None:
         _check_destinations(operator, plan, out)
-    tensors = {f"input{i}": tensor for i, tensor in enumerate(inputs)}
     if plan.is_random:
         tensors[RANDOM_KEY] = Tensor(_seeds.next_key())
     results: Sequence[Tensor]

@@ -46,15 +46,6 @@ class CompiledOptimizer(Optimizer):
         update.run(self._corrected(np.array([self._get_lr(index)]), counts), np.array([self._get_wd(index)]))
 
 
-def clipped(grad: Value, settings: Mapping[str, Value]) -> Value:
-    return prim.maximum(prim.minimum(grad, settings["clip_gradient"]), -settings["clip_gradient"])
-
-
-def flushed(average: Value) -> Value:
-    """Without gradients an average decays to a subnormal number and rounding keeps it there, which slows every step."""
-    return prim.select(prim.absolute(average) < float(np.finfo(average.dtype).smallest_normal), 0, average)
-
-
 def can_fuse(optimizer: Optimizer) -> bool:
     """Whether `_rule` is the whole story, which it is not in a user's subclass that overrides a per-weight method."""
     hooks = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_wd")

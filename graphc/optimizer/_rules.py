@@ -1,15 +1,14 @@
 """The built-in optimizers."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from graphc._ir import Value, prim
+from graphc._ops.updates import rules
 from graphc.ndarray import NDArray, zeros
 from graphc.optimizer._base import Index, register
-from graphc.optimizer._compiled import CompiledOptimizer, clipped, flushed
+from graphc.optimizer._compiled import CompiledOptimizer
 
 
 def _zeros_like(weight: NDArray) -> NDArray:
@@ -25,6 +24,7 @@ class SGD(CompiledOptimizer):
     """
 
     _setting_names = ("momentum",)
+    _rule = staticmethod(rules.sgd)
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -35,15 +35,6 @@ class SGD(CompiledOptimizer):
 
     def _state_counts(self) -> tuple[int, ...]:
         return 0, 1
-
-    @staticmethod
-    def _rule(weight: Value, grad: Value, state: Sequence[Value], settings: Mapping[str, Value]) -> Sequence[Value]:
-        decay = settings["lr"] * settings["wd"]
-        descent = settings["lr"] * clipped(settings["rescale_grad"] * grad, settings)
-        if not state:
-            return [(1 - decay) * weight - descent]
-        velocity = flushed(settings["momentum"] * state[0] - decay * weight - descent)
-        return weight + velocity, velocity
 
 
 @register
@@ -57,6 +48,7 @@ class Adam(CompiledOptimizer):
     """
 
     _setting_names = ("beta1", "beta2", "epsilon")
+    _rule = staticmethod(rules.adam)
 
     def __init__(
         self,
@@ -79,11 +71,3 @@ class Adam(CompiledOptimizer):
     def _corrected(self, rates: Array[np.float64], counts: Array[np.int64]) -> Array[np.float64]:
         corrected: Array[np.float64] = rates * (np.sqrt(1 - self.beta2**counts) / (1 - self.beta1**counts))
         return corrected
-
-    @staticmethod
-    def _rule(weight: Value, grad: Value, state: Sequence[Value], settings: Mapping[str, Value]) -> Sequence[Value]:
-        beta1, beta2 = settings["beta1"], settings["beta2"]
-        grad = clipped(settings["rescale_grad"] * grad + settings["wd"] * weight, settings)
-        mean = flushed(beta1 * state[0] + (1 - beta1) * grad)
-        square = flushed(beta2 * state[1] + (1 - beta2) * grad * grad)
-        return weight - settings["lr"] * mean / (prim.sqrt(square) + settings["epsilon"]), mean, square

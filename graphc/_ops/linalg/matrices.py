@@ -1,4 +1,4 @@
-"""Functions of the matrices in the last two axes. Their gradients are written in the same functions, so any order works.
+"""Functions of the matrices in the last two axes. Gradients are written in the same functions, so any order works.
 
 Factorizations take and give float64. Where a matrix has no answer, all of its result is NaN.
 """

@@ -1,7 +1,8 @@
 """The `linalg` operators. Each works on the matrices in the last two axes, and any other axes make a batch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _scaled(x: Value, factor: float) -> Value:
 
 
 class _Linalg(Operator):
-    inputs = ("A",)
+    inputs: ClassVar[tuple[str, ...]] = ("A",)
     floats_only = True
 
 
@@ -71,7 +72,7 @@ class _Product(_Linalg):
 
 
 class Gemm(_Product, name="_linalg_gemm", aliases=("linalg_gemm",)):
-    """`alpha * A @ B + beta * C`, with `A` and `B` transposed if asked. Rows lie along `axis`, columns along the last."""
+    """`alpha * A @ B + beta * C`, with `A` and `B` transposed if asked. Rows lie along `axis`, as in `linalg_gemm2`."""
 
     beta: float = 1
     axis: int = -2
@@ -163,15 +164,14 @@ def _double(x: Value) -> Value:
 class _Factorization(_Linalg):
     """Works in float64 whatever the dtype: scalar loops are no slower in it."""
 
-    def factorize(self, a: Value) -> Value | Sequence[Value]:
-        raise NotImplementedError
+    factorize: ClassVar[Callable[[Value], Value | Sequence[Value]]]
 
     def infer_shapes(self, shapes: Shapes) -> None:
         _squares(shapes, "A")
         shapes.unify()
 
     def lower(self, context: Lowering, a: Value) -> list[Value]:
-        results = self.factorize(_double(a))
+        results = type(self).factorize(_double(a))
         listed = [results] if isinstance(results, Value) else results
         return [prim.cast(prim.reshape(x, x.shape or (1,)), a.dtype) for x in listed]
 
@@ -182,19 +182,19 @@ class Potrf(_Factorization, name="_linalg_potrf", aliases=("linalg_potrf",)):
     `A` is taken to be symmetric: only its lower triangle is read, and its gradient is symmetric.
     """
 
-    factorize = staticmethod(matrices.cholesky)
+    factorize = matrices.cholesky
 
 
 class Potri(_Factorization, name="_linalg_potri", aliases=("linalg_potri",)):
     """The inverse of `A @ A.T`, where `A` is a lower Cholesky factor. A zero on its diagonal gives NaN."""
 
-    factorize = staticmethod(matrices.inverse_from_cholesky)
+    factorize = matrices.inverse_from_cholesky
 
 
 class Inverse(_Factorization, name="_linalg_inverse", aliases=("linalg_inverse",)):
     """The inverse of `A`. It is NaN where elimination meets a zero pivot."""
 
-    factorize = staticmethod(matrices.inverse)
+    factorize = matrices.inverse
 
 
 def _one_number_each(shapes: Shapes, slots: Sequence[str]) -> None:
@@ -206,7 +206,7 @@ def _one_number_each(shapes: Shapes, slots: Sequence[str]) -> None:
 class Determinant(_Factorization, name="_linalg_det", aliases=("linalg_det",)):
     """The determinant of `A`. One matrix gives shape (1,)."""
 
-    factorize = staticmethod(matrices.determinant)
+    factorize = matrices.determinant
 
     def output_names(self) -> tuple[str, ...]:
         return ("output0",)
@@ -215,19 +215,22 @@ class Determinant(_Factorization, name="_linalg_det", aliases=("linalg_det",)):
         _one_number_each(shapes, self.output_names())
 
 
-class LogDeterminant(Determinant, name="_linalg_slogdet", aliases=("linalg_slogdet",)):
+class LogDeterminant(_Factorization, name="_linalg_slogdet", aliases=("linalg_slogdet",)):
     """The sign of the determinant, and the logarithm of its magnitude: 0 and -inf for a singular matrix."""
 
-    factorize = staticmethod(matrices.sign_and_log_determinant)
+    factorize = matrices.sign_and_log_determinant
 
     def output_names(self) -> tuple[str, ...]:
         return "output0", "output1"
+
+    def infer_shapes(self, shapes: Shapes) -> None:
+        _one_number_each(shapes, self.output_names())
 
 
 class Gelqf(_Factorization, name="_linalg_gelqf", aliases=("linalg_gelqf",)):
     """`Q` with orthonormal rows, and a lower triangular `L`, with `L @ Q = A`. `A` has no more rows than columns."""
 
-    factorize = staticmethod(matrices.lq)
+    factorize = matrices.lq
 
     def output_names(self) -> tuple[str, ...]:
         return "output0", "output1"
@@ -247,7 +250,7 @@ class Syevd(_Factorization, name="_linalg_syevd", aliases=("linalg_syevd",)):
     of each eigenvector is positive. Eigenvectors have a gradient only where the eigenvalues differ.
     """
 
-    factorize = staticmethod(matrices.eigh)
+    factorize = matrices.eigh
 
     def output_names(self) -> tuple[str, ...]:
         return "output0", "output1"

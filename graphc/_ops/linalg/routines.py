@@ -62,10 +62,9 @@ def cholesky(a: Value) -> Value:
     """The lower factor, from the lower triangle. A pivot that is not positive makes its column NaN."""
     r = Routine("cholesky", parallel=a.shape[0])
     source, factor, b = r.input(a), r.output(a.shape, _REAL), r.index
-    with r.loop(a.shape[1]) as i:
-        with r.loop(i + 1) as j:
-            rest = source[b, i, j] - _fold(r, "add", 0, j, lambda k: factor[b, i, k] * factor[b, j, k])
-            factor[b, i, j] = select(j < i, rest / factor[b, j, j], select(rest > 0, _sqrt(rest), math.nan))
+    with r.loop(a.shape[1]) as i, r.loop(i + 1) as j:
+        rest = source[b, i, j] - _fold(r, "add", 0, j, lambda k: factor[b, i, k] * factor[b, j, k])
+        factor[b, i, j] = select(j < i, rest / factor[b, j, j], select(rest > 0, _sqrt(rest), math.nan))
     return r.results()[0]
 
 
