@@ -34,11 +34,11 @@ def outputs_and_states(result: Any, state_count: int, leaf: type[T]) -> tuple[li
         raise BadValueError(
             "The body of a loop must return a pair, its outputs and its new states; [] stands for none."
         )
-    outputs, states = ([] if part is None else part for part in result)
-    leaves, nesting = flatten(states, leaf, "The new states")
+    outputs, states = result
+    leaves, nesting = flatten([] if states is None else states, leaf, "The new states")
     if len(leaves) != state_count:
         raise BadValueError(f"The body of a loop takes {state_count} states, but returns {len(leaves)}.")
-    return *flatten(outputs, leaf, "The outputs of a turn"), leaves, nesting
+    return *flatten([] if outputs is None else outputs, leaf, "The outputs of a turn"), leaves, nesting
 
 
 def checked_limit(max_iterations: Any) -> int:

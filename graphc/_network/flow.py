@@ -104,7 +104,7 @@ class _Effects:
 
     @contextmanager
     def traced(self, inputs: list[Value], carried: list[Value]) -> Iterator[Callable[..., list[Value]]]:
-        """Give `run(subgraph, sources)`, which reads and updates `inputs`. `carried` is brought up to date at the end."""
+        """Give `run(subgraph, sources)`, which reads and updates `inputs`. `carried` is updated at the end."""
         context, outer_losses = self._context, len(self._context.losses)
 
         def run(subgraph: Subgraph, sources: Sequence[int]) -> list[Value]:

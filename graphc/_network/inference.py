@@ -156,9 +156,9 @@ def infer_shapes(
 ) -> list[Dims | None]:
     """What is known of each tensor's shape. `counts` are those of the first of `network.counted`."""
     solver = _solved(network, _shape_rule, given, declared_shape, Shapes)
-    for (_, operator, tensors), count in zip(network.counted, counts, strict=False):
-        for tensor in tensors[operator.input_count :]:
-            if (dims := solver.values[tensor]) is not None and (axis := operator.counted_axis) is not None:
+    for step, count in zip(network.counted, counts, strict=False):
+        for tensor in step.tensors[step.operator.input_count :]:
+            if (dims := solver.values[tensor]) is not None and (axis := step.operator.counted_axis) is not None:
                 fix = "the data decided its size, which does not fit the operators that use it"
                 solver.learn(tensor, replaced(dims, axis % len(dims), count), Shapes, fix)
     return solver.values

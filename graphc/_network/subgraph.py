@@ -35,7 +35,7 @@ class Subgraph:
         self.states = [i for i, name in enumerate(names) if name in network.states]
         """The positions of the inputs that it updates."""
         self.learned = [i for i, name in enumerate(names) if name in network.parameters]
-        self._answers: dict[Hashable, list[Any]] = {}
+        self._answers: dict[object, list[Any]] = {}
 
     @property
     def structure(self) -> Hashable:

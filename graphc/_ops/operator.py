@@ -123,7 +123,7 @@ class Operator:
         fields = {a.field: values.get(a.name, a.default) for a in attributes_of(type(self)).values()}
         vars(self).update(fields)
         # Text tells 0.0 from -0.0, and makes NaN equal itself.
-        self._identity: tuple[Hashable, ...] = (type(self), repr(fields))
+        self._identity: tuple[object, ...] = (type(self), repr(fields))
         self.check()
         self.slots = (*self.input_names(), *self.output_names())
         self.input_count = len(self.input_names())
@@ -134,7 +134,7 @@ class Operator:
     def parse(cls, texts: Mapping[str, str]) -> Self:
         """Build an operator from attributes as graph JSON stores them. Annotations (`__key__`) are skipped."""
         settings = tuple(item for item in texts.items() if not is_annotation(item[0]))
-        return typing.cast(Self, _parse(cls, settings))
+        return typing.cast(Self, _parse(typing.cast(Hashable, cls), settings))
 
     def specialize(self, **traits: tuple[str, ...]) -> None:
         """Give this instance its own `auxiliary`, `updated` or `learned` slots, where the class cannot tell."""

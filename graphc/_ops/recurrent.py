@@ -144,7 +144,7 @@ class RNN(Operator, name="RNN"):
 
 
 class ParameterConcat(Concat, name="_rnn_param_concat"):
-    """`Concat`, for joining an RNN's parameters. Two inputs of unknown length, one for each direction, get equal ones."""
+    """`Concat`, for an RNN's parameters. Two inputs of unknown length, one for each direction, get equal ones."""
 
     def infer_shapes(self, shapes: Shapes) -> None:
         super().infer_shapes(shapes)

@@ -1,7 +1,7 @@
 """Operators whose output's size depends on the values of their inputs.
 
 Such an operator sets `counted_axis` and defines `count`. Whoever runs it runs that count first, and then lowers it with
-`context.count`. The count reaches a Program as the first extent of an empty tensor, so it turns symbolic like any other.
+`context.count`. The count reaches a Program as the first extent of an empty tensor, so it can turn symbolic.
 """
 
 from collections.abc import Callable, Sequence

@@ -23,8 +23,8 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any) -> tup
     states, count, turns = init_states, len(flatten(init_states, NDArray, "init_states")[0]), []
     for position in range(lengths.pop()):
         result = body(regroup([sequence[position] for sequence in sequences], nesting), states)
-        outputs, output_nesting, *new = outputs_and_states(result, count, NDArray)
-        states = regroup(*new)
+        outputs, output_nesting, new, new_nesting = outputs_and_states(result, count, NDArray)
+        states = regroup(new, new_nesting)
         turns.append(_snapshot(outputs))
     return _stacked(turns, output_nesting, len(turns)), states
 

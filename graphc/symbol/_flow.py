@@ -57,8 +57,8 @@ def while_loop(
 ) -> tuple[Any, Any]:
     """A loop that runs `func(*loop_vars)` for as long as the one element of `cond(*loop_vars)` is not zero.
 
-    `func` returns `(outputs, new_loop_vars)`. The result is the outputs stacked along a new first axis, with zeros up to
-    `max_iterations`, and the last `loop_vars`. Each of these may be a symbol or nested lists of symbols.
+    `func` returns `(outputs, new_loop_vars)`. The result is the outputs stacked along a new first axis, with zeros up
+    to `max_iterations`, and the last `loop_vars`. Each of these may be a symbol or nested lists of symbols.
     """
     limit, (variables, nesting) = checked_limit(max_iterations), flatten(_ungrouped(loop_vars), Symbol, "loop_vars")
     if not variables:
