@@ -124,17 +124,18 @@ class _Reflections:
     def make(self, k: Expr) -> Expr:
         """Find the reflection that zeroes row `k` of the work after its first column, and return what is left there."""
         r, work, first, end = self.r, self.work, k + self.offset, self.columns
-        scale = r.now(_or_one(_fold(r, "maximum", first + 1, end, lambda j: _abs(work[k, j]))))
+        # Scaled numbers neither overflow when squared nor lose digits by being subnormal.
+        scale = r.now(_or_one(_fold(r, "maximum", first, end, lambda j: _abs(work[k, j]))))
         squares = _fold(r, "add", first + 1, end, lambda j: (x := work[k, j] / scale) * x)
-        head = work[k, first]
-        length = _hypot(head, scale * _sqrt(squares))
+        head = r.now(work[k, first] / scale)
+        length = _sqrt(head * head + squares)
         # The sign is the one that avoids cancellation in `head - left`.
         left = r.now(select(_is_zero(squares), head, select(head < 0, length, -length)))
         self.weights[k] = (left - head) / _or_one(left)
         self.vectors[k, first] = 1
         with r.loop(first + 1, end) as j:
-            self.vectors[k, j] = work[k, j] / _or_one(head - left)
-        return left
+            self.vectors[k, j] = work[k, j] / scale / _or_one(head - left)
+        return left * scale
 
     def weighted_dot(self, k: Expr, element: Callable[[Expr], Expr]) -> Expr:
         total = _fold(self.r, "add", k + self.offset, self.columns, lambda j: element(j) * self.vectors[k, j])
