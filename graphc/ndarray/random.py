@@ -34,7 +34,7 @@ __all__ = [
     "shuffle",
     "uniform",
 ]
-__all__ += [*like_functions()]
+__all__.extend(like_functions())
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -29,7 +29,7 @@ __all__ = [
     "shuffle",
     "uniform",
 ]
-__all__ += [*like_functions()]
+__all__.extend(like_functions())
 
 
 def __getattr__(name: str) -> Callable[..., Symbol]:
@@ -137,7 +137,8 @@ def multinomial(
     data: Symbol, shape: _Shape | None = None, get_prob: bool = True, dtype: DTypeLike = "int32", **kwargs: Any
 ) -> Symbol:
     """`shape` indices from each row of probabilities, and with `get_prob` the logarithms of their probabilities too."""
-    return function_for("_sample_multinomial")(data, shape, get_prob, dtype, **kwargs)
+    kwargs |= {} if shape is None else {"shape": shape}
+    return function_for("_sample_multinomial")(data, get_prob=get_prob, dtype=dtype, **kwargs)
 
 
 def shuffle(data: Symbol, **kwargs: Any) -> Symbol:

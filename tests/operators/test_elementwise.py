@@ -110,13 +110,18 @@ def test_sparse_storage_is_refused():
 
 
 @pytest.mark.parametrize(
-    "function", [lambda a: -a, lambda a: a - a, lambda a: 1 - a, lambda a: a / a, lambda a: a > 0.5, lambda a: a.exp()]
+    "function", [lambda a: -a, lambda a: a - a, lambda a: 1 - a, lambda a: a / a, lambda a: a % a, lambda a: a.exp()]
 )
 def test_arithmetic_without_meaning_on_bool_is_refused(function):
     with pytest.raises(mx.MXNetError, match=r"no meaning on bool.*astype"):
         function(x).infer_type(x="bool")
     with pytest.raises(mx.MXNetError, match=r"no meaning on bool.*astype"):
         function(mx.nd.ones(2, dtype="bool"))
+
+
+def test_scalar_that_is_no_truth_value_is_refused_on_bool():
+    with pytest.raises(mx.MXNetError, match=r"0\.5 has no meaning on bool"):
+        (x > 0.5).infer_type(x="bool")
 
 
 def test_logic_on_bool():
