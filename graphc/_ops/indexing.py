@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc._ir import Shape, Value, host_call, indexing, prim
+from graphc._ir import Shape, Value, control, host_call, indexing, prim
 from graphc._ops.attributes import Count, DTypeName, Ints, Sizes, Within
 from graphc._ops.common import scalar
 from graphc._ops.layout import stacked
@@ -37,21 +37,23 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
     return counted_from_end(prim.remainder(indices, extent), extent)
 
 
-def _checked(indices: Value, extent: Extent) -> Value:
-    """`indices`, after a call to Python that raises if the smallest or the largest is out of range."""
+def _checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False) -> Value:
+    """`indices`, unless one is out of range. Only then is Python called, to raise."""
     size, axes = prim.full((), extent, prim.INDEX), range(indices.ndim)
+    smallest, largest = prim.reduce_min(indices, axes), prim.reduce_max(indices, axes)
+    too_small = smallest < (-size if from_end else 0)
 
-    def check(_: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
-        smallest, largest, count = map(int, inputs)
-        if smallest < 0 or largest >= count:
-            raise OperatorError(
-                f"take: the index {smallest if smallest < 0 else largest} is out of range for {count} elements; "
-                "correct it, or use mode 'clip' or 'wrap'."
-            )
+    def refuse(_: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
+        fix = "correct it" if from_end else "correct it, or use mode 'clip' or 'wrap'"
+        raise OperatorError(f"{operator}: the index {inputs[0]} is out of range for {inputs[1]} elements; {fix}.")
 
-    bounds = [prim.reduce_min(indices, axes), prim.reduce_max(indices, axes), size]
-    (zero,) = host_call("check indices", check, bounds, [((), prim.INDEX)])
-    return indices + zero
+    (zero,) = control.branch(
+        too_small | (largest >= size),
+        lambda wrong: host_call("refuse an index", refuse, [*wrong, size], [((), prim.INDEX)]),
+        lambda wrong: [prim.zeros_like(size)],
+        [prim.select(too_small, smallest, largest)],
+    )
+    return (counted_from_end(indices, extent) if from_end else indices) + zero
 
 
 class Indexing(Operator):
@@ -79,8 +81,10 @@ class Take(Indexing, name="take"):
 
     def lower(self, context: Lowering, a: Value, indices: Value) -> Value:
         chosen = _whole(indices)
-        if self.mode != "clip":
-            chosen = (_wrapped if self.mode == "wrap" else _checked)(chosen, a.shape[self.axis])
+        if self.mode == "wrap":
+            chosen = _wrapped(chosen, a.shape[self.axis])
+        elif self.mode == "raise":
+            chosen = _checked(chosen, a.shape[self.axis], self.name)
         return indexing.take(a, chosen, self.axis)
 
 
@@ -200,17 +204,17 @@ def _indexed_shape(whole: Dims, indices: Dims) -> Dims | None:
     return (*indices[1:], *whole[concrete(count) :])
 
 
-def coordinates_in(whole: Shape, indices: Value) -> list[Value]:
+def coordinates_in(operator: str, whole: Shape, indices: Value) -> list[Value]:
     """Coordinates for all axes, from those for the leading ones that `indices` holds along its first axis."""
     count = concrete(indices.shape[0])
     shape, spaced = (*indices.shape[1:], *whole[count:]), (*indices.shape[1:], *[1] * (len(whole) - count))
     rows = [prim.reshape(prim.slice_axis(_whole(indices), 0, i, i + 1), spaced) for i in range(count)]
     rest = [prim.iota(shape, axis, prim.INDEX) for axis in range(count - len(whole), 0)]
-    return [*map(counted_from_end, rows, whole), *rest]
+    return [*(_checked(row, n, operator, from_end=True) for row, n in zip(rows, whole, strict=False)), *rest]
 
 
 class GatherND(Indexing, name="gather_nd"):
-    """`data[indices[0], indices[1], ...]`. A negative index counts from the end, and one out of range is clipped."""
+    """`data[indices[0], indices[1], ...]`. A negative index counts from the end, and one out of range is an error."""
 
     inputs = ("data", "indices")
 
@@ -220,7 +224,7 @@ class GatherND(Indexing, name="gather_nd"):
             shapes["output"] = _indexed_shape(data, indices)
 
     def lower(self, context: Lowering, data: Value, indices: Value) -> Value:
-        return indexing.gather(data, coordinates_in(data.shape, indices))
+        return indexing.gather(data, coordinates_in(self.name, data.shape, indices))
 
 
 class Scattering(Indexing):
@@ -242,7 +246,9 @@ class ScatterND(Scattering, name="scatter_nd"):
         self.place(shapes, "data")
 
     def lower(self, context: Lowering, data: Value, indices: Value) -> Value:
-        return indexing.scatter("set", prim.full(self.shape, 0, data.dtype), coordinates_in(self.shape, indices), data)
+        return indexing.scatter(
+            "set", prim.full(self.shape, 0, data.dtype), coordinates_in(self.name, self.shape, indices), data
+        )
 
 
 class ScatterSetND(Scattering, name="_scatter_set_nd"):
@@ -255,7 +261,7 @@ class ScatterSetND(Scattering, name="_scatter_set_nd"):
         self.place(shapes, "rhs")
 
     def lower(self, context: Lowering, lhs: Value, rhs: Value, indices: Value) -> Value:
-        return indexing.scatter("set", lhs, coordinates_in(lhs.shape, indices), rhs)
+        return indexing.scatter("set", lhs, coordinates_in(self.name, lhs.shape, indices), rhs)
 
 
 class IndexCopy(Indexing, name="_contrib_index_copy"):
@@ -271,7 +277,7 @@ class IndexCopy(Indexing, name="_contrib_index_copy"):
             shapes.require("new_tensor", (*rows, *old[1:]), "give one row of old_tensor's shape for each index")
 
     def lower(self, context: Lowering, old: Value, index_vector: Value, new: Value) -> Value:
-        coordinates = coordinates_in(old.shape, prim.reshape(index_vector, (1, index_vector.size)))
+        coordinates = coordinates_in(self.name, old.shape, prim.reshape(index_vector, (1, index_vector.size)))
         return indexing.scatter("set", old, coordinates, new)
 
 

@@ -111,7 +111,6 @@ def test_values_at_several_sizes(name):
 def test_wild_indices_stay_inside_the_data():
     data, wild = np.float32([10, 20, 30]), np.float32([np.nan, np.inf, -np.inf, 1e30, -1e30])
     assert outputs(x.take(y), data, wild)[0].tolist() == [10, 30, 10, 30, 10]
-    assert outputs(sym.gather_nd(x, y), data, wild[None])[0].tolist() == [10, 30, 10, 30, 10]
 
 
 @pytest.mark.parametrize("index", [-1, 3])
@@ -161,3 +160,12 @@ def test_onehot_encode_fills_its_argument():
 def test_refusals(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(nd.ones((2, 3)))
+
+
+@pytest.mark.parametrize("index", [3, -4])
+def test_a_coordinate_out_of_range_is_refused(index):
+    data, indices = mx.nd.ones((3,)), mx.nd.array([[0, index, -3]])
+    with pytest.raises(mx.MXNetError, match=f"gather_nd: the index {index} is out of range for 3"):
+        mx.nd.gather_nd(data, indices)
+    with pytest.raises(mx.MXNetError, match=f"scatter_nd: the index {index} is out of range for 3"):
+        mx.nd.scatter_nd(data, indices, shape=(3,))
