@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from graphc._ir import Graph
 from graphc._passes import OPTIMIZATIONS, legalize
@@ -22,6 +24,19 @@ from graphc_runtime.extents import Dimension, Extent, recording_guards
 from graphc_runtime.program import PREPARE, Program
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Compiling makes many objects that all survive, and scanning them again and again is a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def build_program(
     make_graph: Callable[[], Graph], dimensions: Mapping[Dimension, tuple[str, int]], target: Target | None = None
 ) -> Program:

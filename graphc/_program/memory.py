@@ -9,9 +9,10 @@ sizes. The plan keeps only who lies above whom, so it holds at every size.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 from graphc_runtime.extents import Extent, typical
 from graphc_runtime.program import PREPARE, Plan
 from graphc_runtime.tensor import ALIGNMENT
+
+MOST_FITTED = 2000
 
 
 @dataclass(eq=False)
@@ -108,13 +111,25 @@ def _offsets(blocks: Sequence[_Block]) -> dict[_Block, int]:
     sizes = {block: -(-max(typical(block.size), 1) // ALIGNMENT) for block in blocks}
     offsets: dict[_Block, int] = {}
     placed = np.zeros((4, 0), np.int64)  # Start, end, birth and death, by start.
-    for block in sorted(blocks, key=lambda block: -sizes[block]):
+    by_size = sorted(blocks, key=lambda block: -sizes[block])
+    for block in by_size[:MOST_FITTED]:
         starts, ends = placed[:2, (placed[2] <= block.dies) & (placed[3] >= block.born)]
         floors = np.concatenate([[0], np.maximum.accumulate(ends)])
         gaps = np.flatnonzero(starts - floors[:-1] >= sizes[block])
         offsets[block] = start = int(floors[gaps[0] if gaps.size else -1])
         entry = start, start + sizes[block], block.born, block.dies
         placed = np.insert(placed, np.searchsorted(placed[0], start), entry, axis=1)
+
+    # Fitting takes quadratic time, so the small blocks of a huge graph go on top, and reuse only their own size.
+    top = int(placed[1].max(initial=0))
+    leases: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # Heaps of (death, start).
+    for block in sorted(by_size[MOST_FITTED:], key=lambda block: block.born):
+        heap = leases[sizes[block]]
+        if heap and heap[0][0] < block.born:
+            _, offsets[block] = heappop(heap)
+        else:
+            offsets[block], top = top, top + sizes[block]
+        heappush(heap, (block.dies, offsets[block]))
     return offsets
 
 

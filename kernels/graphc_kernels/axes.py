@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from graphc_kernels.expr import SUMS, Expr, offset_from_data, reindex, walk
 from graphc_runtime.extents import Atom, Axis, Extent, from_terms, product, terms_of, variables_of
 
 
+@lru_cache(maxsize=1024, typed=True)
 def new_axis(name: str, extent: Extent) -> Extent:
     return 0 if extent == 1 else Axis(name, extent)
 

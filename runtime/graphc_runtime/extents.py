@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 Extent: TypeAlias = "int | Symbolic"
@@ -37,21 +37,10 @@ class Symbolic:
         return isinstance(other, Symbolic) and self.key == other.key
 
     def __add__(self, other: Extent) -> Extent:
-        if not _is_extent(other):
-            return NotImplemented
-        return self if other == 0 else total((self, other))
+        return _add(self, other) if _is_extent(other) else NotImplemented
 
     def __mul__(self, other: Extent) -> Extent:
-        if not _is_extent(other):
-            return NotImplemented
-        if other in (0, 1):
-            return self if other else 0
-        result: Terms = {}
-        for left, a in self.terms.items():
-            for right, b in terms_of(other).items():
-                monomial = tuple(sorted(left + right, key=_key)) if left and right else left or right
-                result[monomial] = result.get(monomial, 0) + a * b
-        return from_terms(result)
+        return _multiply(self, other) if _is_extent(other) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -218,6 +207,25 @@ def total(parts: Iterable[Extent]) -> Extent:
     return from_terms(result)
 
 
+# Layers repeat their index arithmetic, so remembering it makes lowering several times faster.
+_remembered = lru_cache(maxsize=1 << 13, typed=True)
+
+
+@_remembered
+def _add(a: Symbolic, b: Extent) -> Extent:
+    return total((a, b))
+
+
+@_remembered
+def _multiply(a: Symbolic, b: Extent) -> Extent:
+    result: Terms = {}
+    for left, m in a.terms.items():
+        for right, n in terms_of(b).items():
+            monomial = tuple(sorted(left + right, key=_key))
+            result[monomial] = result.get(monomial, 0) + m * n
+    return from_terms(result)
+
+
 def product(factors: Iterable[Extent]) -> Extent:
     result: Extent = 1
     for factor in factors:
@@ -249,6 +257,12 @@ def substitute(n: Extent, values: Mapping[Atom, Extent]) -> Extent:
     """Replace dimensions and axes, all at once."""
     if not isinstance(n, Symbolic) or values.keys().isdisjoint(n.variables):
         return n
+    return _substitute(n, frozenset((variable, values[variable]) for variable in n.variables if variable in values))
+
+
+@_remembered
+def _substitute(n: Symbolic, pairs: frozenset[tuple[Atom, Extent]]) -> Extent:
+    values = dict(pairs)
     if not isinstance(n, Atom):
         return total(product(substitute(a, values) for a in atoms) * factor for atoms, factor in n.terms.items())
     return values[n] if n in values else n.rebuilt(*(substitute(operand, values) for operand in n.operands))
@@ -280,6 +294,7 @@ def interval(n: Extent) -> Interval:
     return low, high
 
 
+@_remembered
 def never_negative(n: Extent) -> bool:
     """Whether `n >= 0` can be proved. False proves nothing."""
     if not isinstance(n, Symbolic):
@@ -323,6 +338,7 @@ def _is_below(n: Extent, limit: Extent) -> bool:
     return never_negative(n) and never_negative(limit - 1 - n)
 
 
+@_remembered
 def _floor_divide(dividend: Extent, divisor: Extent) -> Extent:
     if divisor == 0:
         raise ZeroDivisionError(f"{dividend} // 0")

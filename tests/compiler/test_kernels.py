@@ -150,3 +150,15 @@ def test_empty_tensors():
 
     x = normal(2, 3)
     check(compute, [np.zeros(3), x, np.zeros((0, 2))], nothing=np.zeros((0, 3), np.float32), x=x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("shape", [(2, 64, 64), (3, 19, 77), (1, 44, 33)])
+def test_large_transposes(shape, dtype):
+    x, y = (normal(*shape) * 9).astype(dtype), normal(shape[2], shape[1]).astype(dtype)
+    want = x.transpose(0, 2, 1) + y, np.pad(x, [(0, 0), (1, 2), (3, 0)]).transpose(2, 0, 1)
+
+    def compute(x, y):
+        return prim.swap_last_axes(x) + y, prim.transpose(prim.pad(x, (0, 1, 3), (0, 2, 0)), (2, 0, 1))
+
+    check(compute, want, x=x, y=y)

@@ -58,3 +58,9 @@ def test_the_oldest_x86(seed):
     drawn = RandomGraph(seed)
     target = describe_target(host_target().triple, "x86-64", [], 256 << 10, 2)
     assert_matches_interpreter(drawn.graph, drawn.inputs(), target)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_memory_plan_of_a_huge_graph(seed, monkeypatch):
+    monkeypatch.setattr("graphc._program.memory.MOST_FITTED", 2)
+    test_a_random_graph(seed)

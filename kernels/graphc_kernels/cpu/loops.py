@@ -18,6 +18,7 @@ from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.sharing import my_units
 from graphc_kernels.cpu.sliding import line_tiles, slides
 from graphc_kernels.cpu.statements import emit_statements
+from graphc_kernels.cpu.transposing import BAND, emit_band, source_axis
 from graphc_kernels.expr import Expr, find, neutral, walk
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
@@ -38,6 +39,12 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
         return _share(entry, axes[:-2], partial(_slide, kernel, target))
 
     outer, widths = axes[:-1], _widths(kernel.stores, lane, target)
+    if (source := source_axis(kernel)) is not None:
+        band = Axis("band", ceil_divide(source.extent, BAND))
+        emit = partial(emit_band, kernel, source, band * BAND, minimum(band * BAND + BAND, source.extent))
+        others = [band if axis == source else axis for axis in outer]
+        return _share(entry, others, lambda row: row.vectorize(lane, 0, lane.extent, widths[-1:], emit))
+
     run = widths[0] * (1 if kernel.sums or kernel.is_ordered else UNIT_VECTORS)
     if typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
         return _share(entry, outer, lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
