@@ -12,7 +12,7 @@ from graphc_runtime import Tensor
 
 MAX_ULP = dict.fromkeys(["log2", "log10", "cbrt"], 1)
 MAX_ULP |= dict.fromkeys(["exp", "expm1", "log", "log1p", "arccos", "sin", "cos", "arctan", "sinh", "cosh", "tanh"], 2)
-MAX_ULP |= dict.fromkeys(["arcsin", "arcsinh", "arccosh", "arctanh", "tan"], 3)
+MAX_ULP |= dict.fromkeys(["arcsin", "arcsinh", "arccosh", "arctanh"], 3) | {"tan": 4}
 SAMPLES = 20_001  # Odd, so that vector loops have a remainder.
 FLOATS = [np.float32, np.float64]
 

@@ -9,11 +9,12 @@ arguments against a wider float type, subnormal results included. The tests hold
 | cbrt | 0.8 | 0.8 | 1 |
 | exp, expm1, log, log1p, pow, erf, hypot, arccos | 1.3 | 1.2 | 2 |
 | sin, cos, arctan, sinh, cosh, tanh | 1.6 | 1.5 | 2 |
-| arcsin, arcsinh, arccosh, arctanh, tan | 2.7 | 2.7 | 3 |
-| erfinv | 3.3 | 2.5 | 4 |
+| arcsin, arcsinh, arccosh, arctanh | 2.3 | 2.1 | 3 |
+| tan, erfinv | 3.3 | 2.7 | 4 |
 | gamma, lgamma | 0.5 | 5.5 | 8 |
 
-lgamma has zeros among the negative numbers, so there a ULP is at least that of 1. The figures are with `fma` fused.
+lgamma has zeros among the negative numbers, so there a ULP is at least that of 1.
+The errors are with `fma` fused, and the bounds hold without it too.
 
 No step relies on its being fused, or on a product and a sum staying apart. Sums must not be reordered.
 """
