@@ -179,4 +179,6 @@ def test_misuse_is_refused_and_changes_nothing():
         mx.nd.sgd_mom_update(weight, weight, state, lr=1, out=weight)
     with pytest.raises(mx.MXNetError, match="lrs has 2 entries"):
         mx.nd.multi_sgd_update(weight, weight, lrs=(1, 2), wds=(0,), out=weight)
+    with pytest.raises(mx.MXNetError, match="weight_1 must be floating point"):
+        mx.nd.multi_sgd_update(weight, weight, *[state.astype("int32")] * 2, lrs=(1, 2), wds=(0, 0), num_weights=2)
     assert_hold([weight, state], [1, 1], 0)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from graphc._ir import Value, prim
 from graphc._ops.operator import Lowering, Operator, attributes_of
-from graphc._ops.slots import Shapes, Types
+from graphc._ops.slots import OperatorError, Shapes, Types
 from graphc._ops.updates.rules import Rule
 
 MASTER = "weight32"
@@ -41,7 +41,6 @@ class Update(Operator):
     setting_inputs: ClassVar[tuple[str, ...]] = ()
     """The input slots that hold settings: one number, or one for each weight."""
 
-    floats_only = True
     _is_fed = False
 
     def weights(self) -> Sequence[Mapping[str, str]]:
@@ -58,6 +57,8 @@ class Update(Operator):
         for slots in self.weights():
             narrow = self.narrow_roles() if MASTER in slots else slots
             types.unify(*(slots[role] for role in narrow))
+            if (dtype := types[slots["weight"]]) is not None and dtype.kind != "f":
+                raise OperatorError(f"{slots['weight']} must be floating point, not {dtype}; convert it with astype")
             for role in slots.keys() - set(narrow):
                 types.require(slots[role], FLOAT32, "a mixed-precision update keeps it in float32")
 
