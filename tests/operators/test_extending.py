@@ -1,6 +1,7 @@
 """Operators that users add: in Python with CustomOp, and from other operators with define."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -201,7 +202,10 @@ def test_bad_definitions_are_explained(name, function, gradient, message):
 
 
 @pytest.mark.parametrize("page", ["extending.md", "control-flow.md"])
-def test_the_examples_in_the_manual_run(page):
-    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.S)
+def test_the_examples_in_the_manual_run(page, tmp_path):
+    examples = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
     assert examples
-    exec("\n".join(examples), {})
+    (tmp_path / "examples.py").write_text("\n".join(examples), "utf-8")
+    runpy.run_path(str(tmp_path / "examples.py"))
