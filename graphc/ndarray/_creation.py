@@ -100,7 +100,7 @@ def arange(
         raise BadValueError("arange needs a step that is not 0 and a repeat of at least 1, and cannot infer its range.")
     start, stop = (0, start) if stop is None else (start, stop)
     steps = np.arange(max(0, math.ceil((stop - start) / step)))
-    whole = as_dtype(dtype).kind in "iu" and start == int(start) and step == int(step)  # Keeps large int64s exact.
+    whole = as_dtype(dtype).kind in "iu"  # As in MXNet, start and step are then truncated, after the counting.
     return array(np.repeat(int(start) + int(step) * steps if whole else start + step * steps, repeat), ctx, dtype)
 
 

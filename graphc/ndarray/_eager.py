@@ -19,7 +19,7 @@ from graphc_runtime import Tensor
 # Past either bound, a handful of calls repay the time that compiling takes.
 _MOST_INTERPRETED_ELEMENTS = 1 << 20
 _MOST_INTERPRETED_PRODUCTS = 1 << 26
-_MOST_COSTLY_ELEMENTS = 1 << 14
+_MOST_COSTLY_ELEMENTS = 1 << 11
 _COSTLY = {"philox", "erf", "erfinv", "gamma", "lgamma"}
 
 Signature = tuple[tuple[tuple[int, ...], DType], ...]

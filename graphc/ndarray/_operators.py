@@ -7,6 +7,7 @@ from typing import Any
 
 from graphc._exceptions import BadValueError
 from graphc._ops import FLUENT_METHODS, REGISTRY, make_function, parse_call
+from graphc._ops.operator import attributes_of
 from graphc.context import _usable
 from graphc.ndarray import _eager
 from graphc.ndarray._array import NUMBERS, NDArray, combine
@@ -14,7 +15,12 @@ from graphc.ndarray._array import NUMBERS, NDArray, combine
 
 def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
     out, _ = arguments.pop("out", None), arguments.pop("name", None)  # Only a symbol has a use for a name.
-    call = parse_call(REGISTRY[spelling], arguments, NDArray)
+    kind = REGISTRY[spelling]
+    if kind.deduces_shape and isinstance(out, NDArray):
+        for name in {"shape", "dtype"} & attributes_of(kind).keys():
+            if arguments.get(name) is None:
+                arguments[name] = getattr(out, name)
+    call = parse_call(kind, arguments, NDArray)
     if (position := call.operator.positions.get("out", len(call.inputs))) < len(call.inputs):
         call.inputs[position] = out if isinstance(out, NDArray) else None  # It adds to what `out` holds.
     inputs = [array for array in call.inputs if array is not None]

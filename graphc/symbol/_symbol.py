@@ -18,6 +18,7 @@ from graphc._network.node import Entry, Node, caller, describe_source, listed_fo
 from graphc._network.reading import from_json
 from graphc._network.writing import to_json
 from graphc._ops import REGISTRY, OperatorError, parse_call
+from graphc._ops.operator import is_annotation
 from graphc._ops.slots import UNKNOWN, complete, from_mxnet
 from graphc.attribute import AttrScope
 from graphc.base import MXNetError
@@ -134,7 +135,8 @@ class Symbol:
         node, notes = self._only_node(), stored_form(AttrScope(**kwargs).get(None))
         if node is None:
             raise MXNetError("A group has no attributes of its own; set them on one of its outputs.")
-        if node.operator is not None and node.operator.parse(node.attrs | notes) != node.operator:
+        settings = {key: text for key, text in notes.items() if not is_annotation(key)}
+        if settings and node.operator and node.operator.parse(node.attrs | settings) != node.operator:
             raise node.error("only annotations such as __note__ can be set afterwards; make a new operator")
         node.attrs.update(notes)
 
