@@ -27,6 +27,12 @@ class _Runner(NamedTuple):
     is_random: bool
     heads: dict[int, Tensor]
     """Where the head gradients that it reads go, by the output's position."""
+    source: Network
+    """The network that its Program was made from, which has this one's structure but may have other names."""
+
+    def describe(self, network: Network) -> str:
+        pairs = zip(self.source.steps, network.steps, strict=True)
+        return self.instance.describe({theirs.node.name: ours.node.name for theirs, ours in pairs})
 
 
 class Executor:
@@ -225,7 +231,7 @@ class Executor:
         if not self._runners:
             self._recount(mode := "training" if self._requests else "inference")
             self._prepare(mode)
-        return "\n\n".join(f"== {mode} ==\n{runner.instance.describe()}" for mode, runner in self._runners.items())
+        return "\n\n".join(f"== {mode} ==\n{runner.describe(self._network)}" for mode, runner in self._runners.items())
 
     def _allocate(self, tensors: Sequence[int]) -> list[NDArray]:
         return [arrays.zeros(self._all_shapes[t], np.dtype(self._all_types[t]), self._ctx) for t in tensors]
@@ -271,7 +277,8 @@ class Executor:
         shapes = {variable_key(name): shape for name, shape in self._shapes.items()}
         counts = {count_key(i): sized.carrier(count) for i, count in enumerate(self._counts[: task.counts])}
         shapes |= {key: carrier.array.shape for key, carrier in counts.items()}
-        program = family_for(network, self._dtypes, task).program_for(shapes)
+        family, source = family_for(network, self._dtypes, task)
+        program = family.program_for(shapes)
         written = {output_key(position): array._tensor for position, array in enumerate(results)}
         written |= {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
         tensors = {variable_key(name): array._tensor for name, array in (self._arg_dict | self._aux_dict).items()}
@@ -283,9 +290,8 @@ class Executor:
             if head_key(position) in program.inputs
         }
         tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        instance = instantiate(program, tensors | counts)
-        instance._host_state = self._host_state
-        return _Runner(instance, RANDOM_KEY in program.inputs, heads)
+        instance = instantiate(program, tensors | counts, self._host_state)
+        return _Runner(instance, RANDOM_KEY in program.inputs, heads, source)
 
     def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
         entries = self._network.heads

@@ -54,7 +54,7 @@ def host_call(
     """Results that `function(state, inputs, outputs)` writes from Python, on every run that needs one of them.
 
     The arrays are valid only during the call; inputs are read-only, and outputs start as zeros. `state` is a dict that
-    all host calls of one bound Program share. An exception reaches whoever ran the Program. There is no gradient but
+    all host calls of one executor share. An exception reaches whoever ran the Program. There is no gradient but
     one given by `prim.with_gradient`; to run after another call, take one of its results as an input.
     """
     typed = tuple((tuple(shape), np.dtype(dtype)) for shape, dtype in specs)

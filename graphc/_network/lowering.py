@@ -14,7 +14,7 @@ from graphc._program import ProgramFamily
 from graphc_runtime.extents import Extent
 
 _FAMILIES_KEPT = 32
-_families: OrderedDict[Hashable, ProgramFamily] = OrderedDict()
+_families: OrderedDict[Hashable, tuple[ProgramFamily, Network]] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -53,12 +53,12 @@ class Task:
     """If given, all that it does is to write the count of that one of `network.counted`, as its first output."""
 
 
-def family_for(network: Network, dtypes: Mapping[str, DType], task: Task) -> ProgramFamily:
-    """The Programs of a task, shared with every network of the same structure that was bound lately."""
+def family_for(network: Network, dtypes: Mapping[str, DType], task: Task) -> tuple[ProgramFamily, Network]:
+    """The Programs of a task, shared with every network of the same structure bound lately, and the first of those."""
     key = network.structure, tuple(dtypes[name] for name in network.variables), task
     with _lock:
         if key not in _families:
-            _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task))
+            _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task)), network
             if len(_families) > _FAMILIES_KEPT:
                 _families.popitem(last=False)
         _families.move_to_end(key)

@@ -4,6 +4,7 @@ The compiler proper is imported on first use, since loading LLVM takes longer th
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 from graphc._ir import Graph
 from graphc._program.family import ProgramFamily
@@ -20,8 +21,8 @@ def compile_graph(graph: Graph) -> Program:
     return build_program(lambda: graph, {})
 
 
-def instantiate(program: Program, tensors: Mapping[str, Tensor]) -> Instance:
-    """Bind every input and destination by name; other entries are ignored."""
+def instantiate(program: Program, tensors: Mapping[str, Tensor], host_state: dict[Any, Any] | None = None) -> Instance:
+    """Bind every input and destination by name; other entries are ignored. Host calls get `host_state`."""
     from graphc_kernels.cpu.compiler import thread_pool
 
-    return Instance(program, tensors, thread_pool())
+    return Instance(program, tensors, thread_pool(), {} if host_state is None else host_state)

@@ -51,7 +51,7 @@ class Linker:
             self.code[call.signature] = compiler.load_kernel(call, self._target)
         address = self.code[call.signature].addresses[compiler.ENTRY]
         pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
-        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label)
+        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label, step.layers)
 
     def _host_call(self, step: Callback) -> HostCall:
         node = step.node
@@ -62,4 +62,4 @@ class Linker:
                 (step.writes, node.attrs.specs),
             )
         )
-        return HostCall(node.attrs.function, inputs, outputs, f"host call {node.attrs} for {node.origin!r}")
+        return HostCall(node.attrs.function, inputs, outputs, f"host call {node.attrs}", (node.origin,))

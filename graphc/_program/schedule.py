@@ -41,12 +41,15 @@ class Step:
     @property
     def label(self) -> str:
         ops = "+".join(dict.fromkeys(value.op for value in self.computes)) or "copy"
-        layers = ", ".join(dict.fromkeys(repr(value.origin) for value in self.computes if value.origin))
         loops = " x ".join(str(axis.extent) for axis in self.kernel.axes) or "1"
-        return f"{ops} [{loops}] -> {', '.join(map(str, self.writes))}" + (f" for {layers}" if layers else "")
+        return f"{ops} [{loops}] -> {', '.join(map(str, self.writes))}"
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(value.origin for value in self.computes if value.origin))
 
     def __str__(self) -> str:
-        return f"# {self.label}\n{self.kernel}"
+        return f"# {self.label} for {list(self.layers)}\n{self.kernel}"
 
 
 @dataclass(frozen=True)

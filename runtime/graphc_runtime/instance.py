@@ -83,7 +83,9 @@ def _parts(work: int, threads: int) -> int:
 class Instance:
     """A Program bound to tensors, with an arena of its own. One thread at a time may use it."""
 
-    def __init__(self, program: Program, tensors: Mapping[str, Tensor], pool: ThreadPool) -> None:
+    def __init__(
+        self, program: Program, tensors: Mapping[str, Tensor], pool: ThreadPool, host_state: dict[Any, Any]
+    ) -> None:
         self.program, self._pool = program, pool
         self._tensors = [binding.constant or tensors[binding.name] for binding in program.bindings]
         sizes = _sizes(program, tensors)
@@ -92,8 +94,7 @@ class Instance:
         def place(p: Pointer) -> tuple[int, int]:
             return p.slot, p.offset + (0 if p.block is None else layouts[p.slot][0][p.block])
 
-        self._place, self._sizes = place, sizes
-        self._host_state: dict[Any, Any] = {}
+        self._place, self._sizes, self._host_state = place, sizes, host_state
         self._tables = {name: _Table(stage, place, sizes, pool.threads) for name, stage in program.stages.items()}
         self._written = {stage: [tensors[n].version for n in names] for stage, names in program.destinations.items()}
 
@@ -135,13 +136,16 @@ class Instance:
             output.fill(0)
         call.function(self._host_state, inputs, outputs)
 
-    def describe(self) -> str:
-        """The fused kernels of each stage, and the memory."""
+    def describe(self, names: Mapping[str, str] | None = None) -> str:
+        """The fused kernels of each stage, and the memory. `names` renames layers, as Programs are shared."""
         lines = []
         for name, table in self._tables.items():
             lines.append(f"{name}: {sum(isinstance(step, Launch) for step in table.steps)} kernels")
             for i, (step, parts) in enumerate(zip(table.steps, table.parts, strict=True)):
-                lines.append(f"{i:5} {step.label}" + (f", in {parts} parts" if parts > 1 else ""))
+                layers = ", ".join(repr((names or {}).get(layer, layer)) for layer in step.layers)
+                lines.append(
+                    f"{i:5} {step.label}" + f" for {layers}" * bool(layers) + f", in {parts} parts" * (parts > 1)
+                )
         for name, slot in ("arena", ARENA_SLOT), ("prepared", PREPARED_SLOT):
             blocks = len(self.program.plans[slot].sizes)
             lines.append(f"{name}: {self._memories[slot].size:,} bytes for {blocks} blocks")

@@ -45,6 +45,7 @@ class Launch:
     sizes: tuple[Extent, ...]
     work: Extent  # Rough scalar operations, which decide how many threads are worth waking.
     label: str
+    layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Jump:
     when: bool
     position: int
     label: str
+    layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class HostCall:
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
     label: str
+    layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -137,3 +137,9 @@ def test_the_gradients_of_many_slices_are_joined_not_added():
     assert sum(value.size == 80 for value in topological_order([grad])) < 8
     counts = sum((begin <= np.arange(40)) & (np.arange(40) < end) for begin, end in ranges)
     np.testing.assert_array_equal(evaluate([grad], {"x": np.ones((2, 40), np.float32)})[0], [counts] * 2)
+
+
+def test_a_shared_program_is_described_in_each_network_s_own_names():
+    for name in "first", "second":
+        executor = mx.sym.exp(mx.sym.var("x") * 0.731, name=name).simple_bind(mx.cpu(), grad_req="null", x=(3,))
+        assert repr(name) in executor.debug_str()
