@@ -47,7 +47,7 @@ class AmpMulticast(Operator, name="amp_multicast"):
         return tuple(f"data_{i}" for i in range(self.num_outputs))
 
     def output_names(self) -> tuple[str, ...]:
-        return tuple(f"output{i}" for i in range(self.num_outputs))
+        return ("output",) if self.num_outputs == 1 else tuple(f"output{i}" for i in range(self.num_outputs))
 
     def infer_shapes(self, shapes: Shapes) -> None:
         for pair in zip(self.input_names(), self.output_names(), strict=True):

@@ -21,13 +21,13 @@ class HawkesLikelihood(Operator, name="_contrib_hawkesll"):
     floats_only = True
 
     def output_names(self) -> tuple[str, ...]:
-        return ("output0", "output1")
+        return ("output", "out_state")
 
     def infer_shapes(self, shapes: Shapes) -> None:
-        shapes.unify("lda", "state", "output1")
+        shapes.unify("lda", "state", "out_state")
         batch, processes = shapes.of_rank("lda", 2, "(batch, processes)")
         shapes["alpha"] = shapes["beta"] = (processes,)
-        shapes["valid_length"] = shapes["max_time"] = shapes["output0"] = (batch,)
+        shapes["valid_length"] = shapes["max_time"] = shapes["output"] = (batch,)
         shapes["lags"] = (batch, UNKNOWN)
         shapes.unify("lags", "marks")
 

@@ -300,5 +300,7 @@ def _operand(value: Any, model: NDArray) -> Tensor:
         return value._tensor
     if not (isinstance(value, NUMBERS) and isinstance(model, NDArray)):
         raise TypeError(f"Expected an NDArray or a number, not a {type(value).__name__}; convert it with mx.nd.array.")
+    if model.dtype == np.bool_ and value not in (0, 1):
+        raise BadValueError(f"The scalar {value} has no meaning on bool; convert the data, as in x.astype('float32').")
     # A number is passed as data and not as an attribute, so that a new value compiles nothing.
     return Tensor(converted(numeric(value), model._tensor.array.dtype))

@@ -21,6 +21,7 @@ _DENSE = 0
 _SPARSE_KINDS = {1: "row_sparse", 2: "csr"}
 _CPU = 1
 _MAX_AXES = 32
+_MAX_ARRAYS = 1_000_000  # An empty record takes 4 bytes in a file, but hundreds in memory.
 
 # What people pass by mistake, known by its first bytes.
 _IMPOSTORS = {
@@ -72,6 +73,8 @@ def read(stream: BinaryIO, source: str) -> tuple[list[Tensor], list[str]]:
     _check_signature(reader)
     _, _, count = reader.numbers("3Q", "the header")
     reader.require(4 * count, f"a list of {count:,} arrays")
+    if count > _MAX_ARRAYS:
+        raise reader.refuse(f"it claims {count:,} arrays, and the limit is {_MAX_ARRAYS:,}")
     tensors = [_read_array(reader, f"array {position}") for position in range(count)]
     names = _read_names(reader, count)
     return tensors, names
@@ -157,6 +160,8 @@ def _bytes_of(array: Array[Any]) -> Array[np.uint8]:
 
 def write(stream: BinaryIO, arrays: Sequence[Array[Any]], names: Sequence[str]) -> None:
     """Write the layout that MXNet 1.9.1 writes. `names` is empty, or has one name for each array."""
+    if len(arrays) > _MAX_ARRAYS:
+        raise BadValueError(f"A .params file holds at most {_MAX_ARRAYS:,} arrays; split these {len(arrays):,}.")
     # Only V3 can hold an array with no axes, and MXNet reads no file that mixes V3 with the others.
     magic = _V2 if all(array.ndim for array in arrays) else _V3
     stream.write(struct.pack("<3Q", _FILE_MAGIC, 0, len(arrays)))

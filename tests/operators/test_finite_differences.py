@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import graphc as mx
+from graphc._ir import evaluate
 from graphc._ops import REGISTRY
 from graphc._ops.operator import attributes_of
 from operator_cases import GENERATORS, NOT_DIFFERENTIABLE, draw_case
+from passes import training_pass
 
 BUILT_IN = {kind for kind in REGISTRY.values() if kind.__module__.startswith("graphc.")}
 
@@ -73,9 +75,9 @@ def test_gradient_matches_finite_differences(name):
 
 
 @pytest.mark.parametrize("name", sorted(NOT_DIFFERENTIABLE))
-def test_a_case_without_a_gradient_is_valid(name):
-    for seed in range(5):
-        case = draw_case(name, seed)
-        symbol, arrays = case.symbol(), case.arrays(np.float32)
-        _, outputs, _ = symbol.infer_shape(**{key: arrays[key].shape for key in symbol.list_inputs()})
-        assert outputs is not None, case
+def test_an_operator_listed_as_not_differentiable_passes_no_gradient(name):
+    case = draw_case(name, 0)
+    symbol, arrays = case.symbol(), case.arrays(np.float32)
+    floats = {key for key in symbol.list_arguments() if arrays[key].dtype.kind == "f"}
+    graph, inputs = training_pass(symbol, arrays, floats)
+    assert not any(grad.any() for grad in evaluate(list(graph.stages.get("backward", {}).values()), inputs))

@@ -128,7 +128,7 @@ def encode(d):
     return Case(*chosen, _boxes(d, batch, anchors), _boxes(d, batch, objects), d.normal(4), d.within(0.1, 1, 4))
 
 
-@generates("_contrib_box_decode", no_gradient=_CHOOSES)
+@generates("_contrib_box_decode")
 def decode(d):
     batch, anchors = d.ints(2, 1, 5)
     attrs = d.some(

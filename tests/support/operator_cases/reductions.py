@@ -23,7 +23,7 @@ def norm(d):
 @generates("moments")
 def moments(d):
     x = d.data(2)
-    return Case(x, **d.some(axes=d.axes(x.ndim), keepdims=d.flag()))
+    return Case(x, axes=d.axes(x.ndim), **d.some(keepdims=d.flag()))
 
 
 @generates("argmax", "argmin")
@@ -46,7 +46,7 @@ def cumsum(d):
 @generates("sort", "argsort")
 def sort(d):
     x = d.data()
-    return Case(x, **d.some(axis=d.pick(d.axis(x.ndim), d.axis(x.ndim), None), is_ascend=d.flag()))
+    return Case(x, axis=d.pick(d.axis(x.ndim), d.axis(x.ndim), None), **d.some(is_ascend=d.flag()))
 
 
 @generates("topk")

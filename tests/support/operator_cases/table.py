@@ -57,6 +57,8 @@ class Case:
     step = 1e-6
     """For finite differences."""
     is_random = False
+    weights = ()
+    """The positions of the inputs that an optimizer's step must be given as `out`."""
 
     def __init__(self, *inputs, **attrs):
         self.inputs, self.attrs = list(inputs), attrs

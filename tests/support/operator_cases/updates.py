@@ -4,7 +4,7 @@ import numpy as np
 
 from operator_cases.table import Case, generates
 
-_STEP = "it is part of an optimizer's step"
+OPTIMIZER_STEP = "it is part of an optimizer's step"
 _ROUNDS = "it rounds to or from integers"
 
 # The states after the weight and the gradient, where + is positive, and the settings beside the common ones.
@@ -39,7 +39,7 @@ def _settings(d, *names):
     return d.some(**{name: d.real(0.1, 0.9) for name in names})
 
 
-@generates(*_RULES, *_MIXED, no_gradient=_STEP)
+@generates(*_RULES, *_MIXED, no_gradient=OPTIMIZER_STEP)
 def step(d):
     states, own = _RULES[d.name.replace("mp_", "")]
     inputs, attrs = _tensors(d, states), {"lr": d.real(0.1, 0.5), "wd": d.real(0, 0.2)}
@@ -55,14 +55,14 @@ def step(d):
     return Case(*inputs, **attrs)
 
 
-@generates("lamb_update_phase2", "mp_lamb_update_phase2", no_gradient=_STEP)
+@generates("lamb_update_phase2", "mp_lamb_update_phase2", no_gradient=OPTIMIZER_STEP)
 def lamb_step(d):
     weight, _, *master = _tensors(d, "")
     rest = (x.astype(np.float32) for x in (d.normal(*weight.shape), *d.within(0, 2, 2, 1)))
     return Case(weight, *rest, *master, lr=d.real(0.1, 0.5), **d.some(lower_bound=0.5, upper_bound=1.25))
 
 
-@generates("_contrib_group_adagrad_update", no_gradient=_STEP)
+@generates("_contrib_group_adagrad_update", no_gradient=OPTIMIZER_STEP)
 def group_adagrad(d):
     shape, attrs = d.shape(2, 2), _settings(d, "rescale_grad", "clip_gradient", "epsilon")
     return Case(*d.normal(2, *shape), d.within(1, 2, shape[0], 1), lr=d.real(0.1, 0.5), **attrs)
@@ -75,42 +75,54 @@ def group_adagrad(d):
         for mixed in ("", "mp_")
         for momentum in ("", "mom_")
     ),
-    no_gradient=_STEP,
+    no_gradient=OPTIMIZER_STEP,
 )
 def many_steps(d):
     count, moves = d.int(1, 3), "mom_" in d.name
     inputs = [x for _ in range(count) for x in _tensors(d, "s" * moves)]
     rates, decays = (tuple(d.real(0.1, 0.5) for _ in range(count)) for _ in range(2))
     attrs = {"num_weights": count} | _settings(d, "rescale_grad", "clip_gradient", *["momentum"] * moves)
+    weights = range(0, len(inputs), len(inputs) // count)
     if "preloaded" in d.name:
-        return Case(*inputs, np.float32(rates), np.float32(decays), **attrs)
-    return Case(*inputs, lrs=rates, wds=decays, **attrs)
+        return Case(*inputs, np.float32(rates), np.float32(decays), **attrs).having(weights=weights)
+    return Case(*inputs, lrs=rates, wds=decays, **attrs).having(weights=weights)
 
 
-@generates(*(f"_multi_{mixed}{rule}_update" for mixed in ("", "mp_") for rule in ("adamw", "lamb")), no_gradient=_STEP)
+@generates(
+    *(f"_multi_{mixed}{rule}_update" for mixed in ("", "mp_") for rule in ("adamw", "lamb")), no_gradient=OPTIMIZER_STEP
+)
 def many_adaptive_steps(d):
     count = d.int(1, 3)
     inputs = [x for _ in range(count) for x in _tensors(d, "s+")]
     rates, decays, etas = (tuple(d.real(0.1, 0.5) for _ in range(count)) for _ in range(3))
     attrs = {"wds": decays} | _settings(d, "beta1", "beta2", "epsilon", "clip_gradient")
     if "adamw" in d.name:
-        return Case(*inputs, np.float32([0.5]), lrs=rates, etas=etas, num_weights=count, **attrs)
-    attrs |= d.some(bias_correction=d.flag(), rescale_grad=0.5, lower_bound=0.5, upper_bound=2)
-    return Case(*inputs, learning_rates=rates, step_count=d.ints(count, 1, 9), num_tensors=count, **attrs)
+        case = Case(*inputs, np.float32([0.5]), lrs=rates, etas=etas, num_weights=count, **attrs)
+    else:
+        attrs |= d.some(bias_correction=d.flag(), rescale_grad=0.5, lower_bound=0.5, upper_bound=2)
+        case = Case(*inputs, learning_rates=rates, step_count=d.ints(count, 1, 9), num_tensors=count, **attrs)
+    return case.having(weights=range(0, len(inputs), len(inputs) // count))
 
 
-@generates("multi_lars", no_gradient=_STEP)
+@generates("multi_lars", no_gradient=OPTIMIZER_STEP)
 def lars(d):
     inputs = d.within(0.1, 2, 4, d.int(1, 5)).astype(np.float32)
     return Case(*inputs, eta=d.real(0.1, 1), eps=d.real(0.01, 0.1), **_settings(d, "rescale_grad"))
 
 
-@generates("all_finite", "multi_all_finite", "multi_sum_sq", "reset_arrays", no_gradient=_STEP)
+@generates("all_finite", "multi_all_finite", "reset_arrays", no_gradient=OPTIMIZER_STEP)
 def over_arrays(d):
     inputs = [d.data() for _ in range(1 if d.name == "all_finite" else d.int(1, 3))]
     if "finite" in d.name and d.flag():
         inputs[-1].flat[0] = d.pick(np.inf, np.nan)
     return Case(*inputs, **({} if d.name == "all_finite" else {"num_arrays": len(inputs)}))
+
+
+@generates("multi_sum_sq")
+def sums_of_squares(d):
+    count = d.int(1, 3)
+    case = Case(*(d.data() for _ in range(count)), num_arrays=count)
+    return case.having(step=1)  # It is quadratic, so any step is exact, and rounds its output to float32.
 
 
 def _range(d):

@@ -1,0 +1,29 @@
+"""Graph JSON and `.params` files with random damage give a clean error or a clean load, under a memory cap."""
+
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import graphc as mx
+
+SCRIPT = Path(__file__).parents[1] / "support" / "mutations.py"
+COUNT = 20_000
+
+
+def test_damaged_files_are_refused_or_load_cleanly():
+    done = subprocess.run([sys.executable, SCRIPT, "0", str(COUNT)], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    outcomes = json.loads(done.stdout)
+    assert sum(outcomes.values()) == COUNT
+    assert len(outcomes) == 5
+    assert min(outcomes.values()) > COUNT / 100, "the damage should reach every stage of loading"
+
+
+def test_a_flood_of_empty_arrays_is_refused_before_any_is_made():
+    count = 1_000_001
+    with pytest.raises(mx.MXNetError, match="the limit is 1,000,000"):
+        mx.nd.load_frombuffer(struct.pack("<3Q", 0x112, 0, count) + bytes(4 * count + 8))
