@@ -1,0 +1,1 @@
+"""The contents of small tensors while a graph is lowered."""
