@@ -1,0 +1,5 @@
+"""Writing a graph as an ONNX model."""
+
+from graphc.onnx._export.files import write
+
+__all__ = ["write"]

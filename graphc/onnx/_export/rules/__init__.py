@@ -1,0 +1,1 @@
+"""The rules that write operators as ONNX's coarse operators. Importing this package registers them."""
