@@ -18,11 +18,11 @@ gradient but one given by `prim.with_gradient`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -55,6 +55,7 @@ class Traced(Compound):
     kernel: Kernel
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
+    settings: Mapping[str, Any]
 
     def is_static(self) -> bool:
         return not self.kernel.dimensions and all(isinstance(buffer.size, int) for buffer in self.outputs)
@@ -63,11 +64,12 @@ class Traced(Compound):
 class Routine:
     """Traces statements that run once for each `index` below `parallel`, in any order and on any thread.
 
-    No two of those may write the same element.
+    No two of those may write the same element. `name` and `settings` say what it computes, for an exporter that has
+    another way to say so.
     """
 
-    def __init__(self, name: str, parallel: Extent = 1) -> None:
-        self._name, self._axis = name, new_axis("task", parallel)
+    def __init__(self, name: str, parallel: Extent = 1, **settings: Any) -> None:
+        self._name, self._settings, self._axis = name, settings, new_axis("task", parallel)
         self.index = expr.index(self._axis)
         self._parallel, self._numbers = parallel, count()
         self._blocks: list[list[Expr]] = [[]]
@@ -130,7 +132,7 @@ class Routine:
     def results(self) -> list[Value]:
         (body,), outputs = self._blocks, self._outputs | self._scratch
         kernel = Kernel(real([self._axis]), (statements.block(body),))
-        attrs = Traced(self._name, tuple(outputs.values()), kernel, tuple(self._inputs), tuple(outputs))
+        attrs = Traced(self._name, tuple(outputs.values()), kernel, tuple(self._inputs), tuple(outputs), self._settings)
         return compound.make("routine", list(self._inputs.values()), attrs)[: len(self._outputs)]
 
 

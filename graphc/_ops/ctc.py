@@ -59,7 +59,7 @@ def _log_sum(r: Routine, terms: list[Expr]) -> Expr:
 def _paths(emitted: Value, tokens: Value, steps: Value, used: Value, *, backwards: bool) -> list[Value]:
     """The log chance of arriving in each state at each step, before that step's own token; and that of all paths."""
     batch, time, count = emitted.shape
-    r = Routine("CTC paths", parallel=batch)
+    r = Routine("CTC paths", parallel=batch, backwards=backwards)
     chances, token = r.input(prim.stop_gradient(emitted)), r.input(tokens)
     turns = r.now(expr.apply("minimum", r.input(steps)[r.index], scalar(time)))
     states = r.now(expr.apply("minimum", r.input(used)[r.index, 0], scalar(count)))

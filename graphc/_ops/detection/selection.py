@@ -50,7 +50,7 @@ def survivors(
     """
     batch, count = eligible.shape
     limit = count if limit is None else limit
-    r = Routine("non-maximum suppression", parallel=batch)
+    r = Routine("non-maximum suppression", parallel=batch, threshold=threshold, at_threshold=at_threshold, limit=limit)
     table, allowed = r.input(prim.stop_gradient(stacked([*boxes, boxes.area()]))), r.input(eligible)
     kinds = None if classes is None else r.input(classes)
     kept, held, holding = r.output(eligible.shape, bool), r.scratch((limit,), prim.INDEX), r.variable(0)
@@ -92,7 +92,7 @@ def greedy_matches(scores: Value, threshold: float, limit: Extent) -> tuple[Valu
     only when another column takes that row.
     """
     batch, rows, columns = scores.shape
-    r = Routine("greedy matching", parallel=batch)
+    r = Routine("greedy matching", parallel=batch, threshold=threshold, limit=limit)
     table = r.input(prim.stop_gradient(prim.swap_last_axes(scores)))
     # Both count from 1, so that the zeros they start as mean unmatched.
     of_row, of_column = r.output((batch, rows), prim.INDEX), r.output((batch, columns), prim.INDEX)

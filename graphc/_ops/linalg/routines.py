@@ -71,7 +71,7 @@ def cholesky(a: Value) -> Value:
 def substitute(a: Value, rows: Value, lower: bool) -> Value:
     """For each of `rows`, the `x` with `a @ x = row`. Only one triangle of `a` is read."""
     batch, count, n = rows.shape
-    r = Routine("substitution", parallel=batch * count)
+    r = Routine("substitution", parallel=batch * count, lower=lower)
     matrix, known, solved = r.input(a), r.input(rows), r.output(rows.shape, _REAL)
     b, row = r.now(r.index / scalar(count)), r.now(expr.apply("rem", r.index, scalar(count)))
     with r.loop(n) if lower else _downwards(r, 0, n) as i:
