@@ -17,7 +17,7 @@ from graphc._ops.slots import UNKNOWN, Dims, OperatorError, Shapes
 from graphc._ops.windows import Layout, check_kernel, keep_batch_and_channels, per_axis, window_positions
 
 
-def _global_maximum(x: Value) -> Value:
+def global_maximum(x: Value) -> Value:
     axes = range(2, x.ndim)
 
     def to_the_first(grad: Value, result: Value) -> list[Value]:
@@ -113,7 +113,7 @@ class Pooling(Operator, name="Pooling"):
     def _whole_images(self, x: Value) -> Value:
         axes = range(2, x.ndim)
         if self.pool_type == "max":
-            return _global_maximum(x)
+            return global_maximum(x)
         if self.pool_type == "avg":
             return prim.reduce_mean(x, axes, keepdims=True)
         return _norm(x, self._power(), lambda y: prim.reduce_sum(y, axes, keepdims=True))
