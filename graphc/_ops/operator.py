@@ -56,6 +56,11 @@ class Lowering:
         self.streams += 1
         return prim.random_bits(self._key, self.streams - 1, shape)
 
+    def apply(self, operator: "Operator", inputs: Sequence[Value]) -> list[Value]:
+        """Lower one operator. The exporter overrides this, to write some as ONNX's own."""
+        results = operator.lower(self, *inputs)
+        return [results] if isinstance(results, Value) else list(results)
+
     def update(self, state: Value, contents: Value) -> None:
         self.updates[state] = prim.stop_gradient(contents)
 
@@ -181,8 +186,7 @@ class Operator:
 
     def lowered(self, context: Lowering, inputs: Sequence[Value]) -> list[Value]:
         """Lower inputs that are known to fit."""
-        results = self.lower(context, *inputs)
-        return [results] if isinstance(results, Value) else list(results)
+        return context.apply(self, inputs)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Operator) and self._identity == other._identity

@@ -1,4 +1,7 @@
-"""Sorting and running sums, as functions on Values. Equal elements keep their order, and NaN is the largest."""
+"""Sorting and running sums, as functions on Values. Equal elements keep their order, and NaN is the largest.
+
+The ONNX exporter knows these routines by their names.
+"""
 
 from collections.abc import Callable
 
@@ -33,7 +36,7 @@ def cumsum(x: Value, axis: int, reverse: bool = False) -> Value:
     """The sum of each element and all before it along `axis`, or with `reverse`, all after it."""
     axis %= x.ndim
     outer, count, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
-    r = Routine("cumsum", parallel=outer)
+    r = Routine("cumsum reversed" if reverse else "cumsum", parallel=outer)
     data = r.input(prim.reshape(widened(prim.stop_gradient(x)), (outer, count, inner)))
     sums = r.output(data.shape, data.dtype)
     total, totals = r.variable(0, data.dtype), r.scratch((inner,), data.dtype)
@@ -75,7 +78,7 @@ def _key(element: Expr, dtype: DType, descending: bool) -> Expr:
 
 def _merge_sort(rows: Value, descending: bool) -> Value:
     """Bottom up: each pass merges neighbouring sorted runs from one half of the scratch into the other."""
-    r = Routine("argsort", parallel=rows.shape[0])
+    r = Routine("argsort descending" if descending else "argsort", parallel=rows.shape[0])
     data, result = r.input(rows), r.output(rows.shape, prim.INDEX)
     keys, positions = (r.scratch((2, rows.shape[1]), dtype) for dtype in (_key_dtype(rows), prim.INDEX))
     count, sorted_half = scalar(rows.shape[1]), r.variable(0)
@@ -104,7 +107,7 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
 
 def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
     """Keep the best `k` so far in a heap with the worst on top. Most elements lose to it, and cost one comparison."""
-    r = Routine("top k", parallel=rows.shape[0])
+    r = Routine("top k" if descending else "bottom k", parallel=rows.shape[0])
     data, result = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
     keys, positions, count = r.scratch((k,), _key_dtype(rows)), r.scratch((k,), prim.INDEX), scalar(k)
 

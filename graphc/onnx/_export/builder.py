@@ -33,7 +33,7 @@ R = TypeVar("R", bound=Rule)
 
 RULES: dict[str, Rule] = {}
 
-_MEASURED_TYPICAL = 1009
+_MEASURED_TYPICAL = 840  # Most small numbers divide it.
 _numbers = count()
 
 
@@ -52,10 +52,11 @@ def rule(*names: str) -> Callable[[R], R]:
 
 
 class Measured(Dimension):
-    """An extent that is read off the output of an ONNX node that has it."""
+    """An extent that data decides. Its `source`, an int64 scalar, is by default read off the first node that has it."""
 
-    def __init__(self) -> None:
-        super().__init__(f"?{next(_numbers)}", _MEASURED_TYPICAL, least=0)
+    def __init__(self, typical: int = _MEASURED_TYPICAL) -> None:
+        super().__init__(f"?{next(_numbers)}", typical, least=0)
+        self.source: Value | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,12 +79,25 @@ def node(
     values = _values(inputs)
     typed = tuple((tuple(shape), np.dtype(dtype)) for shape, dtype in specs)
     attrs = OnnxNode(op_type, typed, domain, encoded(attributes), tuple(x is not None for x in values))
-    return compound.make("onnx", [x for x in values if x is not None], attrs)
+    return [_measured(x) for x in compound.make("onnx", [x for x in values if x is not None], attrs)]
+
+
+def extent_of(x: Value, axis: int) -> Value:
+    """The size of an axis as the model runs, as an int64 scalar."""
+    (shape,) = node("Shape", [x], [((x.ndim,), prim.INDEX)])
+    return node("Gather", [shape, np.int64(axis)], [((), prim.INDEX)])[0]
+
+
+def _measured(x: Value) -> Value:
+    for axis, n in enumerate(x.shape):
+        if isinstance(n, Measured) and n.source is None:
+            n.source = extent_of(x, axis)
+    return x
 
 
 def assume(x: Value, shape: Sequence[Extent]) -> Value:
     """`x`, known to have `shape`. It writes no node."""
-    return x if tuple(shape) == x.shape else Value("assume", (x,), None, tuple(shape), x.dtype)
+    return x if tuple(shape) == x.shape else _measured(Value("assume", (x,), None, tuple(shape), x.dtype))
 
 
 def vector(extents: Sequence[Extent]) -> Value:
@@ -119,6 +133,11 @@ def _values(inputs: Sequence[Input]) -> list[Value | None]:
     return values
 
 
+def like(x: Value, op_type: str, *inputs: Input, **attributes: Any) -> Value:
+    """An ONNX node whose output has the shape and dtype of `x`."""
+    return node(op_type, inputs, [(x.shape, x.dtype)], **attributes)[0]
+
+
 class Builder:
     """One operator that is being exported."""
 
@@ -141,8 +160,7 @@ class Builder:
     @cached_property
     def lowered(self) -> list[Value]:
         """The operator's outputs in primitives. Asking for them records their guards."""
-        results = self._operator.lower(self.context, *self._inputs)
-        return [results] if isinstance(results, Value) else list(results)
+        return Lowering.apply(self.context, self._operator, self._inputs)
 
     @cached_property
     def outputs(self) -> list[Spec]:
