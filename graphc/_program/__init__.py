@@ -9,10 +9,10 @@ from typing import Any
 from graphc._ir import Graph
 from graphc._program.family import ProgramFamily
 from graphc_runtime import Tensor
-from graphc_runtime.instance import Instance
+from graphc_runtime.instance import Instance, Workspace
 from graphc_runtime.program import Program
 
-__all__ = ["Instance", "Program", "ProgramFamily", "compile_graph", "instantiate"]
+__all__ = ["Instance", "Program", "ProgramFamily", "Workspace", "compile_graph", "instantiate"]
 
 
 def compile_graph(graph: Graph) -> Program:
@@ -21,8 +21,18 @@ def compile_graph(graph: Graph) -> Program:
     return build_program(lambda: graph, {})
 
 
-def instantiate(program: Program, tensors: Mapping[str, Tensor], host_state: dict[Any, Any] | None = None) -> Instance:
-    """Bind every input and destination by name; other entries are ignored. Host calls get `host_state`."""
+def instantiate(
+    program: Program,
+    tensors: Mapping[str, Tensor],
+    host_state: dict[Any, Any] | None = None,
+    threads: int | None = None,
+    memory: Workspace | None = None,
+) -> Instance:
+    """Bind every input and destination by name; other entries are ignored.
+
+    Host calls get `host_state`. At most `threads` of the pool's threads work on it.
+    """
     from graphc_kernels.cpu.compiler import thread_pool
 
-    return Instance(program, tensors, thread_pool(), {} if host_state is None else host_state)
+    pool, state = thread_pool(), {} if host_state is None else host_state
+    return Instance(program, tensors, pool, threads or pool.threads, memory or Workspace(), state)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from graphc._ir import Graph, Shape
-from graphc_runtime.extents import Atom, Dimension
+from graphc_runtime.extents import Atom, Dimension, evaluate
 from graphc_runtime.program import Program
 
 MOST_PROGRAMS = 16
@@ -29,7 +29,8 @@ class ProgramFamily:
         self._members: tuple[tuple[Mapping[str, Shape], Program], ...] = ()
         self._compiling = threading.Lock()
 
-    def program_for(self, shapes: Shapes) -> Program:
+    def program_for(self, shapes: Shapes, varying: Mapping[tuple[str, int], str] | None = None) -> Program:
+        """`varying` names axes that are symbolic from the start. Those with one name and size are one dimension."""
         if program := self._find(shapes):
             return program
         from graphc._program.build import build_program  # It loads LLVM.
@@ -37,7 +38,7 @@ class ProgramFamily:
         with self._compiling:
             if program := self._find(shapes):
                 return program
-            pattern = {name: self._generalized(name, shape) for name, shape in shapes.items()}
+            pattern = {name: self._generalized(name, shape, varying or {}) for name, shape in shapes.items()}
             places = ((n, name, axis) for name, shape in pattern.items() for axis, n in enumerate(shape))
             dimensions = {n: (name, axis) for n, name, axis in places if isinstance(n, Dimension)}
             program = build_program(lambda: self._build(pattern), dimensions)
@@ -51,10 +52,12 @@ class ProgramFamily:
                 return program
         return None
 
-    def _generalized(self, name: str, shape: tuple[int, ...]) -> Shape:
+    def _generalized(self, name: str, shape: tuple[int, ...], varying: Mapping[tuple[str, int], str]) -> Shape:
         earlier = [pattern[name] for pattern, _ in self._members if len(pattern.get(name, ())) == len(shape) > 0]
         return tuple(
-            Dimension(f"{name}[{axis}]", n) if n and any(other[axis] not in (n, 0) for other in earlier) else n
+            Dimension(varying.get((name, axis), f"{name}[{axis}]"), n)
+            if n and ((name, axis) in varying or any(other[axis] not in (n, 0) for other in earlier))
+            else n
             for axis, n in enumerate(shape)
         )
 
@@ -63,6 +66,5 @@ def _match(pattern: Mapping[str, Shape], shapes: Shapes) -> dict[Atom, int] | No
     if pattern.keys() != shapes.keys() or any(len(pattern[name]) != len(shape) for name, shape in shapes.items()):
         return None
     pairs = [pair for name, shape in shapes.items() for pair in zip(pattern[name], shape, strict=True)]
-    if any(isinstance(wanted, int) and wanted != n for wanted, n in pairs):
-        return None
-    return {wanted: n for wanted, n in pairs if isinstance(wanted, Dimension)}
+    sizes: dict[Atom, int] = {wanted: n for wanted, n in pairs if isinstance(wanted, Dimension)}
+    return sizes if all(evaluate(wanted, sizes) == n for wanted, n in pairs) else None

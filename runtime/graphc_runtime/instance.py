@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, ClassVar, cast
 from weakref import WeakValueDictionary
@@ -11,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_runtime.abi import ARENA_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, STOP
+from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, SCRATCH_SLOT, STOP
 from graphc_runtime.extents import Atom, evaluate
 from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer, Program
 from graphc_runtime.tensor import Tensor, allocate
@@ -54,11 +55,15 @@ class _Table:
     """The steps of one stage, as the words that native code walks."""
 
     def __init__(
-        self, steps: Sequence[Launch | Jump | HostCall], place: _Placer, sizes: Mapping[Atom, int], threads: int
+        self,
+        steps: Sequence[Launch | Jump | HostCall],
+        place: _Placer,
+        sizes: Mapping[Atom, int],
+        share: Callable[[int], int],
     ) -> None:
         rows: list[tuple[int, int, int]] = []
         words: list[int] = []
-        self.parts = [_parts(evaluate(step.work, sizes), threads) if isinstance(step, Launch) else 1 for step in steps]
+        self.parts = [share(evaluate(step.work, sizes)) if isinstance(step, Launch) else 1 for step in steps]
         for step, parts in zip(steps, self.parts, strict=True):
             if isinstance(step, Launch):
                 rows.append((step.address, 8 * len(words), parts))
@@ -74,48 +79,84 @@ class _Table:
         self.steps, self.address, self.parallel = steps, self._rows.ctypes.data, max([1, *self.parts]) > 1
 
 
-def _parts(work: int, threads: int) -> int:
-    if threads == 1 or work < threads * WORK_PER_THREAD:
+def _parts(work: int, threads: int, finer: bool) -> int:
+    """More parts than `threads` would let more of the pool join in, so that needs `finer`."""
+    if threads == 1 or not finer or work < threads * WORK_PER_THREAD:
         return max(1, min(threads, work // WORK_PER_THREAD))
     return threads * max(1, min(MOST_PARTS_PER_THREAD, work // (threads * WORK_PER_PART)))
 
 
+class Workspace:
+    """One caller's arena. Instances that share it take turns, and a stage sees nothing that another one's left there."""
+
+    def __init__(self) -> None:
+        self.scratch = self.arena = allocate(0)
+        self.generation = 0
+
+    def reserve(self, scratch: int, arena: int) -> None:
+        if scratch > self.scratch.size:
+            self.scratch, self.generation = allocate(scratch), self.generation + 1
+        if arena > self.arena.size:
+            self.arena, self.generation = allocate(arena), self.generation + 1
+
+
 class Instance:
-    """A Program bound to tensors, with an arena of its own. One thread at a time may use it."""
+    """A Program bound to tensors and to a workspace. One thread at a time may use it."""
 
     def __init__(
-        self, program: Program, tensors: Mapping[str, Tensor], pool: ThreadPool, host_state: dict[Any, Any]
+        self,
+        program: Program,
+        tensors: Mapping[str, Tensor],
+        pool: ThreadPool,
+        threads: int,
+        workspace: Workspace,
+        host_state: dict[Any, Any],
     ) -> None:
-        self.program, self._pool = program, pool
+        self.program, self._pool, self._workspace, self._host_state = program, pool, workspace, host_state
         self._tensors = [binding.constant or tensors[binding.name] for binding in program.bindings]
-        sizes = _sizes(program, tensors)
-        layouts = {slot: plan.lay_out(sizes) for slot, plan in program.plans.items()}
-
-        def place(p: Pointer) -> tuple[int, int]:
-            return p.slot, p.offset + (0 if p.block is None else layouts[p.slot][0][p.block])
-
-        self._place, self._sizes, self._host_state = place, sizes, host_state
-        self._tables = {name: _Table(stage, place, sizes, pool.threads) for name, stage in program.stages.items()}
-        self._written = {stage: [tensors[n].version for n in names] for stage, names in program.destinations.items()}
+        self._positions = {binding.name: i for i, binding in enumerate(program.bindings) if not binding.constant}
+        self._written = {stage: [self._positions[n] for n in names] for stage, names in program.destinations.items()}
+        self._sizes = _sizes(program, tensors)
+        self._layouts = {slot: plan.lay_out(self._sizes) for slot, plan in program.plans.items()}
+        share = partial(_parts, threads=min(threads, pool.threads), finer=threads >= pool.threads)
+        self._tables = {name: _Table(stage, self._place, self._sizes, share) for name, stage in program.stages.items()}
 
         parameters = [tensors[name] for name in sorted(program.parameters)]
-        self._prepared = _Prepared.of(program, layouts[PREPARED_SLOT][1], parameters)
-        self._scratch, self._arena = allocate(pool.threads * SCRATCH_BYTES), allocate(layouts[ARENA_SLOT][1])
-        self._memories = [
-            self._scratch,
-            self._arena,
-            self._prepared.memory,
-            *(tensor.array for tensor in self._tensors),
-        ]
-        self._bases = np.array([memory.ctypes.data for memory in self._memories], np.uintp)
-        self._bases_address = self._bases.ctypes.data
+        self._prepared = _Prepared.of(program, self._layouts[PREPARED_SLOT][1], parameters)
+        workspace.reserve(pool.threads * SCRATCH_BYTES, self._layouts[ARENA_SLOT][1])
+        slots = range(FIRST_TENSOR_SLOT + len(self._tensors))
+        self._bases = np.array([self._memory(slot).ctypes.data for slot in slots], np.uintp)
+        self._bases_address, self._generation = self._bases.ctypes.data, workspace.generation
+
+    def _place(self, pointer: Pointer) -> tuple[int, int]:
+        start = 0 if pointer.block is None else self._layouts[pointer.slot][0][pointer.block]
+        return pointer.slot, start + pointer.offset
+
+    def _memory(self, slot: int) -> NDArray[Any]:
+        if slot >= FIRST_TENSOR_SLOT:
+            return self._tensors[slot - FIRST_TENSOR_SLOT].array
+        return (self._workspace.scratch, self._workspace.arena, self._prepared.memory)[slot]
+
+    def rebind(self, name: str, tensor: Tensor) -> None:
+        """Use another tensor of the same shape and dtype. A name that the Program does not use is ignored."""
+        if (position := self._positions.get(name)) is None:
+            return
+        old, new = self._tensors[position].array, tensor.array
+        if name in self.program.parameters or new.shape != old.shape or new.dtype != old.dtype:
+            raise ValueError(f"{name!r} is a parameter, or {new.dtype}{new.shape} is not {old.dtype}{old.shape}")
+        self._tensors[position] = tensor
+        self._bases[FIRST_TENSOR_SLOT + position] = new.ctypes.data
 
     def run(self, stage: str) -> None:
         """Run one stage and bump the versions of what it wrote. A later stage may be run again and again."""
+        if self._generation != self._workspace.generation:
+            for slot in SCRATCH_SLOT, ARENA_SLOT:
+                self._bases[slot] = self._memory(slot).ctypes.data
+            self._generation = self._workspace.generation
         if PREPARE in self._tables:
             self._prepared.refresh(lambda: self._walk(self._tables[PREPARE]))
-        for version in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
-            version.count += 1
+        for position in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
+            self._tensors[position].version.count += 1
         self._walk(self._tables[stage])
 
     def _walk(self, table: _Table) -> None:
@@ -127,7 +168,7 @@ class Instance:
         def array(operand: Operand) -> NDArray[Any]:
             slot, offset = self._place(operand.pointer)
             shape = [evaluate(n, self._sizes) for n in operand.shape]
-            return np.ndarray(shape, operand.dtype, self._memories[slot], offset)
+            return np.ndarray(shape, operand.dtype, self._memory(slot), offset)
 
         inputs, outputs = list(map(array, call.inputs)), list(map(array, call.outputs))
         for given in inputs:
@@ -148,7 +189,7 @@ class Instance:
                 )
         for name, slot in ("arena", ARENA_SLOT), ("prepared", PREPARED_SLOT):
             blocks = len(self.program.plans[slot].sizes)
-            lines.append(f"{name}: {self._memories[slot].size:,} bytes for {blocks} blocks")
+            lines.append(f"{name}: {self._layouts[slot][1]:,} bytes for {blocks} blocks")
         return "\n".join(lines)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import graphc as mx
 from graphc._ir import Graph, evaluate, gradients, prim, topological_order
-from graphc._program import ProgramFamily, compile_graph, instantiate
+from graphc._program import ProgramFamily, Workspace, compile_graph, instantiate
 from graphc_kernels import llvm
 from graphc_runtime import Tensor
 from graphc_runtime.abi import ARENA_SLOT
@@ -143,3 +143,22 @@ def test_a_shared_program_is_described_in_each_network_s_own_names():
     for name in "first", "second":
         executor = mx.sym.exp(mx.sym.var("x") * 0.731, name=name).simple_bind(mx.cpu(), grad_req="null", x=(3,))
         assert repr(name) in executor.debug_str()
+
+
+def test_instances_share_a_workspace_and_take_new_tensors():
+    def build(shapes):
+        x, y = (prim.placeholder(name, shapes[name], "float32") for name in "xy")
+        return Graph({"run": {"out": prim.softmax(x + y, [0])}})
+
+    family, workspace, instances = ProgramFamily(build), Workspace(), {}
+    for size in 2, 3000:
+        program = family.program_for({"x": (size,), "y": (size,)}, {("x", 0): "N", ("y", 0): "N"})
+        tensors = {name: Tensor.zeros((size,), "float32") for name in ("x", "y", "out")}
+        instances[size] = instantiate(program, tensors, threads=1, memory=workspace)
+    assert instances[2].program is instances[3000].program
+    instances[2].rebind("x", Tensor.copy_of(np.log(np.float32([1, 3]))))
+    instances[2].rebind("out", out := Tensor.zeros((2,), "float32"))
+    instances[2].run("run")
+    np.testing.assert_allclose(out.array, [0.25, 0.75], rtol=1e-6)
+    with pytest.raises(ValueError, match=r"float32\(3,\) is not float32\(2,\)"):
+        instances[2].rebind("x", Tensor.zeros((3,), "float32"))

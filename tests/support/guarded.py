@@ -58,7 +58,7 @@ def run_guarded(program, inputs, outputs):
         stale = {name: np.full_like(array, 7) for name, array in outputs.items()}
         fenced = {name: FencedTensor(array, variant is program) for name, array in (stale | inputs).items()}
         instance = instantiate(variant, {name: f.tensor for name, f in fenced.items()})
-        memories = {ARENA_SLOT: instance._arena, PREPARED_SLOT: instance._prepared.memory}
+        memories = {ARENA_SLOT: instance._workspace.arena, PREPARED_SLOT: instance._prepared.memory}
         for memory in memories.values():
             memory[:] = POISON
         for stage in program.destinations:
