@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from graphc._network.flow import Flow
@@ -12,7 +13,7 @@ from graphc._network.node import SHORT_ANNOTATIONS, Entry, Node, describe_source
 from graphc._network.subgraph import MOST_NESTING, Subgraph
 from graphc._ops import REGISTRY, Operator, OperatorError
 from graphc._ops.attributes import as_text
-from graphc._ops.operator import attributes_of, suggest
+from graphc._ops.operator import ONNX_PREFIX, attributes_of, suggest
 from graphc.base import MXNetError
 
 MOST_BYTES = 256 << 20
@@ -52,6 +53,16 @@ class _Graph(NamedTuple):
     heads: list[Link]
 
 
+@dataclass
+class _File:
+    """What all graphs of a file share."""
+
+    source: str
+    version: int
+    outputs: int = 0
+    """Of the nodes made so far. A few bytes can claim many."""
+
+
 def from_file(path: str | os.PathLike[str]) -> tuple[Entry, ...]:
     with open(path, "rb") as stream:
         if os.fstat(stream.fileno()).st_size > MOST_BYTES:
@@ -71,7 +82,7 @@ def from_json(contents: str | bytes, source: str) -> tuple[Entry, ...]:
         _check_limits(raw)
         graph = _graph(raw)
         _check_supported(graph)
-        return _build(graph, _version(raw), source)
+        return _build(graph, _File(source, _version(raw)))
     except _DamagedError as error:
         raise MXNetError(f"Cannot load the graph in {source}: {error}.") from None
 
@@ -104,11 +115,14 @@ def _graph(raw: dict[str, Any]) -> _Graph:
     return _Graph(_reachable(raw["nodes"], heads), heads)
 
 
-def _build(graph: _Graph, version: int, source: str) -> tuple[Entry, ...]:
+def _build(graph: _Graph, file: _File) -> tuple[Entry, ...]:
     nodes: dict[int, Node] = {}
     for number, record in graph.records.items():
         inputs = [_entry(link, nodes, f"node {record.name!r}") for link in record.inputs]
-        nodes[number] = _node(record, inputs, version, source)
+        nodes[number] = node = _node(record, inputs, file)
+        file.outputs += node.operator.output_count if node.operator else 1
+        if file.outputs > MOST_NODES:
+            raise _DamagedError(f"its nodes have more than the limit of {MOST_NODES:,} outputs in all")
     return tuple(_entry(link, nodes, '"heads"') for link in graph.heads)
 
 
@@ -206,7 +220,8 @@ def _operators_in(graph: _Graph) -> Iterator[str]:
 
 
 def _check_supported(graph: _Graph) -> None:
-    missing = Counter(op for op in _operators_in(graph) if op != "null" and op not in REGISTRY)
+    used = _operators_in(graph)
+    missing = Counter(op for op in used if not (op == "null" or op in REGISTRY or op.startswith(ONNX_PREFIX)))
     if missing:
         listed = ", ".join(f"{op!r:.80} ({count} node{'s' * (count > 1)})" for op, count in sorted(missing.items()))
         raise _DamagedError(f"graphc does not support these operators: {listed}. docs/operators.md lists those it has")
@@ -220,20 +235,21 @@ def _entry(link: Link, nodes: dict[int, Node], owner: str) -> Entry:
     return Entry(node, output)
 
 
-def _node(record: _Record, inputs: list[Entry], version: int, source: str) -> Node:
+def _node(record: _Record, inputs: list[Entry], file: _File) -> Node:
     """Build a node, bringing what older releases wrote up to date."""
-    attrs = stored_form(record.attrs)
+    attrs, version, source = stored_form(record.attrs), file.version, file.source
     if record.op == "null":
         return _variable(record, attrs, source)
     for_inputs = {key: attrs.pop(key) for key in list(attrs) if key.endswith(SHORT_ANNOTATIONS)}
     if version < 905 and record.op in ("argmax", "argmin") and attrs.get("axis") == "-1":
         del attrs["axis"]  # It meant the flattened array.
-    operator = _operator(record, attrs, version, source)
+    operator = _operator(record, attrs, file)
     slots = operator.slots[: operator.input_count]
     if version < 900:  # Auxiliary states were no inputs yet.
-        inputs += [
-            Entry(Node(None, f"{record.name}_{slot}", dict(attrs), (), source), 0) for slot in slots[len(inputs) :]
-        ]
+        for slot in slots[len(inputs) :]:
+            if slot in operator.auxiliary:
+                state = _Record("null", f"{record.name}_{slot}", {}, [], [])
+                inputs.append(Entry(_variable(state, dict(attrs), source), 0))
     node = Node(operator, record.name, attrs, tuple(inputs), source)
     if len(inputs) != len(slots):
         raise node.error(f"it has {len(inputs)} inputs, but needs {len(slots)}: {', '.join(slots[:12])}")
@@ -257,18 +273,29 @@ def _variable(record: _Record, attrs: dict[str, str], source: str) -> Node:
     return node
 
 
-def _operator(record: _Record, attrs: dict[str, str], version: int, source: str) -> Operator:
+def _operator(record: _Record, attrs: dict[str, str], file: _File) -> Operator:
+    if record.op.startswith(ONNX_PREFIX):
+        return _onnx_operator(record, attrs, source)
     kind, count = REGISTRY[record.op], str(len(record.inputs))
     if kind.variadic and "num_args" in attributes_of(kind) and attrs.setdefault("num_args", count).strip() != count:
         raise _DamagedError(f"node {record.name!r} has {count} inputs, but its num_args differs")
     try:
         if issubclass(kind, Flow):
-            return kind.holding([Subgraph(_build(inner, version, source)) for inner in record.subgraphs], attrs)
+            return kind.holding([Subgraph(_build(inner, file)) for inner in record.subgraphs], attrs)
         if record.subgraphs:
             raise OperatorError("it has subgraphs, which only a loop or a branch may have")
         return kind.parse(attrs)
     except OperatorError as error:
-        raise OperatorError(f"{kind.name} {record.name!r}: {error}.\n  {describe_source(source)}") from None
+        raise OperatorError(f"{kind.name} {record.name!r}: {error}.\n  {describe_source(file.source)}") from None
+
+
+def _onnx_operator(record: _Record, attrs: dict[str, str], source: str) -> Operator:
+    from graphc._ops.onnx.node import OnnxOperator  # Most graphs have none.
+
+    try:
+        return OnnxOperator.stored(record.op, attrs)
+    except OperatorError as error:
+        raise OperatorError(f"{record.op} {record.name!r}: {error}.\n  {describe_source(source)}") from None
 
 
 def _annotate_input(node: Node, key: str, text: str) -> None:

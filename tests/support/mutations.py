@@ -197,7 +197,7 @@ def main(first, count):
             outcomes[use(contents)] += 1
         except mx.MXNetError:
             outcomes[f"{kind} refused"] += 1
-        except (Exception, _HangError) as error:
+        except (Exception, _HangError) as error:  # noqa: BLE001 - these are what it looks for
             places = "".join(traceback.format_tb(error.__traceback__)[-2:])
             faults.setdefault(places, f"seed {seed}: {error!r:.300} from {error.__cause__!r:.300}\n{places}")
         signal.setitimer(signal.ITIMER_PROF, 0)

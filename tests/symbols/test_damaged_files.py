@@ -27,3 +27,17 @@ def test_a_flood_of_empty_arrays_is_refused_before_any_is_made():
     count = 1_000_001
     with pytest.raises(mx.MXNetError, match="the limit is 1,000,000"):
         mx.nd.load_frombuffer(struct.pack("<3Q", 0x112, 0, count) + bytes(4 * count + 8))
+
+
+def graph_of(*nodes):
+    return json.dumps({"nodes": [{"op": "null", "name": "x", "inputs": []}, *nodes], "heads": [[len(nodes), 0]]})
+
+
+def test_a_few_bytes_cannot_claim_millions_of_tensors():
+    def split(source):
+        return {"op": "split", "name": "parts", "inputs": [[source, 0]], "param": {"num_outputs": "100000"}}
+
+    with pytest.raises(mx.MXNetError, match="limit of 1,000,000 outputs"):
+        mx.sym.load_json(graph_of(*map(split, range(1000))))
+    with pytest.raises(mx.MXNetError, match="it has 1 inputs, but needs 100000"):
+        mx.sym.load_json(graph_of(split(0) | {"op": "amp_multicast"}))
