@@ -16,12 +16,12 @@ from graphc._ops.unary import softsign
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def _softrelu(x: Value) -> Value:
+def softrelu(x: Value) -> Value:
     result = prim.maximum(x, 0) + prim.log1p(prim.exp(-prim.absolute(x)))  # exp(x) itself would overflow.
     return prim.with_gradient(result, [x], lambda grad, _: [grad * prim.sigmoid(x)])
 
 
-def _elu(x: Value, alpha: float) -> Value:
+def elu(x: Value, alpha: float) -> Value:
     # The branch that is not taken must stay finite, or its zero gradient would turn into NaN.
     return prim.select(x > 0, x, alpha * prim.expm1(prim.minimum(x, 0)))
 
@@ -32,7 +32,7 @@ class Activation(Operator, name="Activation"):
     act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        smooth = {"sigmoid": prim.sigmoid, "softrelu": _softrelu, "softsign": softsign, "tanh": prim.tanh}
+        smooth = {"sigmoid": prim.sigmoid, "softrelu": softrelu, "softsign": softsign, "tanh": prim.tanh}
         return prim.relu(data) if self.act_type == "relu" else in_floats(smooth[self.act_type], data)
 
 
@@ -84,8 +84,8 @@ class LeakyReLU(Operator, name="LeakyReLU"):
             x = widened(data)
             return prim.cast(0.5 * x * (1 + prim.erf(x * math.sqrt(0.5))), data.dtype)
         if self.act_type == "selu":
-            return _SELU_SCALE * _elu(data, _SELU_ALPHA)
-        return _elu(data, self.slope) if self.act_type == "elu" else prim.select(data > 0, data, data * self.slope)
+            return _SELU_SCALE * elu(data, _SELU_ALPHA)
+        return elu(data, self.slope) if self.act_type == "elu" else prim.select(data > 0, data, data * self.slope)
 
 
 class _Normalized(Operator):
@@ -134,11 +134,12 @@ class Softmax(_Normalized, name="softmax"):
         return self.inputs if self.use_length else ("data",)
 
     def lower(self, context: Lowering, data: Value, length: Value | None = None) -> Value:
-        if length is None:
-            return self.normalize(prim.softmax, data, None)
+        return self.normalize(prim.softmax, data, None if length is None else self.taking_part(data, length))
+
+    def taking_part(self, data: Value, length: Value) -> Value:
         axis = self.axis % data.ndim
         ends = prim.reshape(prim.cast(length, np.int32), replaced(data.shape, axis, 1))
-        return self.normalize(prim.softmax, data, positions_in(data, [axis]) < ends)
+        return positions_in(data, [axis]) < ends
 
 
 class LogSoftmax(_Normalized, name="log_softmax"):

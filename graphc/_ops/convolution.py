@@ -212,12 +212,15 @@ class Deconvolution(Operator, name="Deconvolution"):
             image = list(window_positions(self._stated_window(), tuple(extents)))
         shapes["data"] = layout.from_standard((batch, shapes.of_rank("weight", rank)[0], *image))
 
+    def window(self, image: Dims) -> Window:
+        if not any(self.target_shape):
+            return self._stated_window()
+        pad = self._padding_for_target(image)
+        return dataclasses.replace(self._stated_window(), pad_low=pad, pad_high=pad)
+
     def lower(self, context: Lowering, data: Value, weight: Value, bias: Value | None = None) -> Value:
-        layout, window = Layout(self.layout), self._stated_window()
+        layout = Layout(self.layout)
         x = layout.enter(data)
-        if any(self.target_shape):
-            pad = self._padding_for_target(x.shape[2:])
-            window = dataclasses.replace(window, pad_low=pad, pad_high=pad)
         shape = layout.to_standard(self.output_shape(data, weight, *([] if bias is None else [bias])))
-        result = transposed_convolution(x, layout.enter(weight), shape, window, self.num_group)
+        result = transposed_convolution(x, layout.enter(weight), shape, self.window(x.shape[2:]), self.num_group)
         return layout.leave(with_bias(result, bias))

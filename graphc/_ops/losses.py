@@ -70,13 +70,13 @@ class SoftmaxOutput(LossHead, name="SoftmaxOutput", aliases=("Softmax",)):
         form = next((form for form in (*forms, data) if label is not None and _fits(label, form)), forms[0])
         shapes.require("label", form, "give one class number for each prediction, or probabilities of the data's shape")
 
-    def _class_axes(self, rank: int) -> list[int]:
+    def class_axes(self, rank: int) -> list[int]:
         if self.multi_output:
             return [1]
         return [rank - 1] if self.preserve_shape else list(range(1, rank))
 
     def lower(self, context: Lowering, data: Value, label: Value) -> Value:
-        axes = self._class_axes(data.ndim)
+        axes = self.class_axes(data.ndim)
         output = prim.softmax(widened(data), axes)
 
         def gradient(head: Value, _: Value) -> list[Value]:

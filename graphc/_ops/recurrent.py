@@ -95,7 +95,7 @@ class RNN(Operator, name="RNN"):
     def infer_types(self, types: Types) -> None:
         infer_types_with_lengths(self, types)
 
-    def _weights(self, parameters: Value, features: Extent) -> list[Weights]:
+    def weights(self, parameters: Value, features: Extent) -> list[Weights]:
         layout, count = self._layout(features), self.num_layers * self._directions
         pieces = [
             prim.reshape(prim.slice_axis(parameters, 0, end - product(shape), end), shape)
@@ -126,7 +126,7 @@ class RNN(Operator, name="RNN"):
         if self.use_sequence_length:
             states, valid = states[:-1], within_lengths(data, states[-1], 0)
             x = prim.select(valid, x, 0)  # Padding may hold NaN, which would reach the weights' gradient.
-        weights, finals = self._weights(widened(parameters), data.shape[2]), []
+        weights, finals = self.weights(widened(parameters), data.shape[2]), []
         for layer in range(self.num_layers):
             if layer and self.p and context.is_train:
                 scale = prim.constant(1 / (1 - self.p) if self.p < 1 else 0, x.dtype)

@@ -45,7 +45,7 @@ class UpSampling(Operator, name="UpSampling"):
     def input_names(self) -> tuple[str, ...]:
         return ("data", "weight") if self.sample_type == "bilinear" else super().input_names()
 
-    def _window(self) -> Window:
+    def window(self) -> Window:
         size, pad = 2 * self.scale - self.scale % 2, self.scale // 2
         return Window((size, size), (self.scale, self.scale), (1, 1), (pad, pad), (pad, pad))
 
@@ -55,7 +55,7 @@ class UpSampling(Operator, name="UpSampling"):
         size = tuple(n * self.scale for n in image)
         if self.sample_type == "bilinear":
             shapes.require("data", (batch, self.num_filter or channels, *image), "set num_filter to its channels")
-            shapes["weight"] = (channels, 1, *self._window().size)
+            shapes["weight"] = (channels, 1, *self.window().size)
             others = []
         for slot in others:
             _, more, *extents = image_of(shapes, slot)
@@ -69,7 +69,7 @@ class UpSampling(Operator, name="UpSampling"):
     def lower(self, context: Lowering, *inputs: Value) -> Value:
         shape = self.output_shape(*inputs)
         if self.sample_type == "bilinear":
-            return transposed_convolution(inputs[0], inputs[1], shape, self._window(), concrete(shape[1]))
+            return transposed_convolution(inputs[0], inputs[1], shape, self.window(), concrete(shape[1]))
         parts = [repeat_pixels(x, [shape[axis] // x.shape[axis] for axis in (2, 3)]) for x in inputs]
         return prim.concat(parts, 1) if self.multi_input_mode == "concat" else functools.reduce(operator.add, parts)
 

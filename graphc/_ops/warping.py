@@ -17,7 +17,7 @@ def _normalized(pixels: Value, extent: Extent) -> Value:
     return pixels * 2 / maximum(extent - 1, 1) - 1
 
 
-def _affine_grid(matrices: Value, size: Ints) -> Value:
+def affine_grid(matrices: Value, size: Ints) -> Value:
     entries = prim.reshape(matrices, (matrices.shape[0], 2, 3, 1))
     by_x, by_y, shift = (prim.slice_axis(entries, 2, i, i + 1) for i in range(3))
     y, x = (_normalized(prim.iota(size, axis, matrices.dtype), n) for axis, n in enumerate(size))
@@ -64,7 +64,7 @@ class GridGenerator(Operator, name="GridGenerator"):
     def lower(self, context: Lowering, data: Value) -> Value:
         wide = widened(data)
         if self.transform_type == "affine":
-            return prim.cast(_affine_grid(wide, self.target_shape), data.dtype)
+            return prim.cast(affine_grid(wide, self.target_shape), data.dtype)
         x, y = (_normalized(wide + prim.iota(data.shape, axis, wide.dtype), data.shape[axis]) for axis in (3, 2))
         return prim.cast(prim.select(prim.iota(data.shape, 1) < 1, x, y), data.dtype)
 
@@ -112,7 +112,7 @@ class SpatialTransformer(Operator, name="SpatialTransformer"):
         shapes.require("loc", (image_of(shapes, "data")[0], 6), "give a 2 x 3 matrix for each image")
 
     def lower(self, context: Lowering, data: Value, loc: Value) -> Value:
-        return prim.cast(_sample_grid(widened(data), _affine_grid(widened(loc), self.target_shape)), data.dtype)
+        return prim.cast(_sample_grid(widened(data), affine_grid(widened(loc), self.target_shape)), data.dtype)
 
 
 def _displaced(x: Value, axis: int, count: int, gap: int) -> Value:

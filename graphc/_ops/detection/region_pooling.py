@@ -107,7 +107,7 @@ class RROIAlign(_RegionPooling, name="_contrib_RROIAlign"):
         return regions.align(data, image, frame, self.grid(), self.sampling_ratio)
 
 
-def _whole_pixels(corners: list[Value], scale: float) -> Corners:
+def whole_pixels(corners: list[Value], scale: float) -> Corners:
     """The outline of the pixels from one corner to the other, in the feature map."""
     left, top, right, bottom = map(rounded, corners)
     return Corners(left * scale, top * scale, (right + 1) * scale, (bottom + 1) * scale)
@@ -137,7 +137,7 @@ class PSROIPooling(_RegionPooling, name="_contrib_PSROIPooling"):
 
     def pool(self, data: Value, image: Value, numbers: list[Value], *others: Value) -> Value:
         side = self.group_size or self.pooled_size
-        return regions.mean_pool(data, image, _whole_pixels(numbers, self.spatial_scale), self.grid(), (side, side))
+        return regions.mean_pool(data, image, whole_pixels(numbers, self.spatial_scale), self.grid(), (side, side))
 
 
 class DeformablePSROIPooling(_RegionPooling, name="_contrib_DeformablePSROIPooling"):
@@ -197,7 +197,7 @@ class DeformablePSROIPooling(_RegionPooling, name="_contrib_DeformablePSROIPooli
             return first, length / size / samples
 
         left, top, right, bottom = (
-            prim.reshape(x - 0.5, own(0).shape) for x in _whole_pixels(numbers, self.spatial_scale)
+            prim.reshape(x - 0.5, own(0).shape) for x in whole_pixels(numbers, self.spatial_scale)
         )
         axes = sampling(top, bottom, 0), sampling(left, right, 1)
         source = prim.reshape(prim.cast(image, prim.INDEX), own(0).shape)
