@@ -1,1 +1,11 @@
 """The rules that write operators as ONNX's coarse operators. Importing this package registers them."""
+
+from graphc.onnx._export.rules import (  # noqa: F401
+    activations,
+    layers,
+    normalization,
+    recurrent,
+    regions,
+    routines,
+    spatial,
+)
