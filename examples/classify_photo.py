@@ -7,6 +7,7 @@ import argparse
 import json
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -26,10 +27,10 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def conv_norm(x: mx.sym.Symbol, conv: str, norm: str, filters: int, size: int, stride: int) -> mx.sym.Symbol:
     """A convolution and its BatchNorm, whose variables are named as in the weights file."""
-    window = {"kernel": (size, size), "stride": (stride, stride), "pad": (size // 2, size // 2)}
+    window: dict[str, Any] = {"kernel": (size, size), "stride": (stride, stride), "pad": (size // 2, size // 2)}
     x = mx.sym.Convolution(x, mx.sym.var(f"{conv}.weight"), num_filter=filters, no_bias=True, name=conv, **window)
-    parameters = [mx.sym.var(f"{norm}.{part}") for part in ("weight", "bias", "running_mean", "running_var")]
-    return mx.sym.BatchNorm(x, *parameters, eps=1e-5, fix_gamma=False, name=norm)
+    gamma, beta, mean, var = (mx.sym.var(f"{norm}.{p}") for p in ("weight", "bias", "running_mean", "running_var"))
+    return mx.sym.BatchNorm(x, gamma, beta, mean, var, eps=1e-5, fix_gamma=False, name=norm)
 
 
 def residual_block(x: mx.sym.Symbol, name: str, filters: int, stride: int) -> mx.sym.Symbol:

@@ -79,14 +79,15 @@ class Reference:
             self._child = None
 
 
-def mismatch(ours: Any, theirs: Any, values_count: bool) -> str | None:
+def mismatch(ours: Any, theirs: Any, case: Case) -> str | None:
     if ours.dtype.kind == "U":
         return None if np.array_equal(ours, theirs) else f"{ours} against {theirs}"
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return f"{ours.dtype} {ours.shape} against {theirs.dtype} {theirs.shape}"
-    if not values_count:
+    if case.is_random:
         return None
-    tolerance = {"float16": 2e-3, "float32": 1e-4, "float64": 1e-4}.get(ours.dtype.name, 0)
+    has_halves = any(x.dtype == np.float16 for x in case.inputs)  # MXNet keeps some partial results in float16.
+    tolerance = 0 if ours.dtype.kind != "f" else 1e-3 if has_halves else 1e-4
     scale = max(1.0, float(np.abs(ours[np.isfinite(ours)]).max(initial=0)))
     wrong = ~np.isclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=True)
     if not wrong.any():
@@ -105,7 +106,7 @@ def differences(case: Case, is_train: bool, reference: Reference, folder: Path) 
     try:
         case.symbol().save(folder / "symbol.json")
         run(graphc, folder, ours)
-    except Exception as problem:
+    except Exception as problem:  # noqa: BLE001 - reported as a difference
         yield "graphc's error", f"{type(problem).__name__}: {problem}"
         return
     theirs, error = reference.run(folder)
@@ -116,7 +117,7 @@ def differences(case: Case, is_train: bool, reference: Reference, folder: Path) 
             yield "MXNet's error in backward", error
         error = forward_error
     for what in [what for what in ours if what in theirs]:
-        if how := mismatch(ours[what], theirs[what], not case.is_random):
+        if how := mismatch(ours[what], theirs[what], case):
             yield what, how
     if error:
         yield "MXNet's error", error

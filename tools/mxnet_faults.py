@@ -22,7 +22,8 @@ def _stretches(case: Any, key: str) -> bool:
 
 FAULTS = [
     Fault("_contrib_count_sketch _contrib_fft _contrib_ifft", (RUNNING,), "it runs only on a GPU"),
-    Fault("_contrib_BatchNormWithReLU _contrib_quantize_asym", (RUNNING,), "it crashes without oneDNN"),
+    Fault("_contrib_BatchNormWithReLU", (RUNNING,), "it crashes without oneDNN"),
+    Fault("_contrib_quantize_asym", (RUNNING,), "it crashes"),
     Fault("_square_sum _contrib_group_adagrad_update", (RUNNING,), "it takes only sparse arrays"),
     Fault("Deconvolution", (RUNNING,), "3-d needs oneDNN", lambda case: len(case.attrs["kernel"]) == 3),
     Fault("_scatter_set_nd fill_element_0index", (RUNNING,), "it cannot run in a graph"),
@@ -38,11 +39,17 @@ FAULTS = [
         "it refuses a window wider than the channels",
         lambda c: c.attrs["nsize"] > c.inputs[0].shape[1],
     ),
+    Fault(
+        "softmax",
+        (RUNNING,),
+        "with use_length, its shape rule raises on an axis below -1",
+        lambda case: "use_length" in case.attrs and case.attrs["axis"] < -1,
+    ),
     Fault("im2col col2im", (RUNNING,), "it fails unless the window is 2-d", lambda c: len(c.attrs["kernel"]) != 2),
     Fault("Pooling", (RUNNING,), "its shape rule for 'same' raises", lambda c: c.attrs["pooling_convention"] == "same"),
     Fault(
         "khatri_rao batch_take argmax_channel _shuffle _contrib_RROIAlign _contrib_SparseEmbedding "
-        "_contrib_ModulatedDeformableConvolution multi_sum_sq",
+        "_contrib_ModulatedDeformableConvolution multi_sum_sq _slice_assign _slice_assign_scalar",
         (BACKWARD,),
         "it has no gradient on a CPU",
     ),
@@ -76,12 +83,6 @@ FAULTS = [
         lambda case: case.attrs.get("minimum_negative_samples") and "negative_mining_ratio" in case.attrs,
     ),
     Fault("_adamw_update", ("state x1",), "it overwrites the gradient with the rescaled and clipped one"),
-    Fault(
-        "mp_lamb_update_phase1",
-        ("output", "state x2", "state x3"),
-        "it rounds the rescaled gradient to float16",
-        lambda case: "rescale_grad" in case.attrs,
-    ),
     Fault("mp_lamb_update_phase2", ("state x4",), "it leaves weight32 as it was"),
 ]
 

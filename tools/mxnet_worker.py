@@ -63,7 +63,7 @@ def main() -> None:
         folder, results, error = Path(line.rstrip("\n")), {}, None
         try:
             run(mxnet, folder, results)
-        except Exception as problem:
+        except Exception as problem:  # noqa: BLE001 - reported to the caller
             lines = [text for text in str(problem).splitlines() if text.strip() and "[bt]" not in text]
             error = next((text for text in lines if "Error" in text or "Check" in text), lines[0] if lines else "?")
         np.savez(folder / "results.npz", **results)

@@ -275,7 +275,7 @@ def _variable(record: _Record, attrs: dict[str, str], source: str) -> Node:
 
 def _operator(record: _Record, attrs: dict[str, str], file: _File) -> Operator:
     if record.op.startswith(ONNX_PREFIX):
-        return _onnx_operator(record, attrs, source)
+        return _onnx_operator(record, attrs, file.source)
     kind, count = REGISTRY[record.op], str(len(record.inputs))
     if kind.variadic and "num_args" in attributes_of(kind) and attrs.setdefault("num_args", count).strip() != count:
         raise _DamagedError(f"node {record.name!r} has {count} inputs, but its num_args differs")
