@@ -37,7 +37,7 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
     return counted_from_end(prim.remainder(indices, extent), extent)
 
 
-def _checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False) -> Value:
+def checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False) -> Value:
     """`indices`, unless one is out of range. Only then is Python called, to raise."""
     size, axes = prim.full((), extent, prim.INDEX), range(indices.ndim)
     smallest, largest = prim.reduce_min(indices, axes), prim.reduce_max(indices, axes)
@@ -84,7 +84,7 @@ class Take(Indexing, name="take"):
         if self.mode == "wrap":
             chosen = _wrapped(chosen, a.shape[self.axis])
         elif self.mode == "raise":
-            chosen = _checked(chosen, a.shape[self.axis], self.name)
+            chosen = checked(chosen, a.shape[self.axis], self.name)
         return indexing.take(a, chosen, self.axis)
 
 
@@ -210,7 +210,7 @@ def coordinates_in(operator: str, whole: Shape, indices: Value) -> list[Value]:
     shape, spaced = (*indices.shape[1:], *whole[count:]), (*indices.shape[1:], *[1] * (len(whole) - count))
     rows = [prim.reshape(prim.slice_axis(_whole(indices), 0, i, i + 1), spaced) for i in range(count)]
     rest = [prim.iota(shape, axis, prim.INDEX) for axis in range(count - len(whole), 0)]
-    return [*(_checked(row, n, operator, from_end=True) for row, n in zip(rows, whole, strict=False)), *rest]
+    return [*(checked(row, n, operator, from_end=True) for row, n in zip(rows, whole, strict=False)), *rest]
 
 
 class GatherND(Indexing, name="gather_nd"):

@@ -10,11 +10,15 @@ from typing import Any, ClassVar, Self
 
 from graphc._ir import Shape, Value, prim
 from graphc._ops.attributes import REQUIRED, Attribute, kind_of
+from graphc._ops.questions import Questions
 from graphc._ops.slots import OperatorError, Shapes, Types, complete
 from graphc_runtime.extents import Extent
 
 REGISTRY: dict[str, type["Operator"]] = {}
 """Every operator, under its name and under each alias."""
+
+ONNX_PREFIX = "_onnx_"
+"""Starts the names of imported operators, which `graphc._ops.onnx` makes on demand."""
 
 MOST_SLOTS = 100_000
 """A bound on one operator's inputs or outputs, so that a damaged count cannot exhaust memory."""
@@ -28,7 +32,8 @@ _TURN_MIXER = 0x5851F42D4C957F2D  # Odd and large, so that the keys of nested tu
 class Lowering:
     """What operators may ask for while they are lowered. All operators of one graph share it."""
 
-    def __init__(self, is_train: bool) -> None:
+    def __init__(self, is_train: bool, key: Value | None = None) -> None:
+        """Random numbers come from `key`, if given, instead of from RANDOM_KEY."""
         self.is_train = is_train
         self.updates: dict[Value, Value] = {}
         """The new contents of each auxiliary state that was updated, by the Value that the operator was given."""
@@ -43,8 +48,11 @@ class Lowering:
         """The `grad_req` of each variable."""
         self.positions: tuple[Value, ...] = ()
         """The position of each loop that is being traced."""
+        self.questions = Questions()
+        self.notes: dict[Hashable, Any] = {}
+        """What a family of operators keeps for the length of this lowering."""
         self._identities = 0
-        self._key = prim.placeholder(RANDOM_KEY, (2,), "int64")
+        self._key = prim.placeholder(RANDOM_KEY, (2,), "int64") if key is None else key
 
     def uniform(self, shape: Shape) -> Value:
         """float32 numbers in [0, 1), independent of every other draw."""
@@ -111,6 +119,8 @@ class Operator:
     """Whether it sends a gradient to its input even when none reaches its output."""
     deduces_shape: ClassVar[bool] = False
     """Whether `lower` needs `context.deduced_shape`, because its consumers may decide its shape."""
+    is_traced: ClassVar[bool] = False
+    """Whether its shapes and dtypes are found by lowering it, since they depend on the contents of small inputs."""
 
     if typing.TYPE_CHECKING:
 

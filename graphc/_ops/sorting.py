@@ -3,7 +3,8 @@
 The ONNX exporter knows these routines by their names.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,21 +35,31 @@ def top_k_indices(x: Value, k: Extent, axis: int, descending: bool = True) -> Va
 
 def cumsum(x: Value, axis: int, reverse: bool = False) -> Value:
     """The sum of each element and all before it along `axis`, or with `reverse`, all after it."""
+    result = running("cumsum", operator.add, 0, [x], axis, reverse)
+    return prim.with_gradient(result, [x], lambda grad, _: [cumsum(grad, axis, not reverse)])
+
+
+def running(
+    name: str, step: Callable[..., Expr], initial: float, inputs: Sequence[Value], axis: int, reverse: bool = False
+) -> Value:
+    """`state = step(state, *elements)` at each position of `axis`. The inputs are alike, and get no gradient."""
+    x = inputs[0]
     axis %= x.ndim
     outer, count, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
-    r = Routine("cumsum reversed" if reverse else "cumsum", parallel=outer)
-    data = r.input(prim.reshape(widened(prim.stop_gradient(x)), (outer, count, inner)))
-    sums = r.output(data.shape, data.dtype)
-    total, totals = r.variable(0, data.dtype), r.scratch((inner,), data.dtype)
+    r = Routine(name, parallel=outer)
+    data = [r.input(prim.reshape(widened(prim.stop_gradient(given)), (outer, count, inner))) for given in inputs]
+    results = r.output(data[0].shape, data[0].dtype)
+    state, states = r.variable(initial, results.dtype), r.scratch((inner,), results.dtype)
+    with r.loop(inner) as i:
+        states[i] = initial
     with r.loop(count) as turn, r.loop(inner) as i:
         at = r.index, scalar(count - 1) - turn if reverse else turn, i
-        if inner == 1:  # A lone sum stays in a register.
-            total.set(total.get() + data[at])
-            sums[at] = total.get()
+        if inner == 1:  # A lone state stays in a register.
+            state.set(step(state.get(), *(given[at] for given in data)))
+            results[at] = state.get()
         else:
-            totals[i] = sums[at] = totals[i] + data[at]
-    result = prim.cast(prim.reshape(r.results()[0], x.shape), x.dtype)
-    return prim.with_gradient(result, [x], lambda grad, _: [cumsum(grad, axis, not reverse)])
+            states[i] = results[at] = r.now(step(states[i], *(given[at] for given in data)))
+    return prim.cast(prim.reshape(r.results()[0], x.shape), x.dtype)
 
 
 def _by_rows(x: Value, axis: int, positions_of: Callable[[Value], Value]) -> Value:
@@ -71,6 +82,8 @@ def _key(element: Expr, dtype: DType, descending: bool) -> Expr:
         bits, largest = expr.bitcast(element, dtype), np.iinfo(dtype).max
         signed = expr.select(bits < 0, -(bits & largest), bits)
         key = expr.select(expr.apply("equal", element, element), signed, largest)
+    elif element.dtype == f"u{dtype.itemsize}":  # Its upper half would turn negative.
+        key = expr.cast(element, dtype) ^ np.iinfo(dtype).min
     else:
         key = expr.cast(element, dtype)
     return key ^ -1 if descending else key

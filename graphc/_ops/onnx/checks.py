@@ -1,0 +1,98 @@
+"""Checks of a node's inputs that many lowerings share. Each raises in the user's terms."""
+
+from collections.abc import Sequence
+
+from graphc._ir import Shape, Value, prim
+from graphc._ops.onnx.base import OnnxNode
+from graphc_runtime.extents import Extent, concrete, same
+
+_KINDS = {"f": "floating-point", "iu": "integer", "b": "bool", "fiu": "numeric", "biu": "integer or bool"}
+
+
+def require_kind(node: OnnxNode, kinds: str, *values: Value) -> None:
+    """`kinds` are numpy's letters for the allowed dtypes."""
+    for x in values:
+        if x.dtype.kind not in kinds:
+            raise node.error(f"it needs {_KINDS[kinds]} data, not {x.dtype}; insert a Cast")
+
+
+def require_one_dtype(node: OnnxNode, *values: Value | None) -> None:
+    dtypes = dict.fromkeys(str(x.dtype) for x in values if x is not None)
+    if len(dtypes) > 1:
+        raise node.error(f"its inputs must have one element type, but are {' and '.join(dtypes)}; insert a Cast")
+
+
+def same_shape(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
+    return len(a) == len(b) and all(map(same, a, b))
+
+
+def common_shape(node: OnnxNode, *shapes: Shape) -> Shape:
+    """The shape that all broadcast to."""
+    try:
+        return prim.broadcast_shapes(*shapes)
+    except ValueError:
+        raise node.error(f"the shapes {' and '.join(map(str, shapes))} do not broadcast together") from None
+
+
+def require_alike(node: OnnxNode, kinds: str, *values: Value) -> None:
+    """The operands of an element-wise function have one dtype, and broadcast together."""
+    require_kind(node, kinds, *values)
+    require_one_dtype(node, *values)
+    common_shape(node, *(x.shape for x in values))
+
+
+def stretched(node: OnnxNode, name: str, x: Value, shape: Shape) -> Value:
+    """`x`, broadcast in one direction only."""
+    if x.ndim > len(shape) or not all(
+        n == 1 or same(n, m) or same(n, 1) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise node.error(f"{name} has the shape {x.shape}, which does not broadcast to {shape}")
+    return prim.broadcast_to(x, shape)
+
+
+def single(node: OnnxNode, name: str, x: Value) -> Value:
+    """The one element of `x`, with no axes. Exporters often write a scalar as a vector of one."""
+    if not same(x.size, 1):
+        raise node.error(f"{name} must be a single number, but has the shape {x.shape}")
+    return prim.reshape(x, ())
+
+
+def choice(node: OnnxNode, name: str, *allowed: str) -> str:
+    """A text attribute. The first of the `allowed` is the meaning in opsets that lack it."""
+    text: str = node.get(name, allowed[0])
+    if text not in allowed:
+        raise node.error(f"{name} is {text!r:.100}, but must be one of {', '.join(allowed)}")
+    return text
+
+
+def whole_numbers(node: OnnxNode, name: str, given: Value | None) -> list[Extent] | None:
+    """A list that is an input in newer opsets, and the attribute `name` in older ones."""
+    if given is None:
+        return list(node[name]) if name in node else None
+    if given.dtype.kind not in "iu" or given.ndim > 1:
+        raise node.error(f"{name} must be a vector of integers, not {given.dtype} with the shape {given.shape}")
+    return node.extents(given)
+
+
+def required_numbers(node: OnnxNode, name: str, given: Value | None) -> list[Extent]:
+    if (numbers := whole_numbers(node, name, given)) is None:
+        raise node.error(f"{name} is missing")
+    return numbers
+
+
+def sizes(node: OnnxNode, name: str, given: Value | None) -> Shape:
+    """As `required_numbers`, and none is negative."""
+    numbers = required_numbers(node, name, given)
+    if any(n < 0 for n in numbers):
+        raise node.error(f"{name} is {numbers}, but cannot hold a negative number")
+    return tuple(numbers)
+
+
+def named_axes(node: OnnxNode, given: Value | None, rank: int) -> list[int] | None:
+    """The input or attribute `axes`, counted from the front."""
+    if (numbers := whole_numbers(node, "axes", given)) is None:
+        return None
+    axes = [node.axis(concrete(n), rank) for n in numbers]
+    if len(set(axes)) < len(axes):
+        raise node.error(f"axes is {numbers}, which names an axis twice")
+    return axes
