@@ -8,6 +8,9 @@ MXNET_PYTHON ?= .venv-mxnet/bin/python
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
 
+# The tests start many processes, which would each parse graphc again where bytecode is not kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
@@ -31,8 +34,7 @@ ifeq ($(wildcard $(CONFORMANCE)),)
 	@echo "Skipping the results recorded from MXNet: $(CONFORMANCE) does not exist."
 else
 	GRAPHC_CACHE_DIR=$$(mktemp -d) && export GRAPHC_CACHE_DIR && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT && \
-	$(BIN)/python $(CONFORMANCE)/check_ops.py --family core && \
-	$(BIN)/python $(CONFORMANCE)/check_models.py --tag core
+	$(BIN)/python tools/run_conformance.py $(CONFORMANCE)
 endif
 
 lint: $(VENV)/.has-dev
@@ -41,10 +43,11 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A missed target fails the command, but only after both reports.
+# A missed target fails the command, but only after all reports.
 bench: $(VENV)/.has-core $(if $(filter .venv-mxnet/%,$(MXNET_PYTHON)),.venv-mxnet/.has-mxnet)
 	$(BIN)/python benchmarks/compare.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS); status=$$?; \
-	$(BIN)/python benchmarks/compilation.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS) && exit $$status
+	$(BIN)/python benchmarks/compilation.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS) || status=1; \
+	$(BIN)/python benchmarks/unrolled.py && exit $$status
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

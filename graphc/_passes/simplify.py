@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from graphc._ir import Graph, Value, prim
@@ -116,11 +116,18 @@ def merge_duplicates(graph: Graph) -> Graph:
 
 
 def contract_fma(graph: Graph) -> Graph:
-    """Fuse a product into its only sum. Left to LLVM, a recomputed value could round differently in two kernels."""
-    uses: Counter[Value] = use_counts(graph)
+    """Fuse a product into its only sum. Left to LLVM, a recomputed value could round differently in two kernels.
+
+    Arithmetic that ends in a whole number is left as written: there the last bit can move a result by a pixel.
+    """
+    uses, exact = use_counts(graph), set[Value]()
+    for value in reversed(graph.values()):
+        is_whole = value.op in ("floor", "rint") or (value.op == "cast" and value.dtype.kind in "iu")
+        if is_whole or (value in exact and value.op in prim.ELEMENTWISE | prim.VIEWS):
+            exact.update(value.inputs)
 
     def rule(value: Value, old: Value) -> Value:
-        if value.op in ("add", "sub") and value.dtype.kind == "f":
+        if value.op in ("add", "sub") and value.dtype.kind == "f" and old not in exact:
             for side, term in enumerate(value.inputs):
                 if term.op == "mul" and uses[old.inputs[side]] == 1:
                     (a, b), other = term.inputs, value.inputs[1 - side]

@@ -16,7 +16,6 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
-Extent: TypeAlias = "int | Symbolic"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Terms: TypeAlias = "dict[Monomial, int]"
 Interval: TypeAlias = tuple[float, float]
@@ -80,6 +79,9 @@ class Symbolic:
 
     def __bool__(self) -> bool:
         return not same(self, 0)
+
+
+Extent: TypeAlias = int | Symbolic
 
 
 class Polynomial(Symbolic):

@@ -87,7 +87,7 @@ def _parts(work: int, threads: int, finer: bool) -> int:
 
 
 class Workspace:
-    """One caller's arena. Instances that share it take turns, and a stage sees nothing that another one's left there."""
+    """One caller's arena. Instances that share it take turns, each running all its stages before the next."""
 
     def __init__(self) -> None:
         self.scratch = self.arena = allocate(0)

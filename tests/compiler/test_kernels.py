@@ -162,3 +162,8 @@ def test_large_transposes(shape, dtype):
         return prim.swap_last_axes(x) + y, prim.transpose(prim.pad(x, (0, 1, 3), (0, 2, 0)), (2, 0, 1))
 
     check(compute, want, x=x, y=y)
+
+
+def test_a_floor_sees_the_rounded_product():
+    x = np.arange(10, 2000, 10, dtype=np.float32)
+    check(lambda x: [prim.floor(x * 0.7 - 7)], [np.floor(x * np.float32(0.7) - 7)], x=x)

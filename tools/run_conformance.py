@@ -1,0 +1,58 @@
+"""Run every conformance group that graphc has delivered, several at a time, and fail on any case not excused here.
+
+python tools/run_conformance.py ../shared/conformance
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+EXCUSED = {
+    r"optimizers\.mp_lamb_update_phase2\.01": "it records that MXNet never writes weight32; see docs/differences.md",
+    r"params_(row_sparse|csr)\w*|recordio_\w+": "sparse arrays and RecordIO are not supported yet",
+}
+
+
+def jobs(folder: Path) -> list[list[str]]:
+    """The longest come first, so that the cores finish together."""
+    families = sorted(folder.glob("ops/*.jsonl"), key=lambda path: -path.stat().st_size)
+    models = [["check_models.py", "--tag", tag] for tag in ("core", "extended")]
+    return [*models, *(["check_ops.py", "--family", path.stem] for path in families), ["check_files.py"]]
+
+
+def run(folder: Path, job: list[str]) -> tuple[int, int, int]:
+    """The numbers of cases that passed, failed and were excused."""
+    command = [sys.executable, str(folder / job[0]), *job[1:]]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    totals = re.search(r"^(\d+) passed, (\d+) failed$", done.stdout, re.MULTILINE)
+    if totals is None:
+        print(f"{' '.join(job)} did not finish:\n{done.stdout}{done.stderr}", flush=True)
+        return 0, 1, 0
+    report, excused = [], 0
+    for line in re.findall(r"^FAIL .*", done.stdout, re.MULTILINE):
+        name = line.split()[1]
+        reason = next((why for names, why in EXCUSED.items() if re.fullmatch(names, name)), None)
+        excused += reason is not None
+        report.append(f"  {name} is left out: {reason}" if reason else f"  {line}")
+    print(f"{' '.join(job)}: {totals[1]} of {int(totals[1]) + int(totals[2])}", *report, sep="\n", flush=True)
+    return int(totals[1]), int(totals[2]) - excused, excused
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        passed, failed, excused = map(sum, zip(*pool.map(lambda job: run(folder, job), jobs(folder)), strict=True))
+    print(f"conformance: {passed} passed, {failed} failed, {excused} skipped")
+    sys.exit(failed > 0)
+
+
+if __name__ == "__main__":
+    main()
