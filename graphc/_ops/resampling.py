@@ -43,27 +43,31 @@ def centre_coordinates(old: Extent, new: Extent) -> Value:
     return (prim.iota([new], 0, np.float64) + 0.5) * _ratio(old, new) - 0.5
 
 
-def _around(coordinates: Value, count: int) -> tuple[Value, Value]:
+def around(coordinates: Value, count: Extent) -> tuple[Value, Value]:
     """The `count` elements nearest to each coordinate, and their distances from it."""
     at = prim.reshape(coordinates, (coordinates.size, 1))
-    places = prim.floor(at) + (prim.iota((1, count), 1, np.float64) - (count // 2 - 1))
+    places = prim.floor(at) + (prim.iota((1, count), 1, coordinates.dtype) - (count // 2 - 1))
     return prim.cast(places, np.int32), prim.absolute(places - at)
 
 
 def linear_taps(coordinates: Value) -> Taps:
-    indices, distance = _around(coordinates, 2)
+    indices, distance = around(coordinates, 2)
     return Taps(indices, 1 - distance)
 
 
-def cubic_taps(coordinates: Value, slope: float = -0.75) -> Taps:
-    """Keys' cubic convolution, whose kernel has this `slope` at a distance of 1."""
-    indices, d = _around(coordinates, 4)
+def cubic_weights(d: Value, slope: float = -0.75) -> Value:
+    """Keys' cubic convolution at the distances `d`, up to 2. The kernel has this `slope` at a distance of 1."""
     near, far = ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (d - 1) * (d - 2) * (d - 2)
-    return Taps(indices, prim.select(d <= 1, near, far))
+    return prim.select(d <= 1, near, far)
+
+
+def cubic_taps(coordinates: Value, slope: float = -0.75) -> Taps:
+    indices, distance = around(coordinates, 4)
+    return Taps(indices, cubic_weights(distance, slope))
 
 
 def lanczos_taps(coordinates: Value, lobes: int = 4) -> Taps:
-    indices, distance = _around(coordinates, 2 * lobes)
+    indices, distance = around(coordinates, 2 * lobes)
     angle = distance * math.pi
     weights = prim.select(angle > 0, prim.sin(angle) * prim.sin(angle / lobes) * lobes / (angle * angle), 1)
     return Taps(indices, weights / prim.reduce_sum(weights, [1], keepdims=True))

@@ -19,27 +19,27 @@ from graphc_runtime.extents import concrete, product
 _LONGEST_DIRECT = 128  # Up to here one product with the transform's matrix is quickest.
 
 
-class _Complex(NamedTuple):
+class Complex(NamedTuple):
     real: Value
     imaginary: Value
 
-    def times(self, factors: NDArray[Any], multiply: Any = Value.__mul__) -> "_Complex":
+    def times(self, factors: NDArray[Any], multiply: Any = Value.__mul__) -> "Complex":
         a, b = self
         c, d = (prim.constant(part, a.dtype) for part in (factors.real, factors.imag))
-        return _Complex(multiply(a, c) - multiply(b, d), multiply(a, d) + multiply(b, c))
+        return Complex(multiply(a, c) - multiply(b, d), multiply(a, d) + multiply(b, c))
 
-    def moved(self, view: Any, *arguments: Any) -> "_Complex":
-        return _Complex(view(self.real, *arguments), view(self.imaginary, *arguments))
+    def moved(self, view: Any, *arguments: Any) -> "Complex":
+        return Complex(view(self.real, *arguments), view(self.imaginary, *arguments))
 
-    def conjugate(self) -> "_Complex":
-        return _Complex(self.real, -self.imaginary)
+    def conjugate(self) -> "Complex":
+        return Complex(self.real, -self.imaginary)
 
 
 def _roots(steps: NDArray[Any], n: int) -> NDArray[Any]:
     return np.asarray(np.exp(-2j * np.pi * (steps % n) / n))
 
 
-def _transform(x: _Complex, n: int) -> _Complex:
+def transform(x: Complex, n: int) -> Complex:
     """The discrete Fourier transform of rows of length `n`."""
     rows = x.real.shape[0]
     if n <= _LONGEST_DIRECT:
@@ -50,22 +50,22 @@ def _transform(x: _Complex, n: int) -> _Complex:
     short = min(divisors, key=lambda d: abs(d * d - n))
     long = n // short
 
-    def across(x: _Complex, length: int) -> _Complex:
+    def across(x: Complex, length: int) -> Complex:
         """Transform the middle axis, which then comes last."""
         flat = x.moved(prim.swap_last_axes).moved(prim.reshape, (rows * (n // length), length))
-        return _transform(flat, length).moved(prim.reshape, (rows, n // length, length))
+        return transform(flat, length).moved(prim.reshape, (rows, n // length, length))
 
     halfway = across(x.moved(prim.reshape, (rows, short, long)), short)
     result = across(halfway.times(_roots(np.outer(range(long), range(short)), n)), long)
     return result.moved(prim.swap_last_axes).moved(prim.reshape, (rows, n))
 
 
-def _by_convolution(x: _Complex, n: int) -> _Complex:
+def _by_convolution(x: Complex, n: int) -> Complex:
     size = 1 << (2 * n - 2).bit_length()
     chirp = _roots(np.arange(n) ** 2, 2 * n)
     kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
-    spectrum = _transform(x.times(chirp).moved(prim.pad, (0, 0), (0, size - n)), size).times(np.fft.fft(kernel) / size)
-    return _transform(spectrum.conjugate(), size).conjugate().moved(prim.slice_axis, 1, 0, n).times(chirp)
+    spectrum = transform(x.times(chirp).moved(prim.pad, (0, 0), (0, size - n)), size).times(np.fft.fft(kernel) / size)
+    return transform(spectrum.conjugate(), size).conjugate().moved(prim.slice_axis, 1, 0, n).times(chirp)
 
 
 def _rows(shapes: Shapes) -> Dims | None:
@@ -91,7 +91,7 @@ class Fourier(Operator, name="_contrib_fft"):
     def lower(self, context: Lowering, data: Value) -> Value:
         n = concrete(data.shape[-1])
         x = prim.reshape(widened(data), (product(data.shape[:-1]), n))
-        pairs = _transform(_Complex(x, prim.zeros_like(x)), n).moved(prim.reshape, (*x.shape, 1))
+        pairs = transform(Complex(x, prim.zeros_like(x)), n).moved(prim.reshape, (*x.shape, 1))
         return prim.cast(prim.reshape(prim.concat(pairs, 2), self.output_shape(data)), data.dtype)
 
 
@@ -114,8 +114,8 @@ class InverseFourier(Operator, name="_contrib_ifft"):
     def lower(self, context: Lowering, data: Value) -> Value:
         rows, n = product(data.shape[:-1]), concrete(data.shape[-1]) // 2
         x = prim.reshape(widened(data), (rows, 2 * n))
-        numbers = _Complex(*(prim.slice(x, (0, part), (rows, n), (1, 2)) for part in range(2)))
-        return prim.cast(prim.reshape(_transform(numbers.conjugate(), n).real, self.output_shape(data)), data.dtype)
+        numbers = Complex(*(prim.slice(x, (0, part), (rows, n), (1, 2)) for part in range(2)))
+        return prim.cast(prim.reshape(transform(numbers.conjugate(), n).real, self.output_shape(data)), data.dtype)
 
 
 class CountSketch(Operator, name="_contrib_count_sketch"):
