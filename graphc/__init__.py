@@ -23,6 +23,7 @@ from graphc import initializer as init
 from graphc import module as mod
 from graphc import ndarray as nd
 from graphc import symbol as sym
+from graphc._models import Compiled, Model, compile, load
 from graphc.attribute import AttrScope
 from graphc.base import MXNetError
 from graphc.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
@@ -31,10 +32,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AttrScope",
+    "Compiled",
     "Context",
     "MXNetError",
+    "Model",
     "attribute",
     "callback",
+    "compile",
     "context",
     "contrib",
     "cpu",
@@ -45,6 +49,7 @@ __all__ = [
     "init",
     "initializer",
     "io",
+    "load",
     "lr_scheduler",
     "metric",
     "mod",

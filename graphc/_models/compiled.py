@@ -1,0 +1,149 @@
+"""A model compiled for inference, which any number of threads may call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._models.callers import Caller
+from graphc._models.feeds import as_feed
+from graphc._models.interface import TensorInfo, unknown_input
+from graphc._models.model import Dtypes, Model, Shapes
+from graphc._models.planning import Planner
+from graphc._network.arrays import listing
+from graphc._ops.operator import suggest
+from graphc_runtime.threads import MOST_THREADS
+
+MOST_IDLE_CALLERS = max(8, os.cpu_count() or 1)
+
+
+class Outputs(list[Array[Any]]):
+    """A list of arrays that can also be read by name, as in `outputs["softmax_output"]` or `dict(outputs)`."""
+
+    __slots__ = ("_names",)
+    _names: tuple[str, ...]
+
+    def keys(self) -> list[str]:
+        return list(self._names)
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str, /) -> Array[Any]: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> list[Array[Any]]: ...
+    def __getitem__(self, key: Any, /) -> Any:
+        if isinstance(key, str):
+            if key not in self._names:
+                names = self._names
+                raise UnknownOutputError(
+                    f"No output is named {key!r}{suggest(key, names)}; there are {listing(names)}."
+                )
+            if self._names.count(key) > 1:
+                raise UnknownOutputError(f"Several outputs are named {key!r}; pick one by its position.")
+            key = self._names.index(key)
+        return list.__getitem__(self, key)
+
+
+class UnknownOutputError(BadValueError, KeyError):
+    __str__ = Exception.__str__  # A KeyError would quote its message.
+
+
+class Compiled:
+    """What `graphc.compile` returns. Call it from any number of threads, with inputs of any shapes that fit the graph.
+
+    It shares the arrays of its model's parameters, and sees what is written to them.
+    """
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._names = tuple(info.name for info in planner.inputs)
+        self._feeds = tuple(planner.feeds.items())
+        self._required = planner.feeds.keys()
+        self._output_names = tuple(planner.output_names)
+        self._idle = [Caller(planner)]  # The last to finish is the next to run, so one thread keeps one arena warm.
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The `name`, `shape` and `dtype` of each input, as it was compiled."""
+        return list(self._planner.inputs)
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The `name`, `shape` and `dtype` of each output, for the shapes in `inputs`."""
+        return list(self._planner.outputs)
+
+    def __repr__(self) -> str:
+        return f"<Compiled from {listing(self._names)} to {listing(self._output_names)}>"
+
+    def __call__(self, /, *args: Any, **named: Any) -> Outputs:
+        """Return new numpy arrays. Give inputs by name, in the order of `inputs`, or as one dict.
+
+        An input is a numpy array in any memory order, an NDArray, a list, or anything on the CPU that has DLPack.
+        """
+        if args or named.keys() != self._required:
+            named = self._by_name(args, named)
+        arrays = []
+        for name, dtype in self._feeds:
+            x = named[name]
+            is_ready = type(x) is np.ndarray and x.dtype is dtype and x.flags.carray
+            arrays.append(x if is_ready else as_feed(name, x, dtype))
+        try:
+            caller = self._idle.pop()  # Atomic, so no lock is needed, and none is held at a fork.
+        except IndexError:
+            caller = Caller(self._planner)
+        try:
+            outputs = Outputs(caller.run(arrays))
+        finally:
+            if len(self._idle) < MOST_IDLE_CALLERS:
+                self._idle.append(caller)
+        outputs._names = self._output_names
+        return outputs
+
+    def _by_name(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        given: Iterable[tuple[str, Any]] = zip(self._names, args, strict=False)
+        if len(args) == 1 and type(args[0]) is not np.ndarray and isinstance(args[0], Mapping):
+            given = args[0].items()
+        elif len(args) > len(self._names):
+            raise BadValueError(f"Got {len(args)} arrays, but the model's inputs are {listing(self._names)}.")
+        for name, value in given:
+            if name in named:
+                raise BadValueError(f"The input {name!r} was given twice.")
+            named[name] = value
+        if named.keys() != self._required:
+            for name in named:
+                if name not in self._names and name not in self._planner.labels:
+                    raise unknown_input(name, self._names)
+            if missing := [x for x in self._planner.inputs if x.name in self._required and x.name not in named]:
+                needs = ", ".join(f"{x.name!r} ({x.dtype}{'' if x.shape is None else f' {x.shape}'})" for x in missing)
+                raise BadValueError(f"The call lacks the input {needs}; it has {listing(list(named))}.")
+        return named
+
+
+def compile(
+    model: Model,
+    shapes: Shapes | None = None,
+    *,
+    target: str = "cpu",
+    threads: int | None = None,
+    dtypes: Dtypes | None = None,
+) -> Compiled:
+    """Compile a model for inference.
+
+    `shapes` gives those of the inputs, where the model does not declare them; a string names a dimension, which one
+    compilation then serves at every size. If all sizes are known, the code is compiled now, and otherwise at the first
+    call. `dtypes` gives those of inputs that do not follow from the parameters. `threads` bounds the threads of a call.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"compile takes a Model, not a {type(model).__name__}; make one with graphc.load or Model.")
+    if target != "cpu":
+        raise UnsupportedError(f"The target {target!r} is not supported; the only one is 'cpu', this machine's.")
+    if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
+        raise BadValueError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}, or None for all.")
+    planner = Planner(model, shapes, dtypes, None if threads is None else int(threads))
+    compiled = Compiled(planner)
+    planner.compile_if_sized()
+    return compiled

@@ -1,0 +1,138 @@
+"""What all callers of a compiled model share: its weights, its Programs, and what each set of shapes leads to."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from graphc._exceptions import BadValueError
+from graphc._ir import DType, Graph, Shape
+from graphc._ir.prim import Literal
+from graphc._models.interface import TensorInfo, as_pattern
+from graphc._models.model import Dtypes, Model, Shapes
+from graphc._network import arrays, inference
+from graphc._network.lowering import Task, count_key, lower, output_key, variable_key
+from graphc._network.network import Network
+from graphc._ops import OperatorError, sized
+from graphc._program import Program, ProgramFamily
+from graphc.ndarray._dtypes import as_dtype
+from graphc_runtime import Tensor
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+MOST_PLANS = 1024
+MOST_FAMILIES = 32
+
+Sizes = tuple[tuple[int, ...], ...]
+"""The shape of each input that the graph reads."""
+
+
+Answers = tuple[int | Literal, ...]
+"""What data decided so far. See `graphc._ops.questions`."""
+
+
+class Plan(NamedTuple):
+    """One pass: it gives the outputs, or the answer to the next question."""
+
+    source: Program | str
+    """What computes that, or the key of the variable that is the answer."""
+    results: tuple[tuple[str, tuple[int, ...], DType], ...]
+    """The key, shape and dtype of each array that the Program writes."""
+    asks_for: type[int | Literal] | None
+
+
+class Planner:
+    """Thread-safe. Whoever needs a new Program compiles it, while those who need none carry on."""
+
+    def __init__(self, model: Model, shapes: Shapes | None, dtypes: Dtypes | None, threads: int | None) -> None:
+        self.network = network = model._network
+        self.threads, self.labels, self.output_names = threads, frozenset(model._labels), model._output_names
+        self.inputs = model._inputs_with(shapes, dtypes)
+        self.feeds = {name: as_dtype(dtype) for name, _, dtype in self.inputs if name in network.variables}
+        params = {name: array._tensor for name, array in model._arrays().items() if name in network.variables}
+        self.weights = {variable_key(name): tensor for name, tensor in params.items()}
+
+        self._weight_shapes = {name: tensor.array.shape for name, tensor in params.items()}
+        self._types = self.feeds | {name: tensor.array.dtype for name, tensor in params.items()}
+        known = model._survey(self.inputs)
+        self.outputs = [
+            TensorInfo(name, as_pattern(known.shapes[tensor]), known.dtypes[tensor])
+            for name, tensor in zip(self.output_names, network.outputs, strict=True)
+        ]
+        self._patterns = {name: shape for name, shape, _ in self.inputs if name in self.feeds}
+        self._varying = {
+            (variable_key(name), axis): n or f"{name}[{axis}]"
+            for name, shape in self._patterns.items()
+            for axis, n in enumerate(shape or ())
+            if not isinstance(n, int)
+        }
+        self._families: dict[Task, ProgramFamily] = {}
+        self._plans: dict[tuple[Sizes, Answers], Plan] = {}
+
+    def compile_if_sized(self) -> None:
+        if None not in self._patterns.values() and not self._varying:
+            self.plan(tuple(self._patterns.values()), ())  # type: ignore[arg-type]  # Every extent is a number.
+
+    def plan(self, sizes: Sizes, answers: Answers) -> Plan:
+        if (plan := self._plans.get((sizes, answers))) is None:
+            given = dict(zip(self.feeds, sizes, strict=True))
+            try:
+                plan = self._new_plan(given | self._weight_shapes, answers)
+            except OperatorError as error:
+                raise self._misfit(given, error) from None
+            _remember(self._plans, (sizes, answers), plan, MOST_PLANS)
+        return plan
+
+    def _new_plan(self, variables: Mapping[str, tuple[int, ...]], answers: Answers) -> Plan:
+        network = self.network
+        survey = inference.survey(network, variables, self._types, answers)
+        if (question := survey.question) is None:
+            task, asks_for = Task(is_train=False, results=tuple(network.outputs)), None
+            decided = arrays.decided_shapes(network, survey.shapes)
+            results = [(decided[tensor], as_dtype(survey.dtypes[tensor])) for tensor in network.outputs]
+        else:
+            task, asks_for = Task(is_train=False, asks=True), int if question.is_count else Literal
+            value = question.value
+            if value.op == "input" and value.attrs in variables:
+                return Plan(variable_key(value.attrs), (), asks_for)
+            results = [(tuple(map(int, value.shape)), value.dtype)]
+        task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
+        family = self._families.get(task) or _remember(
+            self._families,
+            task,
+            ProgramFamily(partial(_graph, network, self._types, task, frozenset(self.weights))),
+            MOST_FAMILIES,
+        )
+        shapes = {variable_key(name): shape for name, shape in variables.items()}
+        shapes |= {key: carrier.array.shape for key, carrier in carriers(answers).items()}
+        program = family.program_for(shapes, self._varying)
+        return Plan(program, tuple((output_key(i), *result) for i, result in enumerate(results)), asks_for)
+
+    def _misfit(self, given: Mapping[str, tuple[int, ...]], error: OperatorError) -> Exception:
+        def described(name: str) -> str:
+            pattern = self._patterns[name]
+            expected = "" if pattern in (None, given[name]) else f", where the model was compiled for {pattern}"
+            return f"{name!r} has the shape {given[name]}{expected}"
+
+        if not given:
+            return error
+        return BadValueError(f"The graph cannot run on these inputs: {'; '.join(map(described, given))}.\n{error}")
+
+
+def carriers(answers: Answers) -> dict[str, Tensor]:
+    return {count_key(i): sized.carrier(n) for i, n in enumerate(answers) if isinstance(n, int)}
+
+
+def _remember(cache: dict[K, V], key: K, value: V, most: int) -> V:
+    """Each step is atomic, so threads need no lock. Of two that bring the same key, both get the first one's value."""
+    for oldest in list(cache)[: -most + 1]:
+        cache.pop(oldest, None)
+    return cache.setdefault(key, value)
+
+
+def _graph(
+    network: Network, dtypes: Mapping[str, DType], task: Task, weights: frozenset[str], shapes: Mapping[str, Shape]
+) -> Graph:
+    """An executor guesses which variables are parameters, and a model knows."""
+    return replace(lower(network, shapes, dtypes, task), parameters=weights)
