@@ -7,7 +7,8 @@ from graphc._ir import Value, prim
 from graphc._ops.activations import elu, softrelu
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import choice, require_kind, require_one_dtype, same_shape, stretched
+from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape, stretched
+from graphc._ops.onnx.fitting import choice
 from graphc._ops.unary import in_reals, softsign
 
 

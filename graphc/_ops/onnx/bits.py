@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from graphc._ir import Routine, Value, indexing, prim
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import choice, require_alike, require_kind
+from graphc._ops.onnx.checks import require_alike, require_kind
+from graphc._ops.onnx.fitting import choice
 from graphc_kernels import expr
 
 

@@ -1,12 +1,13 @@
-"""Checks of a node's inputs that many lowerings share. Each raises in the user's terms."""
+"""Reading the operands of tensor operators, with errors in the user's terms. The basic checks are in `fitting`."""
 
 from collections.abc import Sequence
 
 from graphc._ir import Shape, Value, prim
 from graphc._ops.onnx.base import OnnxNode
+from graphc._ops.onnx.fitting import require_broadcast, require_scalar
 from graphc_runtime.extents import Extent, concrete, same
 
-_KINDS = {"f": "floating-point", "iu": "integer", "b": "bool", "fiu": "numeric", "biu": "integer or bool"}
+_KINDS = {"f": "floating-point", "iu": "integer", "b": "bool", "fiu": "numeric"}
 
 
 def require_kind(node: OnnxNode, kinds: str, *values: Value) -> None:
@@ -43,26 +44,14 @@ def require_alike(node: OnnxNode, kinds: str, *values: Value) -> None:
 
 def stretched(node: OnnxNode, name: str, x: Value, shape: Shape) -> Value:
     """`x`, broadcast in one direction only."""
-    if x.ndim > len(shape) or not all(
-        n == 1 or same(n, m) or same(n, 1) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)
-    ):
-        raise node.error(f"{name} has the shape {x.shape}, which does not broadcast to {shape}")
+    require_broadcast(node, name, x, shape)
     return prim.broadcast_to(x, shape)
 
 
 def single(node: OnnxNode, name: str, x: Value) -> Value:
     """The one element of `x`, with no axes. Exporters often write a scalar as a vector of one."""
-    if not same(x.size, 1):
-        raise node.error(f"{name} must be a single number, but has the shape {x.shape}")
+    require_scalar(node, name, x)
     return prim.reshape(x, ())
-
-
-def choice(node: OnnxNode, name: str, *allowed: str) -> str:
-    """A text attribute. The first of the `allowed` is the meaning in opsets that lack it."""
-    text: str = node.get(name, allowed[0])
-    if text not in allowed:
-        raise node.error(f"{name} is {text!r:.100}, but must be one of {', '.join(allowed)}")
-    return text
 
 
 def whole_numbers(node: OnnxNode, name: str, given: Value | None) -> list[Extent] | None:

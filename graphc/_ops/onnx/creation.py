@@ -10,8 +10,8 @@ from graphc._ops.onnx.checks import require_kind, require_one_dtype, single, siz
 from graphc._ops.onnx.elementwise import ceil
 from graphc_runtime.extents import Extent, ceil_divide
 
-_CONSTANT_FORMS = {"value": None, "sparse_value": None, "value_int": np.int64, "value_ints": np.int64}
-_CONSTANT_FORMS |= {"value_float": np.float32, "value_floats": np.float32}
+_CONSTANT_FORMS = {"value": None, "sparse_value": None, "value_int": "int64", "value_ints": "int64"}
+_CONSTANT_FORMS |= {"value_float": "float32", "value_floats": "float32"}
 
 
 @onnx_operator("Constant")

@@ -5,7 +5,6 @@ from itertools import accumulate
 from graphc._ir import Value, prim
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.checks import (
-    choice,
     common_shape,
     named_axes,
     require_one_dtype,
@@ -13,6 +12,7 @@ from graphc._ops.onnx.checks import (
     same_shape,
     sizes,
 )
+from graphc._ops.onnx.fitting import choice
 from graphc._ops.slots import replaced
 from graphc_runtime.extents import Extent, ceil_divide, product, same, total
 

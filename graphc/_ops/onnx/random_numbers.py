@@ -17,7 +17,7 @@ from graphc._ops.operator import Lowering
 def _source(node: OnnxNode) -> Lowering:
     if "seed" not in node:
         return node.context
-    return Lowering(node.context.is_train, prim.constant([np.float64(node["seed"]).view(np.int64), 0], np.int64))
+    return Lowering(node.context.is_train, prim.constant(np.array([node["seed"], 0], np.float64).view(np.int64)))
 
 
 def _shape_and_dtype(node: OnnxNode, like: Value | None) -> tuple[Shape, DType]:

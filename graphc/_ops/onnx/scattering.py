@@ -8,8 +8,9 @@ from graphc._ir import Routine, Value, indexing, prim
 from graphc._ops.common import along, widened
 from graphc._ops.indexing import checked
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import choice, require_kind, require_one_dtype, same_shape
+from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape
 from graphc._ops.onnx.elementwise import floor_remainder
+from graphc._ops.onnx.fitting import choice
 from graphc._ops.onnx.indexing import element_coordinates, slice_coordinates
 from graphc._ops.slots import replaced
 from graphc_kernels import expr

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from graphc._ir import Value, indexing, prim
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.checks import (
-    choice,
     named_axes,
     require_kind,
     require_one_dtype,
@@ -19,6 +18,7 @@ from graphc._ops.onnx.checks import (
     whole_numbers,
 )
 from graphc._ops.onnx.elementwise import floor_remainder
+from graphc._ops.onnx.fitting import choice
 from graphc._ops.repetition import pad_with_edges, pad_with_reflection
 from graphc_runtime.extents import Extent, ceil_divide, concrete, same
 
