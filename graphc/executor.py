@@ -5,34 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphc import _seeds
 from graphc._exceptions import BadValueError
 from graphc._network import arrays, inference
+from graphc._network.bound import Bound, Runner
 from graphc._network.groups import ArrayDict
-from graphc._network.lowering import Task, count_key, family_for, gradient_key, head_key, output_key, variable_key
+from graphc._network.lowering import Task, gradient_key
 from graphc._network.network import Network
-from graphc._ops import RANDOM_KEY, sized
 from graphc._ops.slots import from_mxnet
-from graphc._program import Instance, instantiate
 from graphc.base import MXNetError
 from graphc.context import Context
 from graphc.ndarray import NDArray
 from graphc_runtime import Tensor
 
 __all__ = ["Executor"]
-
-
-class _Runner(NamedTuple):
-    instance: Instance
-    is_random: bool
-    heads: dict[int, Tensor]
-    """Where the head gradients that it reads go, by the output's position."""
-    source: Network
-    """The network that its Program was made from, which has this one's structure but may have other names."""
-
-    def describe(self, network: Network) -> str:
-        pairs = zip(self.source.steps, network.steps, strict=True)
-        return self.instance.describe({theirs.node.name: ours.node.name for theirs, ours in pairs})
 
 
 class Executor:
@@ -51,33 +36,25 @@ class Executor:
         requests: Mapping[str, str],
         aux: Mapping[str, NDArray],
     ) -> None:
-        memory = {name: array._tensor.array for name, array in {**args, **aux}.items()}
         self._network, self._ctx = network, ctx
-        self._dtypes = {name: array.dtype for name, array in memory.items()}
-        self._shapes = {name: array.shape for name, array in memory.items()}
-        self._all_types = inference.infer_types(network, self._dtypes)
-        self._all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, self._shapes))
+        self._bound = bound = Bound(network, {name: array._tensor for name, array in {**args, **aux}.items()})
+        self._shapes, self._dtypes = bound.variable_shapes, bound.variable_dtypes
         for name, grad in grads.items():
             arrays.check_like(f"The gradient array of {name!r}", grad, self._shapes[name], self._dtypes[name])
         arrays.warn_of_tied_parameters(network)
 
         self._requests = tuple((name, requests[name]) for name in args if name in requests and name in grads)
-        self._runners: dict[str, _Runner] = {}
-        self._arg_dict = ArrayDict("arg_dict", network.arguments, args, self._runners.clear)
-        self._grad_dict = ArrayDict("grad_dict", network.arguments, grads, self._runners.clear)
-        self._aux_dict = ArrayDict("aux_dict", network.auxiliary_states, aux, self._runners.clear)
+        self._runners = bound.runners
+        self._arg_dict = ArrayDict("arg_dict", network.arguments, args, bound.rebind)
+        self._grad_dict = ArrayDict("grad_dict", network.arguments, grads, lambda *_: bound.runners.clear())
+        self._aux_dict = ArrayDict("aux_dict", network.auxiliary_states, aux, bound.rebind)
         self._arg_arrays = self._arg_dict.as_list()
         self._grad_arrays = self._grad_dict.as_list()
         self._aux_arrays = self._aux_dict.as_list()
         self._outputs = self._allocate(network.outputs)
         self._output_list = list(self._outputs)
-        self._key = Tensor.zeros((2,), np.int64)
-        self._last_pass: tuple[str, _Runner] | None = None
+        self._last_pass: tuple[str, Runner] | None = None
         self._monitor: _Monitor | None = None
-        self._host_state: dict[Any, Any] = {}  # A CustomOp is one instance in all of this executor's passes.
-        self._counts: list[int] = []
-        self._count = arrays.zeros((), np.dtype(np.int64), ctx)
-        self._retired: list[_Runner] = []
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -135,12 +112,10 @@ class Executor:
                 raise TypeError(arrays.unknown_name(min(stray), "argument", self._network.arguments))
             _copy([(name, source, self._arg_dict[name]._tensor) for name, source in kwargs.items()])
         mode = "training" if is_train else "inference"
-        if counted := self._network.counted:
-            self._draw_key()
-            self._recount(mode)
+        asked = self._settle(bool(is_train))
         runner = self._runners.get(mode) or self._prepare(mode)
-        if runner.is_random and not counted:
-            self._draw_key()
+        if runner.is_random and not asked:
+            self._bound.draw_key()
         if self._monitor is not None:
             self._watch(self._monitor, mode)
         runner.instance.run("forward")
@@ -191,7 +166,8 @@ class Executor:
         if stray := kwargs.keys() - network.variables.keys():
             raise BadValueError(arrays.unknown_name(min(stray), "input", network.inputs))
         given = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in kwargs.items()}
-        shapes = arrays.decided_shapes(network, inference.infer_shapes_near(network, given, self._shapes))
+        found = inference.infer_shapes_near(network, given, self._shapes, self._dtypes)
+        shapes = arrays.decided_shapes(network, found)
 
         def resized(name: str, array: NDArray) -> NDArray:
             shape, dtype = shapes[network.variables[name]], self._dtypes[name]
@@ -229,40 +205,25 @@ class Executor:
     def debug_str(self) -> str:
         """The fused kernels and the arena of each pass that has run, or else of the one that `grad_req` implies."""
         if not self._runners:
-            self._recount(mode := "training" if self._requests else "inference")
-            self._prepare(mode)
+            self._settle(bool(self._requests))
+            self._prepare("training" if self._requests else "inference")
         return "\n\n".join(f"== {mode} ==\n{runner.describe(self._network)}" for mode, runner in self._runners.items())
 
-    def _allocate(self, tensors: Sequence[int]) -> list[NDArray]:
-        return [arrays.zeros(self._all_shapes[t], np.dtype(self._all_types[t]), self._ctx) for t in tensors]
+    def _allocate(self, tensors: Sequence[int], old: Sequence[NDArray] = ()) -> list[NDArray]:
+        kept = {array._tensor: array for array in old}
+        memory = self._bound.allocate(tensors, list(kept))
+        return [kept[tensor] if tensor in kept else NDArray(tensor, self._ctx) for tensor in memory]
 
-    def _draw_key(self) -> None:
-        self._key.array[...] = _seeds.next_key()
-        self._key.touch()
+    def _settle(self, is_train: bool) -> bool:
+        """Find each size that depends on data, and fit the outputs to them. Returns whether there is any."""
+        asked = self._bound.settle(is_train)
+        if self._network.may_ask and not self._runners:
+            self._outputs[:] = self._output_list[:] = self._allocate(self._network.outputs, self._outputs)
+            if self._monitor is not None:
+                self._monitor.arrays[:] = self._allocate(self._monitor.tensors, self._monitor.arrays)
+        return asked
 
-    def _recount(self, mode: str) -> None:
-        """Find each size that depends on data, by running what it depends on, and fit the outputs to them."""
-        network, valid = self._network, set[str]()
-        for position in range(len(network.counted)):
-            valid |= {f"count {position} in training", f"count {position} in inference"}
-            if (name := f"count {position} in {mode}") not in self._runners:
-                self._runners[name] = self._instantiate(Task(mode == "training", counts=position), [self._count])
-            self._runners[name].instance.run("forward")
-            counts = [*self._counts[:position], int(self._count)]
-            if counts != self._counts[: position + 1]:
-                # They are kept until their successors exist, which then take over their prepared weights.
-                stale = [self._runners.pop(key) for key in list(self._runners) if key not in valid]
-                self._retired = stale or self._retired
-                self._all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, self._shapes, counts))
-                self._counts = counts
-        watched = [(self._monitor.arrays, self._monitor.tensors)] if self._monitor else []
-        for group, tensors in (self._outputs, network.outputs), *watched:
-            for position, tensor in enumerate(tensors):
-                if group[position].shape != self._all_shapes[tensor]:
-                    (group[position],) = self._allocate([tensor])
-        self._output_list[:] = self._outputs
-
-    def _prepare(self, mode: str) -> _Runner:
+    def _prepare(self, mode: str) -> Runner:
         outputs = tuple(self._network.outputs)
         task = {
             "inference": Task(is_train=False, results=outputs, updates_states=True),
@@ -272,26 +233,9 @@ class Executor:
         self._runners[mode] = self._instantiate(task, self._outputs)
         return self._runners[mode]
 
-    def _instantiate(self, task: Task, results: Sequence[NDArray]) -> _Runner:
-        network = self._network
-        shapes = {variable_key(name): shape for name, shape in self._shapes.items()}
-        counts = {count_key(i): sized.carrier(count) for i, count in enumerate(self._counts[: task.counts])}
-        shapes |= {key: carrier.array.shape for key, carrier in counts.items()}
-        family, source = family_for(network, self._dtypes, task)
-        program = family.program_for(shapes)
-        written = {output_key(position): array._tensor for position, array in enumerate(results)}
-        written |= {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
-        tensors = {variable_key(name): array._tensor for name, array in (self._arg_dict | self._aux_dict).items()}
-        tensors |= written
-        arrays.check_disjoint(tensors, {*written, *program.destinations.get("forward", ())})
-        heads = {
-            position: Tensor.zeros(output.shape, output.dtype)
-            for position, output in enumerate(self._outputs)
-            if head_key(position) in program.inputs
-        }
-        tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        instance = instantiate(program, tensors | counts, self._host_state)
-        return _Runner(instance, RANDOM_KEY in program.inputs, heads, source)
+    def _instantiate(self, task: Task, results: Sequence[NDArray]) -> Runner:
+        grads = {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
+        return self._bound.instantiate(task, [array._tensor for array in results], grads)
 
     def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
         entries = self._network.heads

@@ -80,7 +80,7 @@ def decided_shapes(network: Network, shapes: Sequence[Dims | None], given: Itera
             f"as in {undecided[0]}=(...), or declare it with var(..., shape=...)."
             + (f" {unknown_name(stray[0], 'input', network.inputs)}" if stray else "")
         )
-    if network.counted:
+    if network.may_ask:
         return [(0,) if shape is None else tuple(n if isinstance(n, int) else 0 for n in shape) for shape in shapes]
     tensor = next(tensor for tensor, shape in enumerate(shapes) if not complete(shape))
     problem = f"its shape {shapes[tensor] or '(?)'} cannot be deduced from its consumers; state every extent"

@@ -47,8 +47,9 @@ def allocate(
 ) -> tuple[dict[str, NDArray], dict[str, NDArray], dict[str, NDArray]]:
     """The arguments, gradients and auxiliary states. A shape for a label that the graph lacks is no error."""
     dims = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in shapes.items()}
-    all_shapes = arrays.decided_shapes(network, inference.infer_shapes(network, dims), shapes)
     given = {name: inference.checked_dtype(name, dtype) for name, dtype in dtypes.items()}
+    found = inference.survey(network, dims, given if network.is_traced else None)
+    all_shapes = arrays.decided_shapes(network, found.shapes, shapes)
     all_types = inference.infer_types(network, given, default=np.dtype(np.float32))
 
     def array_for(name: str, shared: Mapping[str, NDArray], pool_key: str | None) -> NDArray:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from graphc._network.arrays import check_like, unknown_name
 from graphc.ndarray import NDArray
+from graphc_runtime import Tensor
 
 
 def _fixed(self: object, *args: object, **kwargs: object) -> NoReturn:
@@ -18,7 +19,9 @@ def _fixed(self: object, *args: object, **kwargs: object) -> NoReturn:
 class ArrayDict(dict[str, Any]):
     """Arrays by name; None stands for a gradient that is not wanted."""
 
-    def __init__(self, what: str, names: Sequence[str], arrays: Mapping[str, NDArray], changed: Callable[[], None]):
+    def __init__(
+        self, what: str, names: Sequence[str], arrays: Mapping[str, NDArray], changed: Callable[[str, Tensor], None]
+    ) -> None:
         super().__init__({name: arrays.get(name) for name in names})
         self._what, self._names, self._changed = what, names, changed
         self._list: weakref.ref[ArrayList] | None = None
@@ -42,7 +45,7 @@ class ArrayDict(dict[str, Any]):
         super().__setitem__(name, array)
         if self._list is not None and (arrays := self._list()) is not None:
             list.__setitem__(arrays, slice(None), [self[name] for name in self._names])
-        self._changed()
+        self._changed(name, array._tensor)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         for name, array in dict(*args, **kwargs).items():

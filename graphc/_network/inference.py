@@ -1,20 +1,22 @@
 """Shape and dtype inference: apply the operators' rules, in both directions, until nothing more is learned."""
 
 import heapq
+import json
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from graphc._exceptions import BadValueError
-from graphc._ir import DType
-from graphc._network.network import Network, Step
+from graphc._ir import DType, Value, prim
+from graphc._network.network import PARAMETER_MARK, Network, Step
 from graphc._network.node import Node
-from graphc._ops import OperatorError
+from graphc._ops import Lowering, OperatorError
 from graphc._ops.attributes import read_tuple
-from graphc._ops.slots import Dims, Shapes, Slots, Types, complete, from_mxnet, known, replaced
-from graphc_runtime.extents import Extent
+from graphc._ops.questions import Answer, Questions, UnansweredError
+from graphc._ops.slots import UNKNOWN, Dims, Shapes, Slots, Types, complete, from_mxnet, known
 
 T = TypeVar("T")
 
@@ -23,6 +25,13 @@ DTYPE_CODES = {
     for code, name in enumerate(["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"])
 }
 """MXNet's numbers for dtypes, as a variable's `__dtype__` holds them."""
+
+DECLARABLE_DTYPES = DTYPE_CODES | {
+    str(code): np.dtype(name) for code, name in enumerate(["int16", "uint16", "uint32", "uint64"], len(DTYPE_CODES))
+}
+"""With those that MXNet numbers, but that only imported operators compute with."""
+
+_DECIDED_BY_DATA = "the data decided its size, which does not fit the operators that use it"
 
 
 def _shape_rule(step: Step, values: list[Dims | None]) -> None:
@@ -114,7 +123,24 @@ def _solved(
     return solver
 
 
+def declared_dimensions(variable: Node) -> tuple[int | str | None, ...] | None:
+    """`__dims__`, a JSON list that says what `__shape__` cannot: a scalar, an extent of 0, or an open one's name."""
+    if (text := variable.attrs.get("__dims__")) is None:
+        return None
+    with suppress(ValueError, RecursionError):
+        dims = json.loads(text)
+        if isinstance(dims, list) and all(n >= 0 if type(n) is int else isinstance(n, str | None) for n in dims):
+            return tuple(dims)
+    raise OperatorError(f"its __dims__ is {text!r:.100}; give a JSON list of extents, names and nulls")
+
+
+def _parameter_shape(variable: Node) -> Dims | None:
+    return declared_shape(variable) if PARAMETER_MARK in variable.attrs else None
+
+
 def declared_shape(variable: Node) -> Dims | None:
+    if (dims := declared_dimensions(variable)) is not None:
+        return tuple(n if isinstance(n, int) else UNKNOWN for n in dims)
     text = variable.attrs.get("__shape__", "None").strip()
     try:
         return None if text == "None" else from_mxnet(checked_shape(variable.name, read_tuple(text)))
@@ -124,9 +150,11 @@ def declared_shape(variable: Node) -> Dims | None:
 
 def declared_dtype(variable: Node) -> DType | None:
     code = variable.attrs.get("__dtype__", "-1").strip()
-    if code != "-1" and code not in DTYPE_CODES:
-        raise OperatorError(f"its __dtype__ is {code!r:.100}; the supported codes are 0 to {len(DTYPE_CODES) - 1}")
-    return DTYPE_CODES.get(code)
+    if code != "-1" and code not in DECLARABLE_DTYPES:
+        raise OperatorError(
+            f"its __dtype__ is {code!r:.100}; the supported codes are 0 to {len(DECLARABLE_DTYPES) - 1}"
+        )
+    return DECLARABLE_DTYPES.get(code)
 
 
 def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
@@ -151,17 +179,66 @@ def checked_dtype(name: str, dtype: Any) -> DType:
     raise BadValueError(f"The dtype of {name!r} is {dtype!r}; use one of {', '.join(map(str, DTYPE_CODES.values()))}.")
 
 
-def infer_shapes(
-    network: Network, given: Mapping[str, Dims | None], counts: Sequence[Extent] = ()
-) -> list[Dims | None]:
-    """What is known of each tensor's shape. `counts` are those of the first of `network.counted`."""
-    solver = _solved(network, _shape_rule, given, declared_shape, Shapes)
-    for step, count in zip(network.counted, counts, strict=False):
-        for tensor in step.tensors[step.operator.input_count :]:
-            if (dims := solver.values[tensor]) is not None and (axis := step.operator.counted_axis) is not None:
-                fix = "the data decided its size, which does not fit the operators that use it"
-                solver.learn(tensor, replaced(dims, axis % len(dims), count), Shapes, fix)
-    return solver.values
+class Survey(NamedTuple):
+    shapes: list[Dims | None]
+    dtypes: list[DType | None]
+    question: UnansweredError | None = None
+    """The first value that further shapes depend on, and that must be computed from data."""
+
+
+def survey(
+    network: Network,
+    shapes: Mapping[str, Dims | None],
+    dtypes: Mapping[str, DType | None] | None,
+    answers: Sequence[Answer] = (),
+    is_train: bool = False,
+) -> Survey:
+    """What is known of each tensor, given the answers to the first questions. Without `dtypes`, shapes alone."""
+    if dtypes is None and not network.is_traced:
+        return Survey(_solved(network, _shape_rule, shapes, declared_shape, Shapes).values, [])
+    types = _solved(network, _type_rule, dtypes or {}, declared_dtype, Types)
+    sizes = _solved(network, _shape_rule, shapes, declared_shape, Shapes)
+    return Survey(sizes.values, types.values, _trace(sizes, types, answers, is_train) if network.may_ask else None)
+
+
+def _trace(
+    sizes: _Solver[Dims], types: _Solver[DType], answers: Sequence[Answer] = (), is_train: bool = False
+) -> UnansweredError | None:
+    """Learn what the rules cannot tell, by lowering each step whose inputs are known."""
+    network, context = sizes.network, Lowering(is_train)
+    context.questions = Questions(answers)
+    values: dict[int, Value] = {}
+    first = None
+
+    def has_value(tensor: int) -> bool:
+        if tensor not in values and complete(shape := sizes.values[tensor]):
+            if types.values[tensor] is None:
+                types.learn(tensor, np.dtype(np.float32), Types)
+            node = network.entries[tensor].node
+            placeholder = prim.placeholder(node.name, shape, types.values[tensor])
+            # Only a variable is a bare placeholder, so that a question about one can be answered by looking at it.
+            values[tensor] = placeholder if node.operator is None else prim.stop_gradient(placeholder)
+        return tensor in values
+
+    for step in network.steps if network.is_traced else network.counted:
+        reads, writes = step.tensors[: step.operator.input_count], step.tensors[step.operator.input_count :]
+        context.deduced_shape = shape if complete(shape := sizes.values[writes[0]]) else None
+        if not all(map(has_value, reads)) or (step.operator.deduces_shape and context.deduced_shape is None):
+            continue
+        try:
+            step.lower(context, values)
+        except UnansweredError as question:
+            first = first or question.with_traceback(None)
+            continue
+        for tensor in writes:
+            types.learn(tensor, values[tensor].dtype, Types)
+            sizes.learn(tensor, values[tensor].shape, Shapes, "" if step.operator.is_traced else _DECIDED_BY_DATA)
+    return first
+
+
+def infer_shapes(network: Network, given: Mapping[str, Dims | None]) -> list[Dims | None]:
+    """What is known of each tensor's shape."""
+    return survey(network, given, None).shapes
 
 
 def infer_between(
@@ -175,9 +252,13 @@ def infer_between(
     return solver.values
 
 
-def infer_shapes_near(network: Network, given: Mapping[str, Dims | None], old: Mapping[str, Dims]) -> list[Dims | None]:
+def infer_shapes_near(
+    network: Network, given: Mapping[str, Dims | None], old: Mapping[str, Dims], dtypes: Mapping[str, DType]
+) -> list[Dims | None]:
     """Infer anew from `given` alone. A variable that this leaves open keeps its `old` extents."""
-    solver = _solved(network, _shape_rule, given, lambda _: None, Shapes)
+    solver = _solved(network, _shape_rule, given, _parameter_shape, Shapes)
+    if network.is_traced:
+        _trace(solver, _solved(network, _type_rule, dtypes, declared_dtype, Types))
     for name, tensor in network.variables.items():
         if not complete(dims := solver.values[tensor]):
             if dims is None or len(dims) == len(old[name]):

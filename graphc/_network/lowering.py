@@ -6,12 +6,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from graphc._ir import DType, Graph, Shape, Value, gradients, prim
-from graphc._network.inference import infer_shapes
+from graphc._network.inference import survey
 from graphc._network.network import Network
-from graphc._ops import Lowering, OperatorError
+from graphc._ops import Lowering
+from graphc._ops.questions import Answer, Questions, UnansweredError
 from graphc._ops.slots import complete
 from graphc._program import ProgramFamily
-from graphc_runtime.extents import Extent
 
 _FAMILIES_KEPT = 32
 _families: OrderedDict[Hashable, tuple[ProgramFamily, Network]] = OrderedDict()
@@ -49,8 +49,10 @@ class Task:
     updates_states: bool = False
     requests: tuple[tuple[str, str], ...] = ()
     """The arguments whose gradients the stage "backward" gives, each with "write" or "add"."""
-    counts: int | None = None
-    """If given, all that it does is to write the count of that one of `network.counted`, as its first output."""
+    answers: tuple[prim.Literal | None, ...] = ()
+    """Those to the lowering's questions. None stands for a count, which arrives as a size under its `count_key`."""
+    asks: bool = False
+    """Whether all that it does is to write the value of the next question, as its first output."""
 
 
 def family_for(network: Network, dtypes: Mapping[str, DType], task: Task) -> tuple[ProgramFamily, Network]:
@@ -70,12 +72,16 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
     inputs = {name: prim.placeholder(variable_key(name), shapes[variable_key(name)], dtypes[name]) for name in dtypes}
     context, requests = Lowering(task.is_train), dict(task.requests)
     context.requests = {value: requests.get(name, "null") for name, value in inputs.items()}
-    counts = [shapes[count_key(i)][0] for i in range(len(network.counted[: task.counts]))]
-    values = lower_steps(network, inputs, context, counts)
+    answers = [shapes[count_key(i)][0] if answer is None else answer for i, answer in enumerate(task.answers)]
+    context.questions = Questions(answers)
+    parameters = frozenset() if task.is_train else frozenset(map(variable_key, network.parameters))
+    try:
+        values = lower_steps(network, inputs, context, answers)
+    except UnansweredError as question:
+        if not task.asks:
+            raise
+        return Graph({"forward": {output_key(0): question.value}}, parameters)
     stages: dict[str, dict[str, Value]] = {}
-    if task.counts is not None:
-        _, operator, tensors = network.counted[task.counts]
-        stages["forward"] = {output_key(0): operator.count(*(values[t] for t in tensors[: operator.input_count]))}
     if task.results is not None:
         stages["forward"] = {output_key(position): values[tensor] for position, tensor in enumerate(task.results)}
     if task.updates_states:
@@ -91,7 +97,7 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
             gradient_key(name): grad if request == "write" else _added_to(gradient_key(name), grad)
             for (name, request), grad in zip(task.requests, found, strict=True)
         }
-    return Graph(stages, frozenset() if task.is_train else frozenset(map(variable_key, network.parameters)))
+    return Graph(stages, parameters)
 
 
 def _added_to(key: str, grad: Value) -> Value:
@@ -99,34 +105,18 @@ def _added_to(key: str, grad: Value) -> Value:
 
 
 def lower_steps(
-    network: Network, inputs: Mapping[str, Value], context: Lowering, counts: Sequence[Extent] = ()
+    network: Network, inputs: Mapping[str, Value], context: Lowering, answers: Sequence[Answer] = ()
 ) -> dict[int, Value]:
-    """The Value of each tensor. That of an auxiliary state is its contents after the last update.
-
-    It stops before the first step that needs one more of `counts`.
-    """
+    """The Value of each tensor. That of an auxiliary state is its contents after the last update."""
     values = {tensor: inputs[name] for name, tensor in network.variables.items()}
-    deduced, remaining = None, iter(counts)
+    deduced = None
     if any(step.operator.deduces_shape for step in network.steps):
-        deduced = infer_shapes(network, {name: value.shape for name, value in inputs.items()}, counts)
-    for node, operator, tensors in network.steps:
-        reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
-        context.deduced_shape = shape if deduced and complete(shape := deduced[writes[0]]) else None
-        if operator.counted_axis is not None:
-            context.count = next(remaining, None)
-            if context.count is None:
-                break
-        if operator.deduces_shape and context.deduced_shape is None and len(counts) == len(network.counted):
-            raise node.error("its shape cannot be deduced from its consumers; state every extent")
-        try:
-            with prim.origin(node.name):
-                results = operator.lowered(context, [values[tensor] for tensor in reads])
-        except OperatorError as error:
-            raise node.error(error) from None
-        values.update(zip(writes, results, strict=True))
-        if operator.is_loss:
-            context.losses.append(results[-1])
-        for slot in (*operator.auxiliary, *operator.updated):
-            state = reads[operator.positions[slot]]
-            values[state] = context.updates.pop(values[state], values[state])
+        shapes, dtypes = {name: x.shape for name, x in inputs.items()}, {name: x.dtype for name, x in inputs.items()}
+        deduced = survey(network, shapes, dtypes if network.may_ask else None, answers, context.is_train)
+    for step in network.steps:
+        shape = deduced.shapes[step.tensors[step.operator.input_count]] if deduced else None
+        context.deduced_shape = shape if complete(shape) else None
+        if step.operator.deduces_shape and not complete(shape) and not (deduced and deduced.question):
+            raise step.node.error("its shape cannot be deduced from its consumers; state every extent")
+        step.lower(context, values)
     return values

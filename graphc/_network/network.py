@@ -4,8 +4,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from graphc._ir import Value, prim
 from graphc._network.node import Entry, Node, depth_first
-from graphc._ops import Operator
+from graphc._ops import Lowering, Operator, OperatorError
+
+PARAMETER_MARK = "__parameter__"
+"""The annotation of a variable that is a parameter, whatever its name."""
 
 _PARAMETER_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters", "_mean", "_var")
 
@@ -15,6 +19,27 @@ class Step(NamedTuple):
     operator: Operator
     tensors: tuple[int, ...]
     """The number of the tensor in each of the operator's slots, inputs first."""
+
+    def lower(self, context: Lowering, values: dict[int, Value]) -> None:
+        """Add the outputs to `values`, and replace the states that it updates."""
+        node, operator, tensors = self
+        reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
+        inputs = [values[tensor] for tensor in reads]
+        try:
+            with prim.origin(node.name):
+                if operator.counted_axis is not None:
+                    context.count = context.questions.count(operator.count(*inputs))
+                results = operator.lowered(context, inputs)
+        except OperatorError as error:
+            shown = [f"{entry.name!r} {x.dtype} {x.shape}" for entry, x in zip(node.inputs[:12], inputs, strict=False)]
+            details = [f"inputs: {', '.join(shown)}"] if operator.is_traced and shown else []
+            raise node.error(error, *details) from error.__cause__
+        values.update(zip(writes, results, strict=True))
+        if operator.is_loss:
+            context.losses.append(results[-1])
+        for slot in (*operator.auxiliary, *operator.updated):
+            state = reads[operator.positions[slot]]
+            values[state] = context.updates.pop(values[state], values[state])
 
 
 class Network:
@@ -47,13 +72,18 @@ class Network:
         """The variables that operators write to."""
         self.counted = [step for step in self.steps if step.operator.counted_axis is not None]
         """The steps whose outputs have a size that depends on data."""
+        self.is_traced = any(step.operator.is_traced for step in self.steps)
+        self.may_ask = self.is_traced or bool(self.counted)
+        """Whether its lowering may need values that depend on its inputs."""
 
     @cached_property
     def parameters(self) -> frozenset[str]:
         """The variables that seldom change in inference. A wrong guess costs time, never correctness."""
         learned = (node for step in self.steps for node in step.node.inputs_in(step.operator.learned))
         named = (name for name in self.arguments if name.endswith(_PARAMETER_SUFFIXES))
-        return frozenset([*self.auxiliary_states, *named, *(node.name for node in learned if node.operator is None)])
+        marked = (node.name for node in self.nodes if node.operator is None and PARAMETER_MARK in node.attrs)
+        variables = (node.name for node in learned if node.operator is None)
+        return frozenset([*self.auxiliary_states, *named, *marked, *variables])
 
     @cached_property
     def structure(self) -> Hashable:

@@ -32,6 +32,8 @@ class Subgraph:
             raise OperatorError(f"its subgraphs are nested more than {MOST_NESTING} deep")
         for step in network.counted:
             raise OperatorError(f"the size of {step.node.name!r} depends on data, which is not supported in a subgraph")
+        if network.is_traced:
+            raise OperatorError("imported ONNX operators are not supported in a subgraph")
         self.states = [i for i, name in enumerate(names) if name in network.states]
         """The positions of the inputs that it updates."""
         self.learned = [i for i, name in enumerate(names) if name in network.parameters]

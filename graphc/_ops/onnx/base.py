@@ -19,7 +19,7 @@ from graphc._ir import DType, Value, prim
 from graphc._ops.onnx import known
 from graphc._ops.operator import Lowering
 from graphc._ops.slots import OperatorError
-from graphc_runtime.extents import Extent, Symbolic, concrete
+from graphc_runtime.extents import Extent, Symbolic
 
 Lower: TypeAlias = Callable[..., Value | Sequence[Value]]
 _L = TypeVar("_L", bound=Lower)
@@ -100,7 +100,9 @@ class OnnxNode:
     def dtype(self, code: int) -> DType:
         """The dtype of one of ONNX's element types."""
         if code not in DTYPES:
-            raise self.error(f"ONNX's element type {code} is not supported; use one of {', '.join(_TYPE_NAMES.values())}")
+            raise self.error(
+                f"ONNX's element type {code} is not supported; use one of {', '.join(_TYPE_NAMES.values())}"
+            )
         return DTYPES[code]
 
     def axis(self, axis: int, rank: int) -> int:
@@ -111,8 +113,7 @@ class OnnxNode:
 
     def known(self, value: Value) -> NDArray[Any] | None:
         """The contents of a small tensor if they are constant, else None. Use it only to make better code."""
-        contents = known.contents(value, self.context)
-        return None if contents is None or contents.dtype == object else contents
+        return known.contents(value, self.context)
 
     def extents(self, value: Value) -> list[Extent]:
         """The elements of a small integer tensor. Those that come from shapes may be symbolic.
@@ -123,10 +124,7 @@ class OnnxNode:
 
     def array(self, value: Value) -> NDArray[Any]:
         """The contents of a small tensor. Each distinct result gets its own Program."""
-        contents = known.required(value, self.context)
-        if contents.dtype != object:
-            return contents
-        return np.array([concrete(n) for n in contents.flat]).astype(value.dtype).reshape(contents.shape)
+        return known.fixed(known.required(value, self.context), value.dtype)
 
     def count(self, value: Value) -> Extent:
         """An int64 scalar that depends on data and is not negative, as an extent. One Program serves many counts."""

@@ -1,0 +1,30 @@
+"""ONNX in and out. Each name loads its code, and the onnx package, on first use."""
+
+import importlib as _importlib
+import typing as _t
+
+if _t.TYPE_CHECKING:
+    from graphc.onnx import backend
+    from graphc.onnx._import_api import get_model_metadata, import_model
+
+_HOMES = {
+    "get_model_metadata": "_import_api",
+    "import_model": "_import_api",
+}
+
+__all__ = [
+    "backend",
+    "get_model_metadata",
+    "import_model",
+]
+
+
+def __getattr__(name: str) -> _t.Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = _importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
