@@ -1,6 +1,5 @@
 """Opening a model of any format."""
 
-import errno
 import os
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ from graphc._exceptions import BadValueError
 from graphc._models import checkpoints, description, onnx_files, parameters
 from graphc._models.model import Model, Path, checked_epoch, described
 from graphc._network.arrays import listing
+from graphc._network.network import PARAMETER_MARK
 from graphc.base import MXNetError
 
 _WEIGHT_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters")
@@ -71,9 +71,7 @@ def _locate(path: str, weights: str | None, epoch: int | None) -> tuple[str, str
         if graph := checkpoints.graph_for(path):
             return graph, weights
         cause = "it is a folder; name the model in it" if os.path.isdir(path) else "there is no such file or checkpoint"
-        error = MissingFileError(f"Cannot load {path}: {cause}.")
-        error.errno = errno.ENOENT
-        raise error
+        raise MissingFileError(f"Cannot load {path}: {cause}.")
     stem, suffix = os.path.splitext(path)
     if suffix.lower() not in parameters.SUFFIXES:
         return path, weights
@@ -115,6 +113,7 @@ def _check_complete(model: Model, path: str, weights: str | None) -> None:
     network, declared = model._network, {info.name for info in model._declared_inputs}
     learned = {node.name for step in network.steps for node in step.node.inputs_in(step.operator.learned)}
     needed = {name for name in learned if name.endswith(_WEIGHT_SUFFIXES)} | set(network.auxiliary_states)
+    needed |= {node.name for node in network.nodes if PARAMETER_MARK in node.attrs}
     if missing := [name for name in model._input_names if name in needed and name not in declared]:
         if weights is None:
             raise MissingFileError(

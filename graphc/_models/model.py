@@ -23,6 +23,7 @@ from graphc._network import inference
 from graphc._network.arrays import listing
 from graphc._network.network import Network, substitute
 from graphc._network.node import Entry, Node
+from graphc._ops import OperatorError
 from graphc._ops.operator import suggest
 from graphc.ndarray import NDArray
 from graphc.ndarray._dtypes import FLOAT32, as_dtype
@@ -137,6 +138,11 @@ class Model:
         network, old = self._symbol._network, self._image_input(input)
         taken = {node.name for node in network.nodes}
         stem = preprocessing.stem_for(old, taken, mean, scale, bgr, uint8_nhwc)
+        try:
+            self._survey([stem.gives])
+        except OperatorError as error:
+            problem = f"mean, scale, bgr and uint8_nhwc imply the shape {stem.gives.shape} for {old.name!r}"
+            raise BadValueError(f"{problem}, which does not fit the graph.\n{error}") from None
         symbol = Symbol(substitute(network, {old.name: stem.symbol._heads[0]}, {}))
         inputs = tuple(stem.takes if info.name == old.name else info for info in self.inputs)
         return described(symbol, self.params | stem.params, Description(self.metadata, inputs, self._declared_outputs))
@@ -174,8 +180,9 @@ class Model:
             about = Description(self.metadata, self._inputs_with(shapes, dtypes), self._declared_outputs)
             onnx_files.write(path, self._symbol, self._arrays(), about, opset)
         elif suffix == ".json":
-            inputs = self._inputs_with(shapes, dtypes) if shapes or dtypes else self._declared_inputs
-            self._survey(inputs)  # Raises if they do not fit.
+            inputs = self._inputs_with(shapes, dtypes)
+            if shapes:
+                self._survey(inputs)  # Raises if they do not fit.
             graph = checkpoints.graph_text(self._symbol, Description(self.metadata, inputs, self._declared_outputs))
             self._write(_parameter_path(path, params, epoch), {path: graph})
         else:

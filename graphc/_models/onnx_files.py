@@ -17,8 +17,8 @@ def read(model: Any, source: str) -> tuple[Symbol, dict[str, NDArray], Descripti
 
     imported = import_model(model)
     inputs, outputs = (
-        tuple(TensorInfo(name, info.shape, info.dtype) for name, info in group.items())
-        for group in (imported.inputs, imported.outputs)
+        tuple(TensorInfo(name, declared[name].shape, declared[name].dtype) for name in names)
+        for names, declared in ((list(imported.inputs), imported.inputs), (imported.output_names, imported.outputs))
     )
     about = Description(description.from_texts(imported.metadata, source).metadata, inputs, outputs)
     return imported.symbol, imported.arg_params | imported.aux_params, about

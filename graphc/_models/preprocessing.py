@@ -18,6 +18,7 @@ class Stem(NamedTuple):
     """It takes the place of the input, and reads a new variable of the same name."""
     params: dict[str, Array[Any]]
     takes: TensorInfo
+    gives: TensorInfo
 
 
 def stem_for(
@@ -53,7 +54,7 @@ def stem_for(
         frozen = sym.var(fresh(what), shape=extents, dtype=dtype, lr_mult=0, wd_mult=0)
         apply = sym.broadcast_sub if what == "mean" else sym.broadcast_mul
         x = apply(x, frozen, name=fresh(f"apply_{what}"))
-    return Stem(x, params, takes)
+    return Stem(x, params, takes, TensorInfo(name, shape, dtype))
 
 
 def _checked(what: str, given: Any) -> Array[np.float64]:

@@ -6,13 +6,16 @@ import typing as _t
 if _t.TYPE_CHECKING:
     from graphc.onnx import backend
     from graphc.onnx._import_api import get_model_metadata, import_model
+    from graphc.onnx._session import InferenceSession
 
 _HOMES = {
+    "InferenceSession": "_session",
     "get_model_metadata": "_import_api",
     "import_model": "_import_api",
 }
 
 __all__ = [
+    "InferenceSession",
     "backend",
     "get_model_metadata",
     "import_model",
