@@ -178,6 +178,27 @@ def attention(
     return [merge_heads(result) if query.ndim == 3 else result, key, value, prim.cast(stages[mode], query.dtype)]
 
 
+@onnx_operator("FlexAttention", domain="ai.onnx.preview")
+def flex_attention(node: OnnxNode, query: Value, key: Value, value: Value, *captured: Value) -> Value:
+    """Subgraphs may change the scores and the probabilities."""
+    require_floats(node, Q=query, K=key, V=value)
+    require_rank(node, "Q", query, 4, 4, "(batch, heads, length, head size)")
+    require_heads(node, query, key, value)
+
+    def modified(name: str, x: Value) -> Value:
+        if name not in node:
+            return x
+        result, *_ = node[name].lower(node.context, [x, *captured])
+        require_shape(node, f"the result of {name}", result, x.shape)
+        return result
+
+    scores = scores_of(query, key, node.get("scale"))
+    if "softmax_precision" in node:
+        scores = prim.cast(scores, node.dtype(node["softmax_precision"]))
+    weights = prim.cast(probabilities(widened(modified("score_mod", scores))), scores.dtype)
+    return prim.cast(mixed(widened(modified("prob_mod", weights)), value), query.dtype)
+
+
 def rotated(node: OnnxNode, x: Value, cos: Value, sin: Value, interleaved: bool) -> Value:
     """Turn pairs of each head's first features. `cos` and `sin` are (batch or 1, length, pairs)."""
     *leading, size = x.shape

@@ -205,7 +205,7 @@ def causal_conv(
     batch, channels, length = x.shape
     require_shape(node, "weight", weight, (channels, 1, None))
     require_shape(node, "bias", bias, (channels,))
-    size, gap = concrete(weight.shape[2]), positive(node, "dilation")
+    size, gap = concrete(weight.shape[2]), positive(node, "dilation") if "dilation" in node else 1
     if size < 1:
         raise node.error(f"weight has shape {weight.shape}, but the kernel must not be empty")
     history = (batch, channels, (size - 1) * gap)

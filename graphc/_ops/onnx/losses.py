@@ -6,6 +6,7 @@ from graphc._ir import Value, indexing, prim
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import choice, require_floats, require_integers, require_rank, require_shape
+from graphc._ops.onnx.normalization import log_softmax
 
 
 def _checked(node: OnnxNode, x: Value, labels: Value, weights: Value | None) -> Value:
@@ -38,5 +39,5 @@ def negative_log_likelihood(node: OnnxNode, logs: Value, labels: Value, weights:
 
 @onnx_operator("SoftmaxCrossEntropyLoss")
 def softmax_cross_entropy(node: OnnxNode, scores: Value, labels: Value, weights: Value | None = None) -> list[Value]:
-    logs = prim.log_softmax(_checked(node, scores, labels, weights), [1])
+    logs = log_softmax(_checked(node, scores, labels, weights), [1])
     return [prim.cast(x, scores.dtype) for x in (_loss(node, logs, labels, weights), logs)]

@@ -15,6 +15,19 @@ from graphc_runtime.extents import product, same
 _CHANNELS_SECOND = "(batch, channels and any spatial axes)"
 
 
+def log_softmax(x: Value, axes: Sequence[int]) -> Value:
+    """Unlike `prim.log_softmax`, it keeps the digits of a result near 0: the top term, 1, stays out of the sum."""
+    shifted = x - prim.stop_gradient(prim.reduce_max(x, axes, keepdims=True))
+    is_top = prim.equal(shifted, 0)
+    ties = prim.reduce_sum(prim.cast(is_top, x.dtype), axes, keepdims=True)
+    others = prim.reduce_sum(prim.select(is_top, 0, prim.exp(shifted)), axes, keepdims=True)
+    return prim.with_gradient(
+        shifted - prim.log1p(others + (ties - 1)),
+        [x],
+        lambda grad, out: [grad - prim.exp(out) * prim.reduce_sum(grad, axes, keepdims=True)],
+    )
+
+
 @onnx_operator("Softmax", "LogSoftmax", "Hardmax")
 def softmax(node: OnnxNode, x: Value) -> Value:
     """Before opset 13, all axes from `axis` on count as one."""
@@ -24,7 +37,7 @@ def softmax(node: OnnxNode, x: Value) -> Value:
     if node.op_type == "Hardmax":
         first = first_position_of(prim.reduce_max(x, axes, keepdims=True), x, axes)
         return prim.cast(prim.equal(positions_in(x, axes), first), x.dtype)
-    return prim.cast((prim.softmax if node.op_type == "Softmax" else prim.log_softmax)(widened(x), axes), x.dtype)
+    return prim.cast((prim.softmax if node.op_type == "Softmax" else log_softmax)(widened(x), axes), x.dtype)
 
 
 @onnx_operator("BatchNormalization")
