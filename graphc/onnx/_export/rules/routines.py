@@ -9,9 +9,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from graphc._ir import Value, control, indexing, prim
-from graphc._ir.value import topological_order
-from graphc._ops import Operator
-from graphc.onnx._export.builder import Builder, rule
 from graphc.onnx._export.rules import factorizations, selection
 
 
@@ -68,21 +65,3 @@ ROUTINES: dict[str, Callable[..., Sequence[Value] | None]] = {
     "CTC paths": _ctc_paths,
 }
 """By a Routine's name, `function(*inputs, **settings)`, which gives its results or None."""
-
-
-@rule("_contrib_box_nms", "_contrib_MultiBoxDetection", "_contrib_MultiBoxTarget", "_contrib_bipartite_matching")
-@rule("_contrib_Proposal", "_contrib_MultiProposal", "_histogram", "CTCLoss")
-@rule(*(f"_linalg_{name}" for name in ("trsm", "potrf", "potri", "inverse", "det", "slogdet", "gelqf")))
-def without_routines(b: Builder, op: Operator, *inputs: Value) -> list[Value]:
-    new: dict[Value, Value] = {}
-    replaced: dict[Value, Sequence[Value]] = {}
-    for value in topological_order(b.lowered, set(inputs)):
-        read = tuple(new.get(x, x) for x in value.inputs)
-        if value.op == "result" and value.inputs[0] in replaced:
-            new[value] = replaced[value.inputs[0]][value.attrs]
-            continue
-        new[value] = value.with_inputs(read)
-        function = ROUTINES.get(value.attrs.name) if value.op == "routine" else None
-        if function and (results := function(*read, **value.attrs.settings)):
-            replaced[value] = results
-    return [new.get(x, x) for x in b.lowered]
