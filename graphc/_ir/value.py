@@ -29,6 +29,10 @@ def origin(name: str) -> Iterator[None]:
         _origin.reset(token)
 
 
+def current_origin() -> str:
+    return _origin.get()
+
+
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Value:
         from graphc._ir import prim

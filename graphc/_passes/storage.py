@@ -15,6 +15,7 @@ from graphc._ir import Graph, Value, prim
 from graphc._passes.analysis import behind_views
 
 LARGEST_INLINED = 64  # Operations in one expression. It bounds compile time, and the depth of recursion in lowering.
+MOST_REGROUPINGS = 2  # Each can multiply the size of an index expression.
 
 SOURCES = frozenset({"input", "constant", "iota", "extent"})
 _COMPUTING = prim.ELEMENTWISE | {"gather"}
@@ -52,11 +53,23 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[
                 readers[x] |= mine if value.op in _COMPUTING else {(value, n) for n in range(len(mine))}
 
     sizes: dict[Value, int] = {}
+    regroupings: dict[Value, int] = {}
     for value in values:
         sizes[value] = 1 + sum(sizes[x] for x in set(value.inputs) if x not in stored)
-        if sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1):
+        regroupings[value] = _regroups(value) + max(
+            (regroupings[x] for x in value.inputs if x not in stored), default=0
+        )
+        if (
+            sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1)
+            or regroupings[value] > MOST_REGROUPINGS
+        ):
             stored.add(value)
     return {value for value in stored if value.op != "insert"}
+
+
+def _regroups(value: Value) -> bool:
+    """Whether it splits or joins axes, so that reading through it takes divisions."""
+    return value.op == "reshape" and [n for n in value.shape if n != 1] != [n for n in value.inputs[0].shape if n != 1]
 
 
 def _is_cheap(value: Value) -> bool:

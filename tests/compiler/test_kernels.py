@@ -167,3 +167,13 @@ def test_large_transposes(shape, dtype):
 def test_a_floor_sees_the_rounded_product():
     x = np.arange(10, 2000, 10, dtype=np.float32)
     check(lambda x: [prim.floor(x * 0.7 - 7)], [np.floor(x * np.float32(0.7) - 7)], x=x)
+
+
+def test_a_long_chain_of_shuffles():
+    def shuffled(x, reshape, transpose):
+        for shape in [(6, 35), (10, 21), (2, 7, 15)] * 10:
+            x = transpose(reshape(x, shape), range(len(shape))[::-1])
+        return [x]
+
+    x = normal(210)
+    check(lambda x: shuffled(x, prim.reshape, prim.transpose), shuffled(x, np.reshape, np.transpose), x=x)
