@@ -5,20 +5,28 @@ import typing as _t
 
 if _t.TYPE_CHECKING:
     from graphc.onnx import backend
+    from graphc.onnx._converters import ExportNode, register_converter
+    from graphc.onnx._export_model import export_model
     from graphc.onnx._import_api import get_model_metadata, import_model
     from graphc.onnx._session import InferenceSession
 
 _HOMES = {
+    "ExportNode": "_converters",
     "InferenceSession": "_session",
+    "export_model": "_export_model",
     "get_model_metadata": "_import_api",
     "import_model": "_import_api",
+    "register_converter": "_converters",
 }
 
 __all__ = [
+    "ExportNode",
     "InferenceSession",
     "backend",
+    "export_model",
     "get_model_metadata",
     "import_model",
+    "register_converter",
 ]
 
 

@@ -178,6 +178,10 @@ class Builder:
                 specs.append((tuple(n if known(n) else Measured() for n in dims), dtype))
         return specs
 
+    def has_rank(self, x: Value) -> bool:
+        """False for an output of `op` whose number of axes ONNX could not infer. Only further nodes can read it."""
+        return x not in self._rankless
+
     @staticmethod
     def unknown() -> Extent:
         """A new extent for the `shape` of a node's output, whose size data decides."""
