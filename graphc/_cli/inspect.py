@@ -1,0 +1,170 @@
+"""List a model's inputs, outputs, layers, parameters and FLOPs.
+
+FLOPs are those of matrix products and convolutions, two for each multiply-add.
+They and the layers' shapes need the size of every input.
+"""
+
+import argparse
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import graphc
+from graphc._cli import options
+from graphc._cli.console import Report, quantity, shape_text, table, working
+from graphc._ir import Value, prim
+from graphc._ir.value import topological_order
+from graphc._models.interface import TensorInfo, as_pattern
+from graphc._network import inference
+from graphc._network.network import Network
+from graphc._ops import Lowering
+from graphc._ops.operator import ONNX_PREFIX
+from graphc._ops.questions import UnansweredError
+from graphc._ops.slots import complete
+from graphc_runtime.extents import Extent, product
+
+EXAMPLES = """
+graphc inspect model.onnx
+graphc inspect resnet-symbol.json --shape data=1,3,224,224
+graphc inspect bert.onnx --shape input_ids=1,128 --summary
+"""
+
+_WIDEST_VALUE = 70
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model_options(parser)
+    parser.add_argument("--summary", action="store_true", help="leave out the table of layers")
+
+
+def _load(args: argparse.Namespace) -> tuple[graphc.Model, frozenset[str]]:
+    """The model, and the parameters that it lacks: a graph can be inspected without them."""
+    try:
+        return options.load_model(args), frozenset()
+    except FileNotFoundError:
+        if args.params or options.is_preprocessed(args) or not os.path.isfile(args.model) or args.model[-5:] != ".json":
+            raise
+    model = graphc.Model(graphc.sym.load(args.model))
+    model = model.cut(layers) if (layers := options.cut_layers(args)) else model
+    return model, model._network.parameters
+
+
+def execute(args: argparse.Namespace) -> Report:
+    model, absent = _load(args)
+    network, inputs = model._network, options.stated_inputs(model, args, absent)
+    params = {name: array._tensor.array for name, array in model.params.items()}
+    with working("Inferring shapes"):
+        survey = model._survey(inputs)
+        open_inputs = [info for info in inputs if not options.is_sized(info)]
+        flops = [None] * len(network.steps) if open_inputs else _flops_by_step(network, survey)
+
+    tensors = {tensor: name for name, tensor in network.variables.items() if name in params or name in absent}
+    sizes = {t: product(shape) if complete(shape := survey.shapes[t]) else None for t in tensors}
+    uncounted = dict(sizes)  # A shared parameter counts for the first layer that reads it.
+    layers = [
+        {
+            "name": node.name,
+            "operator": operator.name.removeprefix(ONNX_PREFIX),
+            "shapes": [as_pattern(survey.shapes[tensor]) for tensor in slots[operator.input_count :]],
+            "parameters": _total([uncounted.pop(tensor) for tensor in slots if tensor in uncounted]),
+            "flops": count,
+        }
+        for (node, operator, slots), count in zip(network.steps, flops, strict=True)
+    ]
+    outputs = [
+        info._replace(shape=as_pattern(shape)) if complete(shape := survey.shapes[tensor]) or args.shape else info
+        for info, tensor in zip(model.outputs, network.outputs, strict=True)
+    ]
+    report: Report = {
+        "inputs": list(map(_tensor, inputs)),
+        "outputs": list(map(_tensor, outputs)),
+        "metadata": model.metadata,
+        "operators": dict(Counter(layer["operator"] for layer in layers).most_common()),
+        "parameters": _total(list(sizes.values())),
+        "parameter_bytes": None if absent else sum(x.nbytes for x in params.values()),
+        "flops": _total(flops),
+    }
+    if open_inputs:
+        report["note"] = options.missing_shape(open_inputs[0])
+    elif report["flops"] is None:
+        report["note"] = "Some sizes depend on the data"
+    return report if args.summary else report | {"layers": layers}
+
+
+def _tensor(info: TensorInfo) -> Report:
+    return {"name": info.name, "shape": info.shape, "dtype": None if info.dtype is None else info.dtype.name}
+
+
+def _total(counts: Sequence[Extent | None]) -> int | None:
+    known = [count for count in counts if isinstance(count, int)]
+    return sum(known) if len(known) == len(counts) else None
+
+
+def _flops_by_step(network: Network, survey: inference.Survey) -> list[int | None]:
+    """Counted on the primitives, so no operator needs a rule. None where a size depends on data."""
+    values = {
+        tensor: prim.placeholder(name, shape, survey.dtypes[tensor] or "float32")
+        for name, tensor in network.variables.items()
+        if complete(shape := survey.shapes[tensor])
+    }
+    context, seen, counts = Lowering(is_train=False), set[Value](), list[int | None]()
+    for step in network.steps:
+        reads, writes = step.tensors[: step.operator.input_count], step.tensors[step.operator.input_count :]
+        context.deduced_shape = shape if complete(shape := survey.shapes[writes[0]]) else None
+        counts.append(None)
+        if all(tensor in values for tensor in reads) and not (step.operator.deduces_shape and not complete(shape)):
+            with suppress(UnansweredError):
+                step.lower(context, values)
+                counts[-1] = _total([_flops([values[tensor] for tensor in writes], seen)])
+    return counts
+
+
+def _flops(results: Sequence[Value], seen: set[Value]) -> Extent:
+    total: Extent = 0
+    for value in topological_order(results, seen):
+        if value.op == "matmul":
+            total += 2 * value.size * value.inputs[0].shape[-1]
+        elif value.op in ("conv", "conv_input_grad"):
+            positions = value if value.op == "conv" else value.inputs[0]
+            total += 2 * positions.size * product(value.inputs[1].shape[1:])
+        elif value.op == "loop":
+            total += value.attrs.limit * _flops(value.attrs.body.results, seen)
+    return total
+
+
+def _count(number: int | None) -> str:
+    return "?" if number is None else f"{number:,}" if number else ""
+
+
+def _shapes(shapes: Sequence[Sequence[object] | None]) -> str:
+    return " ".join(map(shape_text, shapes[:3])) + " ..." * (len(shapes) > 3)
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def describe(report: Report) -> list[str]:
+    lines = []
+    if "layers" in report:
+        rows = [
+            (x["name"], x["operator"], _shapes(x["shapes"]), _count(x["parameters"]), _count(x["flops"]))
+            for x in report["layers"]
+        ]
+        lines += ["Layers", *table([("name", "operator", "output", "parameters", "FLOPs"), *rows], right=(3, 4))]
+    for part in "inputs", "outputs":
+        lines += [part.title(), *table((x["name"], x["dtype"] or "?", shape_text(x["shape"])) for x in report[part])]
+    if report["metadata"]:
+        texts = ((key, json.dumps(value, ensure_ascii=False)) for key, value in report["metadata"].items())
+        lines += ["Metadata", *table((key, _shortened(text, _WIDEST_VALUE)) for key, text in texts)]
+    size, flops, operators = report["parameter_bytes"], report["flops"], report["operators"]
+    commonest = ", ".join(f"{count} {name}" for name, count in list(operators.items())[:5])
+    stored = "no file of parameters was found" if size is None else quantity(size, "B")
+    totals = [
+        ("layers", f"{sum(operators.values()):,} ({commonest}{', ...' * (len(operators) > 5)})"),
+        ("parameters", f"{_count(report['parameters']) or 0} ({stored})"),
+        ("FLOPs", f"unknown. {report['note']}" if flops is None else f"{flops:,} ({quantity(flops, 'FLOP')})"),
+    ]
+    return [*lines, "Total", *table(totals)]
