@@ -45,6 +45,7 @@ FAULTS = [
         "with use_length, its shape rule raises on an axis below -1",
         lambda case: "use_length" in case.attrs and case.attrs["axis"] < -1,
     ),
+    Fault("cumsum", (RUNNING,), "it raises on a negative axis", lambda case: case.attrs.get("axis", 0) < 0),
     Fault("im2col col2im", (RUNNING,), "it fails unless the window is 2-d", lambda c: len(c.attrs["kernel"]) != 2),
     Fault("Pooling", (RUNNING,), "its shape rule for 'same' raises", lambda c: c.attrs["pooling_convention"] == "same"),
     Fault(
@@ -67,6 +68,12 @@ FAULTS = [
         lambda case: _stretches(case, "stride") and _stretches(case, "dilate"),
     ),
     Fault("LeakyReLU", ("gradient",), "SELU's gradient is wrong", lambda case: case.attrs["act_type"] == "selu"),
+    Fault(
+        "SoftmaxActivation",
+        ("gradient",),
+        "its gradient is wrong for instances of more than one axis",
+        lambda case: case.attrs["mode"] == "instance" and case.inputs[0].ndim > 2,
+    ),
     Fault("_contrib_box_decode", ("gradient",), "its gradient is zero"),
     Fault("_contrib_hawkesll", ("gradient of x2",), "its gradient by beta is wrong"),
     Fault("_contrib_allclose", ("output",), "its result has no axes"),
