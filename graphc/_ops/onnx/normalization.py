@@ -44,7 +44,7 @@ def softmax(node: OnnxNode, x: Value) -> Value:
 def batch_normalization(
     node: OnnxNode, data: Value, scale: Value, shift: Value, old_mean: Value, old_variance: Value
 ) -> list[Value]:
-    """The node, not the executor's `is_train`, says which statistics are used."""
+    """The node, not the executor's `is_train`, says which statistics are used. Training keeps the new ones."""
     require_floats(node, X=data)
     require_rank(node, "X", data, 1, None, _CHANNELS_SECOND)
     x = widened(data if data.ndim > 1 else prim.reshape(data, (*data.shape, 1)))
@@ -61,6 +61,9 @@ def batch_normalization(
         result, *batch = prim.normalize(x, gamma, beta, [0, *range(1 + len(held), x.ndim)], epsilon)
         running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), batch, strict=True)]
         statistics = [prim.cast(prim.reshape(prim.stop_gradient(s), held), old_mean.dtype) for s in running + batch]
+        if node.context.is_train:
+            node.context.update(old_mean, statistics[0])
+            node.context.update(old_variance, prim.cast(statistics[1], old_variance.dtype))
     else:
         result = (x - mean) * (gamma / prim.sqrt(variance + epsilon)) + beta
     return [prim.reshape(prim.cast(result, data.dtype), data.shape), *statistics]
