@@ -46,7 +46,7 @@ def running(
     x = inputs[0]
     axis %= x.ndim
     outer, count, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
-    r = Routine(name, parallel=outer)
+    r = Routine(name, parallel=outer, reverse=reverse)
     data = [r.input(prim.reshape(widened(prim.stop_gradient(given)), (outer, count, inner))) for given in inputs]
     results = r.output(data[0].shape, data[0].dtype)
     state, states = r.variable(initial, results.dtype), r.scratch((inner,), results.dtype)
@@ -91,7 +91,7 @@ def _key(element: Expr, dtype: DType, descending: bool) -> Expr:
 
 def _merge_sort(rows: Value, descending: bool) -> Value:
     """Bottom up: each pass merges neighbouring sorted runs from one half of the scratch into the other."""
-    r = Routine("argsort descending" if descending else "argsort", parallel=rows.shape[0])
+    r = Routine("argsort", parallel=rows.shape[0], descending=descending)
     data, result = r.input(rows), r.output(rows.shape, prim.INDEX)
     keys, positions = (r.scratch((2, rows.shape[1]), dtype) for dtype in (_key_dtype(rows), prim.INDEX))
     count, sorted_half = scalar(rows.shape[1]), r.variable(0)
@@ -120,7 +120,7 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
 
 def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
     """Keep the best `k` so far in a heap with the worst on top. Most elements lose to it, and cost one comparison."""
-    r = Routine("top k" if descending else "bottom k", parallel=rows.shape[0])
+    r = Routine("top k", parallel=rows.shape[0], descending=descending)
     data, result = r.input(rows), r.output((rows.shape[0], k), prim.INDEX)
     keys, positions, count = r.scratch((k,), _key_dtype(rows)), r.scratch((k,), prim.INDEX), scalar(k)
 

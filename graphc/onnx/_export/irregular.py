@@ -1,7 +1,6 @@
 """The routines and host calls that many operators share, as ONNX nodes. Each is known by its name."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from graphc.onnx._export.elementwise import computed_in
 from graphc.onnx._export.rules.routines import ROUTINES
 
 
-def _best(call: Value, largest: bool) -> Value:
+def _best(call: Value, descending: bool) -> Value:
     """TopK keeps equal elements in order, as we do, but leaves NaN's place open. So NaN is given the largest key."""
     (rows,), (shape, _) = call.inputs, call.attrs.specs[0]
     if rows.dtype.kind == "f":
@@ -22,7 +21,7 @@ def _best(call: Value, largest: bool) -> Value:
     else:
         keys = prim.cast(rows, computed_in(rows.dtype))
     specs = [(shape, keys.dtype), (shape, prim.INDEX)]
-    return node("TopK", [keys, vector(shape[1:])], specs, axis=1, largest=int(largest))[1]
+    return node("TopK", [keys, vector(shape[1:])], specs, axis=1, largest=int(descending))[1]
 
 
 def _cumsum(call: Value, reverse: bool) -> Value:
@@ -41,13 +40,10 @@ def _refuse_index(call: Value) -> Value:
     return like(call.inputs[0], "Gather", [0], prim.maximum(prim.absolute(call.inputs[0]), 1))
 
 
-_SHARED: dict[str, Callable[[Value], Value]] = {
-    "argsort": partial(_best, largest=False),
-    "argsort descending": partial(_best, largest=True),
-    "bottom k": partial(_best, largest=False),
-    "top k": partial(_best, largest=True),
-    "cumsum": partial(_cumsum, reverse=False),
-    "cumsum reversed": partial(_cumsum, reverse=True),
+_SHARED: dict[str, Callable[..., Value]] = {
+    "argsort": _best,
+    "top k": _best,
+    "cumsum": _cumsum,
     "true positions": _true_positions,
 }
 
@@ -58,5 +54,5 @@ def results_of(call: Value) -> Sequence[Value] | None:
     if call.op == "host_call":
         return [_refuse_index(call)] if name == "refuse an index" else None
     if name in _SHARED:
-        return [_SHARED[name](call)]
+        return [_SHARED[name](call, **call.attrs.settings)]
     return ROUTINES[name](*call.inputs, **call.attrs.settings) if name in ROUTINES else None

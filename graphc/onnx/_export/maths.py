@@ -112,7 +112,7 @@ def _lgamma(x: Value) -> Value:
 def _gamma(x: Value) -> Value:
     size, below = prim.exp(_lgamma(x)), prim.floor(x)
     signed = prim.select(prim.equal(prim.remainder(below, 2), 0), size, -size)
-    return prim.select(x < 0, prim.select(prim.equal(below, x), math.nan, signed), size)
+    return prim.select(x < 0, prim.select(prim.equal(below, x), math.nan, signed), prim.select(x > 0, size, 1 / x))
 
 
 FOR_ALL: dict[str, Callable[..., Value]] = {

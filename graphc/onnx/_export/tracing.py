@@ -89,8 +89,11 @@ def _fixed(operator: Operator, inputs: Sequence[Value], recorded: set[Extent]) -
     """The dimensions that may not vary freely."""
     if not recorded:
         return []
-    named = [x for x in guards.pinned(recorded) if not isinstance(x, Measured)]
-    return named or ([] if operator.is_traced else guards.restricted(operator, [x.shape for x in inputs], recorded))
+    pinned = sorted(guards.pinned(recorded), key=lambda x: isinstance(x, Measured))
+    if operator.is_traced:  # It has no shape rule to ask.
+        return pinned
+    named = [x for x in pinned if not isinstance(x, Measured)]
+    return named or guards.restricted(operator, [x.shape for x in inputs], recorded)
 
 
 def _by_rule(b: Builder, operator: Operator, inputs: Sequence[Value]) -> Sequence[Value] | None:
