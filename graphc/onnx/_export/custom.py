@@ -9,8 +9,8 @@ from graphc._ir.compound import Spec
 from graphc._ops import Operator, OperatorError
 from graphc._ops.custom import Custom
 from graphc._ops.slots import Dims, Shapes
-from graphc.onnx._export.builder import Builder, Measured, node
 from graphc.onnx._converters import CONVERTERS, ExportNode
+from graphc.onnx._export.builder import Builder, Measured, node
 from graphc_runtime.extents import Atom, Extent, evaluate, recording_guards, typical, variables_of
 
 

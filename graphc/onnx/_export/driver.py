@@ -67,7 +67,9 @@ def export(
     for tensor, name in zip(network.outputs, outputs or symbol.list_outputs(), strict=True):
         writer.add_output(traced.values[tensor], name)
     live = writer.main.prune()
-    _check_expressible([call for tensor, call in writer.refused.items() if tensor in live], traced.context.titles)
+    _check_expressible(
+        [call for tensor, call in reversed(writer.refused.items()) if tensor in live], traced.context.titles
+    )
 
     read = [name for name, x in traced.variables.items() if writer.variables.get(x) in live]
     if missing := [name for name in read if name not in declared and name in network.parameters]:
