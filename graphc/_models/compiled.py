@@ -144,6 +144,5 @@ def compile(
     if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
         raise BadValueError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}, or None for all.")
     planner = Planner(model, shapes, dtypes, None if threads is None else int(threads))
-    compiled = Compiled(planner)
-    planner.compile_if_sized()
-    return compiled
+    planner.compile_or_check()
+    return Compiled(planner)

@@ -67,7 +67,7 @@ def from_texts(texts: Any, source: str) -> Description:
         if not all(isinstance(text, str) for text in texts.values()):
             raise TypeError
         metadata = dict(texts)
-        own = json.loads(metadata.pop(KEY)) if KEY in metadata else {"version": VERSION}
+        own: Any = json.loads(metadata.pop(KEY)) if KEY in metadata else {"version": VERSION}
         if own["version"] != VERSION:
             raise MXNetError(
                 f"Cannot load {source}: its description has version {own['version']!r:.20}, "

@@ -90,7 +90,7 @@ def _is_onnx(path: str) -> bool:
     with open(path, "rb") as stream:
         start = stream.read(64)
     if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
-        return path.lower().endswith(".onnx") and b'"nodes"' not in start
+        return path.lower().endswith(".onnx")
     return start.startswith(b"\x08") or not path.lower().endswith(".json")
 
 

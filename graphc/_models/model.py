@@ -95,6 +95,9 @@ class Model:
         count = sum(array.size for array in self._arrays().values())
         return f"<Model from {listing(self._input_names)} to {listing(self._output_names)}, {count:,} parameters>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_network"}
+
     def cut(self, outputs: str | Sequence[str]) -> Model:
         """A model whose outputs are these layers, without the layers, parameters and inputs that are then unused.
 
@@ -184,7 +187,9 @@ class Model:
             if shapes:
                 self._survey(inputs)  # Raises if they do not fit.
             graph = checkpoints.graph_text(self._symbol, Description(self.metadata, inputs, self._declared_outputs))
-            self._write(_parameter_path(path, params, epoch), {path: graph})
+            self._write(saved := _parameter_path(path, params, epoch), {path: graph})
+            if epoch is None:
+                _warn_if_shadowed(path, saved)
         else:
             self._write(path, {})
 
@@ -303,8 +308,13 @@ def _parameter_path(graph: str, params: Path | None, epoch: int | None) -> str:
         if os.path.splitext(path := os.fspath(params))[1].lower() not in parameters.SUFFIXES:
             raise BadValueError(f"Cannot tell a format from {path}; end it in .params, .safetensors or .npz.")
         return path
-    prefix = checkpoints.prefix_of(graph)
-    if epoch is None and (last := max(checkpoints.epochs_of(prefix), default=0)):
-        message = f"Saving {prefix}-0000.params, but graphc.load will prefer epoch {last}, which is there too."
-        warnings.warn(f"{message} Give epoch= to one of them.", stacklevel=3)
-    return f"{prefix}-{checked_epoch(epoch or 0):04d}.params"
+    return f"{checkpoints.prefix_of(graph)}-{checked_epoch(0 if epoch is None else epoch):04d}.params"
+
+
+def _warn_if_shadowed(graph: str, saved: str) -> None:
+    found = checkpoints.parameters_for(checkpoints.prefix_of(graph), None)
+    if found is not None and not os.path.samefile(found, saved):
+        message = (
+            f"The parameters are in {saved}, but graphc.load will take {found} unless it is given epoch or params."
+        )
+        warnings.warn(message, stacklevel=3)

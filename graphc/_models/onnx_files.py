@@ -8,6 +8,7 @@ from graphc._models import description
 from graphc._models.description import Description
 from graphc._models.interface import TensorInfo
 from graphc.ndarray import NDArray
+from graphc.ndarray._dtypes import as_dtype
 from graphc.symbol import Symbol
 
 
@@ -25,15 +26,23 @@ def read(model: Any, source: str) -> tuple[Symbol, dict[str, NDArray], Descripti
 
 
 def write(path: str, symbol: Symbol, params: Mapping[str, NDArray], about: Description, opset: int | None) -> None:
+    from onnx import helper
+
     from graphc.onnx import _export
 
-    shapes = {}
+    variables, shapes = symbol._network.variables, {}
     for name, shape, _ in about.inputs:
-        if shape is None:
-            raise BadValueError(
-                f"ONNX needs the shape of {name!r}; give shapes, as in {{{name!r}: ('N', 3, 224, 224)}}."
-            )
-        shapes[name] = tuple(f"{name}_{axis}" if n is None else n for axis, n in enumerate(shape))
+        if name in variables:
+            if shape is None:
+                example = {name: ("N", 3, 224, 224)}
+                raise BadValueError(f"ONNX needs the shape of {name!r}; give shapes, as in {example}.")
+            shapes[name] = shape
+    arrays = {name: array._tensor.array for name, array in params.items()}
     dtypes = {name: dtype for name, _, dtype in about.inputs}
     texts = description.to_texts(Description(about.metadata))
-    _export.write(_export.export(symbol, params, shapes, dtypes, opset, texts), path)
+    model = _export.export(symbol, arrays, shapes, dtypes, opset, texts, [info.name for info in about.outputs] or None)
+    for position, (name, shape, dtype) in enumerate(about.inputs):
+        if name not in variables:  # Callers of the file that it came from still feed it.
+            element = helper.np_dtype_to_tensor_dtype(as_dtype(dtype))
+            model.graph.input.insert(position, helper.make_tensor_value_info(name, element, shape))
+    _export.write(model, path)

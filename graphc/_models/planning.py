@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType, Graph, Shape
 from graphc._ir.prim import Literal
-from graphc._models.interface import TensorInfo, as_pattern
+from graphc._models.interface import TensorInfo, as_dims, as_pattern
 from graphc._models.model import Dtypes, Model, Shapes
 from graphc._network import arrays, inference
 from graphc._network.lowering import Task, count_key, lower, output_key, variable_key
@@ -17,6 +17,7 @@ from graphc._ops import OperatorError, sized
 from graphc._program import Program, ProgramFamily
 from graphc.ndarray._dtypes import as_dtype
 from graphc_runtime import Tensor
+from graphc_runtime.extents import evaluate
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -55,11 +56,6 @@ class Planner:
 
         self._weight_shapes = {name: tensor.array.shape for name, tensor in params.items()}
         self._types = self.feeds | {name: tensor.array.dtype for name, tensor in params.items()}
-        known = model._survey(self.inputs)
-        self.outputs = [
-            TensorInfo(name, as_pattern(known.shapes[tensor]), known.dtypes[tensor])
-            for name, tensor in zip(self.output_names, network.outputs, strict=True)
-        ]
         self._patterns = {name: shape for name, shape, _ in self.inputs if name in self.feeds}
         self._varying = {
             (variable_key(name), axis): n or f"{name}[{axis}]"
@@ -70,8 +66,20 @@ class Planner:
         self._families: dict[Task, ProgramFamily] = {}
         self._plans: dict[tuple[Sizes, Answers], Plan] = {}
 
-    def compile_if_sized(self) -> None:
-        if None not in self._patterns.values() and not self._varying:
+    @cached_property
+    def outputs(self) -> list[TensorInfo]:
+        shapes = {name: as_dims(pattern) for name, pattern in self._patterns.items()}
+        known = inference.survey(self.network, shapes | self._weight_shapes, self._types)
+        return [
+            TensorInfo(name, as_pattern(known.shapes[tensor]), known.dtypes[tensor])
+            for name, tensor in zip(self.output_names, self.network.outputs, strict=True)
+        ]
+
+    def compile_or_check(self) -> None:
+        """Schedules are chosen for real sizes, so where some are open, the first call must bring them."""
+        if None in self._patterns.values() or self._varying:
+            _ = self.outputs
+        else:
             self.plan(tuple(self._patterns.values()), ())  # type: ignore[arg-type]  # Every extent is a number.
 
     def plan(self, sizes: Sizes, answers: Answers) -> Plan:
@@ -96,7 +104,7 @@ class Planner:
             value = question.value
             if value.op == "input" and value.attrs in variables:
                 return Plan(variable_key(value.attrs), (), asks_for)
-            results = [(tuple(map(int, value.shape)), value.dtype)]
+            results = [(tuple(evaluate(n, {}) for n in value.shape), value.dtype)]
         task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
         family = self._families.get(task) or _remember(
             self._families,
