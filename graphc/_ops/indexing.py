@@ -37,14 +37,13 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
     return counted_from_end(prim.remainder(indices, extent), extent)
 
 
-def checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False) -> Value:
+def checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False, fix: str = "correct it") -> Value:
     """`indices`, unless one is out of range. Only then is Python called, to raise."""
     size, axes = prim.full((), extent, prim.INDEX), range(indices.ndim)
     smallest, largest = prim.reduce_min(indices, axes), prim.reduce_max(indices, axes)
     too_small = smallest < (-size if from_end else 0)
 
     def refuse(_: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
-        fix = "correct it" if from_end else "correct it, or use mode 'clip' or 'wrap'"
         raise OperatorError(f"{operator}: the index {inputs[0]} is out of range for {inputs[1]} elements; {fix}.")
 
     (zero,) = control.branch(
@@ -84,7 +83,7 @@ class Take(Indexing, name="take"):
         if self.mode == "wrap":
             chosen = _wrapped(chosen, a.shape[self.axis])
         elif self.mode == "raise":
-            chosen = checked(chosen, a.shape[self.axis], self.name)
+            chosen = checked(chosen, a.shape[self.axis], self.name, fix="correct it, or use mode 'clip' or 'wrap'")
         return indexing.take(a, chosen, self.axis)
 
 

@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from single_nodes import Node
 
 from graphc._ir import evaluate, gradients, prim
 from graphc.base import MXNetError
+from graphc.onnx import backend
 from graphc_runtime.extents import Dimension, recording_guards
+from single_nodes import Node
 
 LARGEST, SMALLEST = 2**63 - 1, -(2**63)
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
@@ -273,7 +274,7 @@ def test_common_shape_arithmetic_holds_for_all_sizes(node, shape):
         (Node("MatMul", 13, X, X), "cannot be multiplied"),
         (Node("Einsum", 12, X, X, equation="ijk,kji"), "'k' is 4 in one place and 2 in another"),
         (Node("Gather", 13, X, [2]), "the index 2 is out of range for 2 elements"),
-        (Node("Gather", 13, X, whole([0, -3])), "the index -3 is out of range for 2 elements"),
+        (Node("Gather", 13, X, whole([0, -3])), "Gather 'y0': the index -3 is out of range for 2 elements"),
         (Node("ScatterND", 13, X, whole([[2]]), reals(1, 3, 4)), "the index 2 is out of range for 2 elements"),
         (Node("TopK", 11, X, whole([5]), outputs=2), "k is 5"),
     ],
@@ -282,6 +283,31 @@ def test_common_shape_arithmetic_holds_for_all_sizes(node, shape):
 def test_a_misfit_is_explained(node, message):
     with pytest.raises(MXNetError, match=message):
         node.in_graphc()
+
+
+@pytest.mark.slow(reason="compiles each node twice")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n, t: Node("Slice", 13, reals(n, t), [1, -3], [LARGEST, -1]),
+        lambda n, t: Node("Slice", 13, reals(n, t), [-2], [-5], [1], [-2]),
+        lambda n, t: Node("Pad", 19, reals(n, t), [0, 1, 0, 2], mode="wrap"),
+        lambda n, t: Node("CenterCropPad", 18, reals(n, t), [3, 5]),
+        lambda n, t: Node("Split", 18, reals(n, t), outputs=2, num_outputs=2, axis=1),
+        lambda n, t: Node("NonZero", 13, reals(n, t) > 0),
+        lambda n, t: Node("Unique", 11, codes(n, t, dtype="int8") // 32, outputs=4),
+        lambda n, t: Node("Range", 11, whole(0.5, "float32"), whole(t, "float32"), whole(n / 4, "float32")),
+    ],
+)
+def test_one_model_serves_changing_sizes(make):
+    model = make(2, 3).model()
+    for given in model.graph.input:
+        for axis, dimension in enumerate(given.type.tensor_type.shape.dim):
+            dimension.dim_param = f"{given.name}_{axis}"
+    prepared = backend.prepare(model)
+    for sizes in [(2, 3), (3, 7), (5, 20), (1, 2)]:
+        node = make(*sizes)
+        assert_agree(prepared.run(list(node.feeds.values())), node.in_onnxruntime())
 
 
 def test_random_numbers_follow_their_laws():

@@ -1,4 +1,4 @@
-"""Constants, ranges, and tensors that describe a shape."""
+"""Filled tensors, ranges, and tensors that describe a shape."""
 
 import numpy as np
 
@@ -9,17 +9,6 @@ from graphc._ops.onnx.base import OnnxNode, from_extents, onnx_operator
 from graphc._ops.onnx.checks import require_kind, require_one_dtype, single, sizes
 from graphc._ops.onnx.elementwise import ceil
 from graphc_runtime.extents import Extent, ceil_divide
-
-_CONSTANT_FORMS = {"value": None, "sparse_value": None, "value_int": "int64", "value_ints": "int64"}
-_CONSTANT_FORMS |= {"value_float": "float32", "value_floats": "float32"}
-
-
-@onnx_operator("Constant")
-def constant(node: OnnxNode) -> Value:
-    forms = [name for name in _CONSTANT_FORMS if name in node]
-    if len(forms) != 1:
-        raise node.error(f"it needs exactly one of the attributes {', '.join(_CONSTANT_FORMS)}")
-    return prim.constant(node[forms[0]], _CONSTANT_FORMS[forms[0]])
 
 
 @onnx_operator("ConstantOfShape")

@@ -9,11 +9,17 @@ from graphc._ops.slots import replaced
 from graphc_runtime.extents import Extent, concrete, same
 
 
+def below(node: OnnxNode, indices: Value, limit: Extent, from_end: bool = False) -> Value:
+    """Indices as int64. A run that meets one out of range raises, and names the node."""
+    label = prim.constant(0).origin  # Every new value carries the name of the node that is being lowered.
+    return checked(prim.cast(indices, prim.INDEX), limit, f"{node.op_type} {label!r}", from_end=from_end)
+
+
 def positions(node: OnnxNode, indices: Value, extent: Extent) -> Value:
     """Indices as int64 counted from the front. Constants are checked now, and others whenever they are used."""
     require_kind(node, "iu", indices)
     if (fixed := node.known(indices)) is None:
-        return checked(prim.cast(indices, prim.INDEX), extent, node.op_type, from_end=True)
+        return below(node, indices, extent, from_end=True)
     for index in (int(fixed.min()), int(fixed.max())) if fixed.size else ():
         if not -extent <= index < extent:
             raise node.error(f"the index {index} is out of range for {extent} elements")
@@ -89,6 +95,6 @@ def reverse_sequence(node: OnnxNode, x: Value, lengths: Value) -> Value:
         raise node.error(f"batch_axis {batch} and time_axis {time} must be the first two axes of the shape {x.shape}")
     if lengths.ndim != 1 or not same(lengths.shape[0], x.shape[batch]):
         raise node.error(f"sequence_lens has the shape {lengths.shape}, but there are {x.shape[batch]} sequences")
-    lengths = checked(prim.cast(lengths, prim.INDEX), x.shape[time] + 1, node.op_type)
+    lengths = below(node, lengths, x.shape[time] + 1)
     lengths, step = along(lengths, batch, x.ndim), prim.iota(x.shape, time, prim.INDEX)
     return indexing.take_along(x, prim.select(step < lengths, lengths - 1 - step, step), time)

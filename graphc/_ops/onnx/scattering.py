@@ -6,12 +6,11 @@ import numpy as np
 
 from graphc._ir import Routine, Value, indexing, prim
 from graphc._ops.common import along, widened
-from graphc._ops.indexing import checked
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape
 from graphc._ops.onnx.elementwise import floor_remainder
 from graphc._ops.onnx.fitting import choice
-from graphc._ops.onnx.indexing import element_coordinates, slice_coordinates
+from graphc._ops.onnx.indexing import below, element_coordinates, slice_coordinates
 from graphc._ops.slots import replaced
 from graphc_kernels import expr
 
@@ -119,7 +118,7 @@ def tensor_scatter(node: OnnxNode, cache: Value, update: Value, starts: Value | 
             raise node.error(f"write_indices has the shape {starts.shape}, but the batch has {cache.shape[0]} samples")
         starts = prim.cast(starts, prim.INDEX)
         if mode == "linear":
-            starts = checked(starts, room - update.shape[axis] + 1, node.op_type)
+            starts = below(node, starts, room - update.shape[axis] + 1)
         places = places + along(starts, 0, cache.ndim)
         if mode == "circular":
             places = floor_remainder(places, prim.full((), room, prim.INDEX))

@@ -71,16 +71,17 @@ def slice_(
     return prim.slice(x, corner, shape, strides)
 
 
-def _cropped(
-    node: OnnxNode, x: Value, low: Sequence[Extent], high: Sequence[Extent]
-) -> tuple[Value, list[Extent], list[Extent]]:
-    """Remove what negative widths take away, and return the widths that are left."""
-    before, after = ([max(n, 0) for n in widths] for widths in (low, high))
-    corner = [kept - n for kept, n in zip(before, low, strict=True)]
-    shape = [n - start + width - kept for n, start, width, kept in zip(x.shape, corner, high, after, strict=True)]
+def _growth(widths: Sequence[Extent]) -> list[Extent]:
+    return [max(n, 0) for n in widths]
+
+
+def _cropped(node: OnnxNode, x: Value, low: Sequence[Extent], high: Sequence[Extent]) -> Value:
+    """Remove what the negative widths take away."""
+    before, after = (_growth([-n for n in widths]) for widths in (low, high))
+    shape = [n - a - b for n, a, b in zip(x.shape, before, after, strict=True)]
     if any(n < 0 for n in shape):
-        raise node.error(f"the pads {[*low, *high]} remove more than the shape {x.shape} has")
-    return prim.slice(x, corner, shape), before, after
+        raise node.error(f"the pads {[*low, *high]} remove more elements than there are")
+    return prim.slice(x, before, shape)
 
 
 def _continued(x: Value, mode: str, axis: int, low: Extent, high: Extent) -> Value:
@@ -124,10 +125,10 @@ def pad(
     high = low.copy()
     for i, axis in enumerate(chosen):
         low[axis], high[axis] = widths[i], widths[len(chosen) + i]
-    x, low, high = _cropped(node, x, low, high)
-    if mode == "constant":
-        return _framed(node, x, low, high, fill)
+    if mode == "constant":  # Cropping comes last, since it may reach into the other side's border.
+        return _cropped(node, _framed(node, x, _growth(low), _growth(high), fill), low, high)
     node.ignore("value")
+    x, low, high = _cropped(node, x, low, high), _growth(low), _growth(high)
     for axis in chosen:
         if low[axis] != 0 or high[axis] != 0:
             if same(x.shape[axis], 0):
@@ -147,7 +148,7 @@ def center_crop_pad(node: OnnxNode, x: Value, shape: Value) -> Value:
         growth = n - x.shape[axis]
         low[axis] = growth // 2 if growth >= 0 else -(-growth // 2)
         high[axis] = growth - low[axis]
-    return prim.pad(*_cropped(node, x, low, high))
+    return prim.pad(_cropped(node, x, low, high), _growth(low), _growth(high))
 
 
 @onnx_operator("Trilu")
