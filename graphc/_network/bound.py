@@ -100,7 +100,7 @@ class Bound:
                 self.draw_key()
             found = self._compute(question, is_train, answers)
             answers += (max(int(found.item()), 0) if question.is_count else Literal(found.copy()),)
-        if answers != self._answers:
+        if answers != self._answers or self._is_open:
             self._adopt(survey)
             self._answers = answers
             # They are kept until their successors exist, which then take over their prepared weights.
@@ -114,7 +114,7 @@ class Bound:
 
     def _adopt(self, survey: inference.Survey) -> None:
         self.shapes = arrays.decided_shapes(self.network, survey.shapes)
-        self.dtypes = survey.dtypes
+        self.dtypes, self._is_open = survey.dtypes, survey.question is not None
 
     def _survey(self, is_train: bool, answers: tuple[int | Literal, ...]) -> inference.Survey:
         if (survey := self._surveys.pop((is_train, answers), None)) is None:

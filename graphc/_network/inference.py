@@ -215,7 +215,7 @@ def _trace(
             if types.values[tensor] is None:
                 types.learn(tensor, np.dtype(np.float32), Types)
             node = network.entries[tensor].node
-            placeholder = prim.placeholder(node.name, shape, types.values[tensor])
+            placeholder = prim.placeholder(node.name, shape, np.dtype(types.values[tensor]))
             # Only a variable is a bare placeholder, so that a question about one can be answered by looking at it.
             values[tensor] = placeholder if node.operator is None else prim.stop_gradient(placeholder)
         return tensor in values

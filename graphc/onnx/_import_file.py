@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from graphc._ir import DType
@@ -55,7 +55,25 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
         raise ModelError("it names no opset, so it is truncated or older than ONNX 1.0; save or download it again")
     if not model.graph.output:
         raise ModelError("its graph has no output")
+    _check_text(model)
     return model
+
+
+def _check_text(model: Message) -> None:
+    """protobuf hands over text that is no UTF-8 as bytes."""
+    pending = [model]
+    while pending:
+        message = pending.pop()
+        if isinstance(message, onnx.TensorProto):  # Listing its fields would copy its data.
+            contents = [message.name, *message.external_data]
+        else:
+            fields = (x for field, x in message.ListFields() if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE))
+            contents = [item for x in fields for item in ([x] if isinstance(x, str | bytes | Message) else x)]
+        for item in contents:
+            if isinstance(item, bytes):
+                raise ModelError(f"the name {item!r:.60} is damaged; save or download the model again")
+            if isinstance(item, Message):
+                pending.append(item)
 
 
 def dtype_of(code: int, owner: str) -> DType:

@@ -61,7 +61,7 @@ class Op:
         return [wire for wire in self.inputs if wire]
 
     def operator(self, states: Iterable[Wire] = ()) -> OnnxOperator:
-        roles = [wire and ("state" if wire in states else "input") for wire in self.inputs]
+        roles = [None if wire is None else "state" if wire in states else "input" for wire in self.inputs]
         return make_operator(self.op_type, self.domain, self.opset, self.attributes, self.defaults, roles, self.types)
 
 
@@ -360,7 +360,7 @@ def _function_body(
 
     native: Any = schema  # Its stubs lack these methods.
     if versions := native.function_opset_versions:
-        return onnx.FunctionProto.FromString(native.get_function_with_opset_version(newest(versions)))
+        return _parsed(native.get_function_with_opset_version(newest(versions)))
     if not (versions := native.context_dependent_function_opset_versions):
         return None
     call = onnx.NodeProto(op_type=node.op_type, domain=node.domain, output=node.output)
@@ -375,7 +375,13 @@ def _function_body(
         )
     except (RuntimeError, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return None
-    return onnx.FunctionProto.FromString(body) if body else None
+    return _parsed(body)
+
+
+def _parsed(body: bytes) -> onnx.FunctionProto | None:
+    function = onnx.FunctionProto()
+    function.ParseFromString(body)
+    return function if body else None
 
 
 def _type_proto(wire: Wire | None) -> onnx.TypeProto:

@@ -1,4 +1,4 @@
-"""If, Loop and Scan, and the two operators through which stored tensors enter a graph."""
+"""If, Loop, Scan and optionals, and the two operators through which stored tensors enter a graph."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -91,7 +91,7 @@ class _Loop:
         return go_on, carries, outputs
 
     def _is_true(self, flag: Value | None) -> bool:
-        return flag is None or ((contents := self.node.known(flag)) is not None and bool(contents.all()))
+        return flag is None or (not known.depends_on_data(flag, self.context) and bool(self.node.array(flag).all()))
 
     def compiled(self, go_on: Value, has_outputs: bool) -> list[Value]:
         """Stacks need their length, and so does the gradient, so then the turns are counted first."""
@@ -207,3 +207,19 @@ def batched_scan(node: OnnxNode, lengths: Value | None, *operands: Value) -> lis
         return control.Turn((), _scan(node, rows[: len(states)], sequences, captured))
 
     return control.loop(sample, items[0].shape[0], (), [*states, *items]).stacks
+
+
+# An optional that is a tensor is present, and one that is left out is empty.
+
+
+@onnx_operator("OptionalHasElement")
+def has_element(node: OnnxNode, optional: Value | None = None) -> Value:
+    return prim.constant(optional is not None)
+
+
+@onnx_operator("Optional", "OptionalGetElement")
+def element(node: OnnxNode, optional: Value | None = None) -> Value:
+    node.ignore("type")
+    if optional is None:
+        raise node.error("an empty optional is not supported")
+    return optional

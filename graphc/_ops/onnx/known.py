@@ -73,7 +73,9 @@ def required(value: Value, context: Lowering) -> Array:
     """The contents, whatever it takes."""
     if not depends_on_data(value, context):
         return _evaluator(context).evaluate(value)
-    return np.zeros(_fixed_shape(value), value.dtype) if value.size == 0 else context.questions.contents(value)
+    if same(value.size, 0):
+        return np.zeros(_fixed_shape(value), value.dtype)
+    return context.questions.contents(value)
 
 
 def count(value: Value, context: Lowering) -> Extent:
