@@ -149,7 +149,7 @@ def test_an_index_that_must_raise_does_so_in_the_runtime():
 def test_random_draws_are_independent():
     model = export(sym.Group([sym.random.uniform(2, 4, shape=(4000,)) for _ in range(2)]), {}, {})
     a, b = run(model)
-    assert 2 <= a.min() < 2.1 < 3.9 < a.max() <= 4
+    np.testing.assert_allclose(np.quantile(a, [0, 0.5, 1]), [2, 3, 4], atol=0.1)
     assert abs(np.corrcoef(a, b)[0, 1]) < 0.1
 
 

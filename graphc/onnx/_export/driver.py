@@ -126,9 +126,9 @@ def _declared(network: Network, params: Mapping[str, Any], shapes: Mapping[str, 
             raise BadValueError(arrays.unknown_name(name, "input", inputs))
     given = dict(shapes)
     for node in network.nodes:
-        if node.operator is None and node.name not in params and node.name not in given:
-            if (dims := inference.declared_dimensions(node)) is not None:
-                given[node.name] = dims
+        is_open = node.operator is None and node.name not in params and node.name not in given
+        if is_open and (dims := inference.declared_dimensions(node)) is not None:
+            given[node.name] = dims
     return {name: _checked_shape(name, shape) for name, shape in given.items()}
 
 
@@ -190,7 +190,7 @@ def _traced(
         found |= {name: dims for name in lacking if complete(dims := inferred[network.variables[name]])}
         if undecided := [name for name in lacking if name not in found]:
             raise MXNetError(f"The shapes of {arrays.listing(undecided)} are unknown; give the shape of each input.")
-    variables = {name: prim.placeholder(name, found[name], types[i]) for name, i in network.variables.items()}
+    variables = {name: prim.placeholder(name, found[name], np.dtype(types[i])) for name, i in network.variables.items()}
     constants = Constants({variables[name]: array for name, array in params.items()})
     context = Exporting(network, opset, constants)
     return _Traced(context, constants, variables, lower_steps(network, variables, context))

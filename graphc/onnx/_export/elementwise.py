@@ -125,7 +125,7 @@ def _of_integers(opset: int, value: Value) -> Value:
 
 def _common_bits(a: Value, b: Value) -> Value:
     """`a & b`, for the opsets that have no such operator."""
-    mask, lowest = uniform_number(b), int(np.iinfo(a.dtype).min)
+    mask, lowest = uniform_number(b), -(1 << a.dtype.itemsize * 8 - 1)
     if isinstance(mask, int) and 0 <= mask < -lowest - 1 and not mask & (mask + 1):
         return like(a, "Mod", a, prim.constant(mask + 1, a.dtype))
     result = prim.select((a < 0) & (b < 0), lowest, prim.zeros_like(a))
@@ -149,7 +149,7 @@ def _cast(value: Value) -> Value:
         return plain_cast(x, dtype)
     if x.op == "cast" and x.inputs[0].dtype == prim.BOOL:
         return plain_cast(x.inputs[0], dtype)
-    whole = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+    whole: DType = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
     x, limits = prim.cast(x, np.promote_types(x.dtype, np.float32)), np.iinfo(whole)
     fits = x < -float(limits.min)  # Not so for NaN.
     inside = plain_cast(prim.select(fits, prim.maximum(x, float(limits.min)), 0), whole)

@@ -7,7 +7,7 @@ import numpy as np
 from graphc._ir import Shape, Value, control, prim
 from graphc.onnx._export.builder import assume, like, node
 from graphc.onnx._export.elementwise import plain_cast, unrepeated
-from graphc_runtime.extents import Extent
+from graphc_runtime.extents import Extent, never_negative
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -26,9 +26,9 @@ def _clipped(coordinate: Value, extent: Extent) -> Value:
     if coordinate.op == "reshape":
         return prim.reshape(_clipped(coordinate.inputs[0], extent), coordinate.shape)
     source = coordinate.inputs[0] if coordinate.op == "cast" else coordinate
-    if source.dtype == np.float32 and coordinate.dtype.itemsize >= 4 and isinstance(extent, int):
-        if extent <= _EXACT_IN_FLOAT32:  # Clipping first saves the nodes that make a cast saturate.
-            return plain_cast(prim.select(source > 0, prim.minimum(source, extent - 1), 0), prim.INDEX)
+    if source.dtype == np.float32 and coordinate.dtype.itemsize >= 4 and never_negative(_EXACT_IN_FLOAT32 - extent):
+        # Clipping first saves the nodes that make a cast saturate.
+        return plain_cast(prim.select(source > 0, prim.minimum(source, extent - 1), 0), prim.INDEX)
     return prim.maximum(prim.minimum(prim.cast(coordinate, prim.INDEX), extent - 1), 0)
 
 

@@ -126,7 +126,7 @@ def conv_input_grad(opset: int, value: Value) -> Value:
     extra = [n + low + high - covered for n, low, high, covered in axes]
     if _pads_fit(window, (np.inf,) * len(extra)) and all(isinstance(n, int) for n in extra):
         return like(value, "ConvTranspose", grad, filters, group=groups, output_padding=extra, **_attributes(window))
-    attributes = _attributes(window) | {"pads": None, "group": groups}
+    attributes: dict[str, Any] = _attributes(window) | {"pads": None, "group": groups}
     (spread,) = node("ConvTranspose", [grad, filters], [((batch, channels, *reached), value.dtype)], **attributes)
     return _cropped(spread, window, value.shape)
 

@@ -44,7 +44,7 @@ def written_back(b: Builder, op: OnnxOperator, *given: Value) -> list[Value] | N
     if schema is None or not _accepts(schema.inputs, inputs):
         return None
     attributes = [
-        onnx.helper.make_attribute(name, value, attr_type=int(schema.attributes[name].type))  # type: ignore[arg-type]
+        onnx.helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value)
         if isinstance(value, list)
         else value
         for name, value in op.attributes.items()

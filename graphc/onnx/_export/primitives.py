@@ -25,7 +25,7 @@ class Target:
 
 
 def _iota(opset: int, value: Value) -> Value:
-    bounds = [np.int64(0), prim.full((), value.shape[0], prim.INDEX), np.int64(1)]
+    bounds = [_scalar(n) for n in (0, value.shape[0], 1)]
     return prim.cast(node("Range", bounds, [(value.shape, prim.INDEX)])[0], value.dtype)
 
 
@@ -81,7 +81,7 @@ def _scalar(n: Extent) -> Value:
 
 def _extent(target: Target, n: Symbolic) -> Value:
     if not isinstance(n, Atom):
-        return reduce(add, (reduce(mul, map(_scalar, (*atoms, factor))) for atoms, factor in n.terms.items()))
+        return reduce(add, (reduce(mul, [*map(_scalar, atoms), _scalar(factor)]) for atoms, factor in n.terms.items()))
     if isinstance(n, Extremum):
         return (prim.maximum if n.larger else prim.minimum)(*map(_scalar, n.operands))
     if isinstance(n, Quotient):

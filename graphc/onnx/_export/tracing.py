@@ -118,7 +118,7 @@ def _by_primitives(b: Builder, operator: Operator, inputs: Sequence[Value]) -> S
     try:
         return b.lowered
     except UnansweredError:
-        fix = "export at the opset that it was imported from, or make that input a parameter"
+        fix = "make that input a parameter, or try the opset that it was imported from"
         raise OperatorError(f"a shape or a setting of it depends on data; {fix}") from None
 
 
