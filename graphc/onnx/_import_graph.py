@@ -29,6 +29,8 @@ _CONSTANT_DTYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
 }
+# ONNX Runtime's optimizer writes these into ONNX's own domain, at any opset.
+_WITHOUT_SCHEMA = ("LayerNormalization", "SimplifiedLayerNormalization")
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
@@ -167,7 +169,8 @@ class Flattener:
             return self._stored(scope, node.output[0], self._constant(attributes, title), is_initializer=False)
         if (domain, op_type) == ("", "Identity") and (twin := inputs[0]) and _is_merged_parameter(twin):
             return self._stored(scope, node.output[0], np.array(twin.array), is_initializer=True)
-        if (domain or (schema and opset >= OLDEST_OPSET)) and lowering_of(domain, op_type, opset):
+        is_defined = domain or op_type in _WITHOUT_SCHEMA or (schema and opset >= OLDEST_OPSET)
+        if is_defined and lowering_of(domain, op_type, opset):
             return self._add(Op(op_type, domain, opset, {}, {}, inputs), node, attributes, scope)
         if schema and (body := _function_body(schema, opset, node, inputs, attributes)):
             defaults = {name: a.default_value for name, a in schema.attributes.items() if a.default_value.type}
