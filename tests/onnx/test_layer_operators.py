@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
+import graphc
 from graphc._ir import evaluate, gradients, prim
 from graphc.base import MXNetError
 from graphc_runtime.extents import Dimension, recording_guards, substitute
@@ -57,6 +59,19 @@ def test_group_normalization_18_scales_whole_groups():
     )
 
 
+def test_batch_normalization_in_training_mode_moves_its_statistics():
+    mean, variance = reals(4), positives(4)
+    node = Node("BatchNormalization", 15, IMAGES, reals(4), reals(4), mean, variance, outputs=3, training_mode=1)
+    model = node.model()
+    del model.graph.input[3:]
+    model.graph.initializer.extend([numpy_helper.from_array(mean, "x3"), numpy_helper.from_array(variance, "x4")])
+    symbol, _, states = graphc.onnx.import_model(model)
+    arguments = {name: graphc.nd.array(node.feeds[name]) for name in symbol.list_arguments()}
+    symbol.bind(graphc.cpu(), arguments, aux_states=states).forward(is_train=True)
+    np.testing.assert_allclose(states["x3"].asnumpy(), 0.9 * mean + 0.1 * IMAGES.mean((0, 2, 3)), atol=1e-6)
+    np.testing.assert_allclose(states["x4"].asnumpy(), 0.9 * variance + 0.1 * IMAGES.var((0, 2, 3)), atol=1e-6)
+
+
 def test_fourier_transform_of_a_large_prime_length():
     node = Node("DFT", 17, reals(2, 150, 2), np.int64(131))
     want = np.fft.fft(node.inputs[0] @ [1, 1j], 131)
@@ -64,9 +79,9 @@ def test_fourier_transform_of_a_large_prime_length():
     np.testing.assert_allclose(got @ [1, 1j], want, atol=1e-4)
 
 
-@pytest.mark.parametrize("least_score", [-9, 0.5, 9])
-def test_suppression_of_many_images_and_classes(least_score):
-    node = Node("NonMaxSuppression", 11, reals(2, 30, 4), reals(2, 3, 30), [5], floats(0.2), floats(least_score))
+@pytest.mark.parametrize(("most", "least_score"), [(5, -9), (5, 1.5), (5, 9), (0, 0), (2**63 - 1, 0)])
+def test_suppression_of_many_images_and_classes(most, least_score):
+    node = Node("NonMaxSuppression", 11, reals(2, 30, 4), reals(2, 3, 30), [most], floats(0.2), floats(least_score))
     assert_alike(node.in_graphc(), node.in_onnxruntime())
 
 

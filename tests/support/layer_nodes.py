@@ -110,7 +110,9 @@ RESIZES = [
     Node("Upsample", 9, IMAGES, constants(1, 1, 2, 3)),
     *(Node("Resize", 10, IMAGES, constants(1, 1, 0.6, 1.7), mode=mode) for mode in ("nearest", "linear")),
     Node("Resize", 13, reals(1, 1, 10, 10), None, constants(1, 1, 0.7, 0.9), mode="linear"),
-    Node("Resize", 11, IMAGES, floats(), floats(), [2, 4, 3, 12], coordinate_transformation_mode="tf_half_pixel_for_nn"),
+    Node(
+        "Resize", 11, IMAGES, floats(), floats(), [2, 4, 3, 12], coordinate_transformation_mode="tf_half_pixel_for_nn"
+    ),
     *(
         Node("Resize", 13, IMAGES, None, None, size, coordinate_transformation_mode=mapping, nearest_mode=rounding)
         for size in ([2, 4, 14, 18], [2, 4, 4, 1])

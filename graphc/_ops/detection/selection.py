@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from graphc._ir import Routine, Value, prim
 from graphc._ir.routine import scalar
 from graphc._ops.detection.boxes import Corners, stacked
@@ -69,6 +71,41 @@ def survivors(
                 kept[r.index, i], held[holding.get()] = True, i
                 holding.set(holding.get() + 1)
     return r.results()[0]
+
+
+def survivors_by_class(boxes: Corners, scores: Value, eligible: Value, threshold: Value, limit: Extent) -> Value:
+    """Non-maximum suppression of the same (batch, n) boxes for each class of (batch, classes, n) `scores`.
+
+    The result is (batch x classes, limit) positions, best first. Nothing is sorted: each turn takes the best box that
+    is left and strikes out those that it overlaps, so boxes that are not eligible cost next to nothing.
+    """
+    batch, classes, count = scores.shape
+    r = Routine("non-maximum suppression by class", parallel=batch * classes)
+    table, most = r.input(prim.stop_gradient(stacked([*boxes, boxes.area()]))), r.input(prim.stop_gradient(threshold))
+    rows = batch * classes, count
+    score, allowed = r.input(prim.reshape(prim.stop_gradient(scores), rows)), r.input(prim.reshape(eligible, rows))
+    numbers, left = r.output((batch * classes, limit), prim.INDEX), r.scratch((count,), np.int32)
+    image, held, best = r.now(r.index / scalar(classes)), r.variable(0), r.variable(0)
+
+    def hold(i: Expr) -> None:
+        with r.when((held.get() < 1) | (score[r.index, i] > score[r.index, best.get()])):
+            best.set(i)
+        left[held.get()] = i
+        held.set(held.get() + 1)
+
+    with r.loop(count) as i, r.when(allowed[r.index, i]):
+        hold(i)
+    with r.loop(limit) as turn:
+        before, taken = held.get(), best.get()
+        r.leave_if(before < 1)
+        numbers[r.index, turn], box = taken + 1, [table[image, taken, k] for k in range(5)]
+        held.set(0)
+        with r.loop(before) as place:
+            j = scalar(left[place])
+            beaten = _equal(j, taken) | (_overlap(box, [table[image, j, k] for k in range(5)]) > most[0])
+            with r.when(beaten ^ expr.TRUE):
+                hold(j)
+    return r.results()[0] - 1
 
 
 def _equal(a: Expr, b: Expr) -> Expr:

@@ -188,7 +188,7 @@ def flex_attention(node: OnnxNode, query: Value, key: Value, value: Value, *capt
     def modified(name: str, x: Value) -> Value:
         if name not in node:
             return x
-        result, *_ = node[name].lower(node.context, [x, *captured])
+        result: Value = node[name].lower(node.context, [x, *captured])[0]
         require_shape(node, f"the result of {name}", result, x.shape)
         return result
 

@@ -10,7 +10,7 @@ from graphc._ir import Value, indexing, prim
 from graphc._ops.common import along, widened
 from graphc._ops.detection import regions
 from graphc._ops.detection.boxes import Corners, columns, corners_of
-from graphc._ops.detection.selection import best_first, positions_of, survivors
+from graphc._ops.detection.selection import positions_of, survivors_by_class
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import (
     choice,
@@ -108,20 +108,17 @@ def non_max_suppression(
     }.items():
         if x is not None:
             require_scalar(node, name, x)
-    batch, classes, count = scores.shape
+    _, classes, count = scores.shape
     limit = 0 if most is None else minimum(maximum(node.extents(most)[0], 0), count)
-    threshold = 0.0 if overlap is None else float(node.array(overlap).item())
-    if not 0 <= threshold <= 1:
-        raise node.error(f"iou_threshold is {threshold}, but must be from 0 to 1")
+    boxes, scores = widened(boxes), widened(scores)
+    threshold = (
+        prim.full([1], 0, boxes.dtype) if overlap is None else prim.reshape(prim.cast(overlap, boxes.dtype), [1])
+    )
+    floor = -math.inf if least_score is None else prim.reshape(prim.cast(least_score, scores.dtype), ())
+    chosen = survivors_by_class(_upright(node, boxes), scores, scores > floor, threshold, limit)
 
-    rows = prim.reshape(prim.stop_gradient(widened(scores)), (batch * classes, count))
-    floor = -math.inf if least_score is None else prim.reshape(prim.cast(least_score, rows.dtype), ())
-    order = best_first(rows, rows > floor, count)
-    image = prim.iota(order.shape, 0, prim.INDEX) / classes
-    ranked = Corners(*(indexing.gather(side, [image, order]) for side in _upright(node, widened(boxes))))
-    kept = prim.reshape(survivors(ranked, order >= 0, threshold, limit=limit), (1, order.size))
-
+    kept = prim.reshape(chosen >= 0, (1, chosen.size))
     total = node.count(prim.reduce_sum(prim.cast(kept, prim.INDEX), [0, 1]))
-    places = indexing.take(prim.reshape(positions_of(kept), [order.size]), prim.iota((total, 1), 0, prim.INDEX), 0)
-    box = indexing.take(prim.reshape(order, [order.size]), places, 0)
-    return prim.concat([places / (classes * count), prim.remainder(places / count, classes), box], 1)
+    places = indexing.take(prim.reshape(positions_of(kept), [chosen.size]), prim.iota((total, 1), 0, prim.INDEX), 0)
+    box = indexing.take(prim.reshape(chosen, [chosen.size]), places, 0)
+    return prim.concat([places / (classes * limit), prim.remainder(places / limit, classes), box], 1)

@@ -83,10 +83,10 @@ class _Cell:
         unusual = self.peepholes is not None or node.get("clip") is not None or node.get("input_forget")
         if mode and not unusual and node.get("linear_before_reset", 1):
             return Recurrence(mode, reverse).run(x, self.weights, states, valid)
-        step = {"RNN": self._plain, "GRU": self._gru, "LSTM": self._lstm}[node.op_type]
+        steps: dict[str, Callable[..., list[Value]]] = {"RNN": self._plain, "GRU": self._gru, "LSTM": self._lstm}
 
         def turn(_: Value, held: list[Value], items: list[Value]) -> control.Turn:
-            new = step(items[0], *held)
+            new = steps[node.op_type](items[0], *held)
             if valid is None:
                 return control.Turn(new, new[:1])
             kept = [prim.select(items[1], a, b) for a, b in zip(new, held, strict=True)]
