@@ -84,10 +84,12 @@ class Model:
     @property
     def outputs(self) -> list[TensorInfo]:
         """The `name`, `shape` and `dtype` of each output, as far as they follow from what the model declares."""
-        shapes, types, _ = self._survey(self.inputs)
+        known = self._survey(self.inputs)
         declared = self._declared_outputs or [TensorInfo(name, None, None) for name in self._output_names]
         return [
-            TensorInfo(name, as_pattern(shapes[tensor]) if shape is None else shape, dtype or types[tensor])
+            TensorInfo(
+                name, as_pattern(known.shapes[tensor]) if shape is None else shape, dtype or known.dtypes[tensor]
+            )
             for (name, shape, dtype), tensor in zip(declared, self._network.outputs, strict=True)
         ]
 
