@@ -139,6 +139,8 @@ class Bound:
         self, task: Task, answers: Sequence[int | Literal], results: Sequence[Tensor], others: Mapping[str, Tensor]
     ) -> Runner:
         task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
+        if self.network.is_traced:
+            task = replace(task, askers=self._survey(task.is_train, tuple(answers)).askers)
         tensors = {variable_key(name): tensor for name, tensor in self._variables.items()}
         tensors |= {count_key(i): sized.carrier(n) for i, n in enumerate(answers) if isinstance(n, int)}
         family, source = family_for(self.network, self.variable_dtypes, task)

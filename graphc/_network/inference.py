@@ -184,6 +184,8 @@ class Survey(NamedTuple):
     dtypes: list[DType | None]
     question: UnansweredError | None = None
     """The first value that further shapes depend on, and that must be computed from data."""
+    askers: tuple[int, ...] = ()
+    """The step behind each question up to that one."""
 
 
 def survey(
@@ -198,12 +200,12 @@ def survey(
         return Survey(_solved(network, _shape_rule, shapes, declared_shape, Shapes).values, [])
     types = _solved(network, _type_rule, dtypes or {}, declared_dtype, Types)
     sizes = _solved(network, _shape_rule, shapes, declared_shape, Shapes)
-    return Survey(sizes.values, types.values, _trace(sizes, types, answers, is_train) if network.may_ask else None)
+    return _trace(sizes, types, answers, is_train) if network.may_ask else Survey(sizes.values, types.values)
 
 
 def _trace(
     sizes: _Solver[Dims], types: _Solver[DType], answers: Sequence[Answer] = (), is_train: bool = False
-) -> UnansweredError | None:
+) -> Survey:
     """Learn what the rules cannot tell, by lowering each step whose inputs are known."""
     network, context = sizes.network, Lowering(is_train)
     context.questions = Questions(answers)
@@ -233,7 +235,7 @@ def _trace(
         for tensor in writes:
             types.learn(tensor, values[tensor].dtype, Types)
             sizes.learn(tensor, values[tensor].shape, Shapes, "" if step.operator.is_traced else _DECIDED_BY_DATA)
-    return first
+    return Survey(sizes.values, types.values, first, tuple(context.questions.askers[: len(answers) + 1]))
 
 
 def infer_shapes(network: Network, given: Mapping[str, Dims | None]) -> list[Dims | None]:

@@ -3,15 +3,16 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphc._ir import DType, Graph, Shape, Value, gradients, prim
 from graphc._network.inference import survey
 from graphc._network.network import Network
 from graphc._ops import Lowering
-from graphc._ops.questions import Answer, Questions, UnansweredError
+from graphc._ops.questions import Answer, DivergedError, Questions, UnansweredError
 from graphc._ops.slots import complete
 from graphc._program import ProgramFamily
+from graphc_runtime.extents import concrete
 
 _FAMILIES_KEPT = 32
 _families: OrderedDict[Hashable, tuple[ProgramFamily, Network]] = OrderedDict()
@@ -51,6 +52,8 @@ class Task:
     """The arguments whose gradients the stage "backward" gives, each with "write" or "add"."""
     answers: tuple[prim.Literal | None, ...] = ()
     """Those to the lowering's questions. None stands for a count, which arrives as a size under its `count_key`."""
+    askers: tuple[int, ...] | None = None
+    """The steps that asked them at concrete sizes, and the next one if it `asks`."""
     asks: bool = False
     """Whether all that it does is to write the value of the next question, as its first output."""
 
@@ -73,10 +76,13 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
     context, requests = Lowering(task.is_train), dict(task.requests)
     context.requests = {value: requests.get(name, "null") for name, value in inputs.items()}
     answers = [shapes[count_key(i)][0] if answer is None else answer for i, answer in enumerate(task.answers)]
-    context.questions = Questions(answers)
+    context.questions = Questions(answers, task.askers)
     parameters = frozenset() if task.is_train else frozenset(map(variable_key, network.parameters))
     try:
         values = lower_steps(network, inputs, context, answers)
+    except DivergedError:
+        fixed = {key: tuple(map(concrete, shape)) for key, shape in shapes.items()}
+        return lower(network, fixed, dtypes, replace(task, askers=None))
     except UnansweredError as question:
         if not task.asks:
             raise

@@ -25,6 +25,7 @@ class Step(NamedTuple):
         node, operator, tensors = self
         reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
         inputs = [values[tensor] for tensor in reads]
+        context.questions.step = tensors[-1]
         try:
             with prim.origin(node.name):
                 if operator.counted_axis is not None:

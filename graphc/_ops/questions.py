@@ -4,7 +4,7 @@ A lowering asks for them in a fixed order. At the first question without an answ
 that value, and the lowering starts again. `graphc._network.bound` does the running.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -26,10 +26,18 @@ class UnansweredError(Exception):
         self.value, self.is_count = value, is_count
 
 
+class DivergedError(Exception):
+    """A lowering asks other questions than were answered, as one on symbolic sizes may, since it knows less."""
+
+
 class Questions:
-    def __init__(self, answers: Iterable[Answer] = ()) -> None:
-        self._remaining = iter(answers)
+    def __init__(self, answers: Iterable[Answer] = (), expected: Sequence[int] | None = None) -> None:
+        self._remaining, self._expected = iter(answers), expected
         self._given: dict[tuple[Value, bool], Answer] = {}
+        self.step = 0
+        """Tells the step that is being lowered from the others."""
+        self.askers: list[int] = []
+        """The step behind each question. If there are `expected` ones, they must be those."""
 
     def count(self, value: Value) -> Extent:
         """An integer scalar as an extent. A negative one counts as 0."""
@@ -44,6 +52,9 @@ class Questions:
 
     def _answer(self, value: Value, is_count: bool) -> Answer:
         if (value, is_count) not in self._given:
+            self.askers.append(self.step)
+            if self._expected is not None and list(self._expected[: len(self.askers)]) != self.askers:
+                raise DivergedError
             if (answer := next(self._remaining, None)) is None:
                 raise UnansweredError(value, is_count)
             self._given[value, is_count] = answer

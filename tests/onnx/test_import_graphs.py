@@ -53,6 +53,19 @@ def test_a_shape_may_be_an_input():
     check(model, *({"x": normal(12), "s": np.array(s)} for s in ([3, 4], [-2, 6], [3, 4])))
 
 
+def test_a_size_that_only_concrete_shapes_tell_is_still_right():
+    model = parse("""g (float[N] x, int64[1] s) => (float[A,B] y, float[C] z)
+        <int64[6] rows = {1, 1, 2, 3, 2, 5}, int64[1] rest = {-1}> {
+        n = Shape(x)
+        chosen = Gather(rows, n)
+        target = Concat<axis=0>(chosen, rest)
+        y = Reshape(x, target)
+        size = Abs(s)
+        z = ConstantOfShape(size)
+    }""")
+    check(model, *({"x": normal(n), "s": np.array([7])} for n in (2, 3, 4, 5)))
+
+
 def test_one_program_serves_many_counts(programs):
     model = parse("g (float[9] x) => (int64[1,K] y) { r = Relu(x) y = NonZero(r) }")
     prepared = backend.prepare(model)
