@@ -1,5 +1,6 @@
 """What several rules share."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ def float_rule(*names: str) -> Callable[[R], R]:
     """`rule`, for float32 and float16 data alone. Runtimes have few kernels for other dtypes."""
 
     def register(function: R) -> R:
+        @functools.wraps(function)
         def guarded(b: Builder, op: Operator, data: Value, *others: Value) -> Value | Sequence[Value | None] | None:
             return function(b, op, data, *others) if data.dtype in (np.float32, np.float16) else None
 
