@@ -100,7 +100,10 @@ def _allocate(symbol: Symbol, ctx: Context, inputs: Sequence[DataDesc]) -> tuple
             f"The shapes of {unknown} do not follow from the inputs {given}. List each input in data_names or "
             "label_names and give its shape, or declare the variable with shape=."
         )
-    arg_types, _, aux_types = symbol.infer_type_partial(**{desc.name: desc.dtype for desc in inputs})
+    # Iterators and bare shapes say float32 by default, which must not override the type of an imported input.
+    imported = {name for name, attrs in symbol.attr_dict().items() if "__dims__" in attrs}
+    dtypes = {desc.name: desc.dtype for desc in inputs if desc.name not in imported or desc.dtype != np.float32}
+    arg_types, _, aux_types = symbol.infer_type_partial(**dtypes)
     groups = zip(names, (arg_shapes, aux_shapes), (arg_types, aux_types), strict=True)
     return tuple(
         {name: nd.zeros(shape, ctx, dtype or np.float32) for name, shape, dtype in zip(*group, strict=True)}

@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
 from numpy.lib.stride_tricks import sliding_window_view
+from tokenizers import Tokenizer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -71,3 +75,33 @@ def test_a_file_that_is_no_photograph_is_named(tmp_path):
     assert done.returncode == 2
     assert "notes.jpg" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@needs_weights
+def test_sentence_search_finds_by_meaning(tmp_path):
+    lines = [f"Invoice number {n} is overdue." for n in range(40)] + ["", "The puppy chewed my slippers."]
+    (tmp_path / "notes.txt").write_text("\n".join(lines))
+    done = run_example("sentence_search.py", "a young dog", "unpaid bills", "--file", "notes.txt", folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    found = done.stdout.splitlines()
+    assert found[1].endswith(lines[-1])
+    assert "Invoice" in found[5]
+
+
+@needs_weights
+def test_fine_tuned_model_routes_new_messages_in_onnx_runtime(tmp_path):
+    done = run_example("fine_tune_onnx.py", "--output", "router.onnx", folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    example = runpy.run_path(str(EXAMPLES / "fine_tune_onnx.py"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(example["MODEL"], "tokenizer.json"))
+    tokenizer.enable_padding()
+    messages = ["You billed my card two times", "The parcel is late", "My password does not work"]
+    session = onnxruntime.InferenceSession(tmp_path / "router.onnx")
+    assert session.run(None, example["tokenize"](tokenizer, messages))[0].argmax(axis=1).tolist() == [0, 1, 2]
+
+    name = "embeddings.LayerNorm.bias"  # The gradient must pass through every imported layer to get there.
+    before, after = (
+        next(onnx.numpy_helper.to_array(x) for x in onnx.load(path).graph.initializer if x.name == name)
+        for path in (hf_hub_download(example["MODEL"], "onnx/model.onnx"), tmp_path / "router.onnx")
+    )
+    assert 1e-4 < np.abs(after - before).max() < 1e-2
