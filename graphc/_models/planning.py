@@ -106,6 +106,8 @@ class Planner:
                 return Plan(variable_key(value.attrs), (), asks_for)
             results = [(tuple(evaluate(n, {}) for n in value.shape), value.dtype)]
         task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
+        if network.is_traced:
+            task = replace(task, askers=survey.askers)
         family = self._families.get(task) or _remember(
             self._families,
             task,

@@ -106,6 +106,20 @@ def test_inputs_whose_values_decide_shapes():
         assert (y.tolist(), z.tolist()) == (np.reshape(x, s).tolist(), [np.flatnonzero(x).tolist()])
 
 
+def test_shape_arithmetic_that_cannot_stay_symbolic():
+    text = """g (float[N] x) => (float[?, ?] y) {
+        size = Shape(x)
+        real = Cast<to = 1>(size)
+        root = Sqrt(real)
+        side = Cast<to = 7>(root)
+        square = Concat<axis = 0>(side, side)
+        y = Reshape(x, square)
+    }"""
+    session = InferenceSession(parsed(text).SerializeToString())
+    for side in 2, 3, 2:
+        assert_close(session.run(None, {"x": random(side * side)})[0], random(side, side))
+
+
 @pytest.mark.parametrize("path", ["copy-symbol.json", "copy.onnx"])
 def test_an_imported_model_keeps_its_interface_and_metadata(path):
     model = mx.load(encoder())
