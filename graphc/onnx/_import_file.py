@@ -76,6 +76,11 @@ def _check_text(model: Message) -> None:
                 pending.append(item)
 
 
+def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    """An optional tensor is read as one that is present."""
+    return (declared.optional_type.elem_type if declared.HasField("optional_type") else declared).tensor_type
+
+
 def dtype_of(code: int, owner: str) -> DType:
     if code not in DTYPES:
         name = onnx.TensorProto.DataType.Name(code).lower() if code in onnx.TensorProto.DataType.values() else code

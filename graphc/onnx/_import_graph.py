@@ -17,7 +17,7 @@ from onnx import defs
 from graphc._ir import DType
 from graphc._ops.onnx.base import DTYPES, lowering_of
 from graphc._ops.onnx.node import Body, Call, OnnxOperator, make_operator
-from graphc.onnx._import_file import ModelError, TensorReader
+from graphc.onnx._import_file import ModelError, TensorReader, tensor_type
 
 OLDEST_OPSET = 7
 MOST_NESTING = 32
@@ -129,7 +129,7 @@ class Flattener:
     def _graph(self, graph: onnx.GraphProto, scope: _Scope) -> tuple[list[Wire], list[Wire]]:
         stored = initializers_of(graph)
         inputs = [
-            self._wire(scope, info.name, dtype=DTYPES.get(info.type.tensor_type.elem_type), declared=info.type)
+            self._wire(scope, info.name, dtype=DTYPES.get(tensor_type(info.type).elem_type), declared=info.type)
             for info in graph.input
             if info.name not in stored
         ]

@@ -17,7 +17,7 @@ from graphc._ops.onnx.base import DTYPES
 from graphc._ops.onnx.node import OWN_DOMAIN, OnnxOperator, make_operator
 from graphc.base import MXNetError
 from graphc.ndarray import NDArray
-from graphc.onnx._import_file import ModelError, ModelSource, TensorReader, dtype_of, read_model, title_of
+from graphc.onnx._import_file import ModelError, ModelSource, TensorReader, dtype_of, read_model, tensor_type, title_of
 from graphc.onnx._import_graph import Flattener, Op, Wire, initializers_of
 from graphc.symbol import Symbol
 from graphc_runtime import Tensor
@@ -66,9 +66,9 @@ def import_model(source: ModelSource) -> Imported:
         inputs, ops, outputs = flattener.flatten()
         declared_inputs, declared_outputs = _interface(model.graph)
         for info in model.graph.input:
-            if info.type.WhichOneof("value") != "tensor_type":
-                raise ModelError(f"the input {info.name!r} is no tensor; sequences, maps and optionals are unsupported")
-            dtype_of(info.type.tensor_type.elem_type, f"the input {info.name!r}")
+            if not tensor_type(info.type).elem_type:
+                raise ModelError(f"the input {info.name!r} is no tensor; sequences and maps are not supported")
+            dtype_of(tensor_type(info.type).elem_type, f"the input {info.name!r}")
     builder = _Builder(title_of(source), _settings(flattener.everything), _statistics(ops, outputs))
     for wire in inputs:
         builder.entries[wire] = builder.variable(wire.name, declared_inputs[wire.name])
@@ -97,7 +97,7 @@ def _interface(graph: onnx.GraphProto) -> tuple[dict[str, TensorInfo], dict[str,
 
 
 def _info(info: onnx.ValueInfoProto) -> TensorInfo:
-    tensor = info.type.tensor_type
+    tensor = tensor_type(info.type)
     shape = (
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
         for dim in tensor.shape.dim

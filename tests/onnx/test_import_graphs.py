@@ -150,6 +150,16 @@ def test_functions_nest_and_pass_attributes_on():
     np.testing.assert_allclose(y, [4, -1.875, 8, -3.75])
 
 
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_n_grams_are_weighted_as_onnx_runtime_does(mode):
+    model = parse(f"""g (int64[N,T] x) => (float[N,5] y) {{
+        y = TfIdfVectorizer<mode="{mode}", min_gram_length=1, max_gram_length=3, max_skip_count=2,
+            pool_int64s=[0,2, 1,1,2,0, 0,1,2], ngram_counts=[0,2,6], ngram_indexes=[3,0,4,1,2],
+            weights=[0.5,2.0,3.0,0.25,7.0]>(x)
+    }}""")
+    check(model, *({"x": np.random.default_rng(0).integers(3, size=shape)} for shape in [(2, 20), (3, 2)]))
+
+
 def test_nodes_need_not_be_sorted():
     check(parse("g (float[2] x) => (float[2] y) { y = Neg(t) t = Exp(x) }"), {"x": normal(2)})
 
