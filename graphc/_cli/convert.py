@@ -128,7 +128,7 @@ def _check(
         except graphc.MXNetError as error:
             cause = str(error).splitlines()[0]
     else:
-        return {"not_compared": f"the source does not run on the inputs tried; pass others with --input ({cause})"}
+        return {"not_compared": f"the source does not run on the inputs tried; pass --shape or --input ({cause})"}
     if not all(np.array_equal(x, y, equal_nan=True) for x, y in zip(expected, compiled(arrays), strict=True)):
         return {"not_compared": "the model draws random numbers"}
 

@@ -11,12 +11,11 @@ import graphc
 from graphc._cli import files, options
 from graphc._cli.console import UsageError, note, shape_text, working
 from graphc._cli.files import Array
+from graphc._cli.options import IMAGE_CHANNELS
 from graphc._models.interface import TensorInfo, unknown_input
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-_CHANNELS = (1, 3, 4)
 
 
 def add_input_option(parser: argparse.ArgumentParser, purpose: str) -> None:
@@ -31,6 +30,8 @@ def read_inputs(words: Sequence[str], inputs: Sequence[TensorInfo], args: argpar
         name, path = ("", word) if os.path.exists(word) or "=" not in word else word.split("=", 1)
         if name and name not in infos:
             raise UsageError(f"{word}: {unknown_input(name, infos)}")
+        if path.isdigit() and args.shape and not os.path.exists(path):
+            raise UsageError("Put commas between the sizes, as in --shape 1,3,224,224")
         data = files.read_data(path)
         found = _select(path, data, name, list(infos)) if isinstance(data, dict) else [(name, data)]
         named += [(name, path, item) for name, item in found]
@@ -61,10 +62,10 @@ def _from_image(path: str, image: "Image", info: TensorInfo, args: argparse.Name
     shape = [n if isinstance(n, int) else None for n in ((None,) * 4 if info.shape is None else info.shape)]
     problem = f"{path} is an image, but {info.name!r} takes {info.dtype} {shape_text(info.shape)}"
     if len(shape) not in (3, 4):
-        raise UsageError(f"{problem}; pass a .npy file, or --shape {info.name}=1,CHANNELS,HEIGHT,WIDTH.")
-    channels_last = args.uint8_nhwc or (shape[-1] in _CHANNELS and shape[-3] not in _CHANNELS)
+        raise UsageError(f"{problem}; pass a .npy file.")
+    channels_last = args.uint8_nhwc or (shape[-1] in IMAGE_CHANNELS and shape[-3] not in IMAGE_CHANNELS)
     channels, height, width = (shape[-1], *shape[-3:-1]) if channels_last else shape[-3:]
-    if channels not in (*_CHANNELS, None):
+    if channels not in (*IMAGE_CHANNELS, None):
         raise UsageError(f"{problem}, which has no axis of 1, 3 or 4 channels; pass a .npy file.")
     if not (height or width):
         note(f"{path} keeps its size, {image.width}x{image.height}. To resize it, pass {options.shape_flag(info)}")

@@ -55,9 +55,11 @@ def execute(args: argparse.Namespace) -> Report:
     model, absent = _load(args)
     network, inputs = model._network, options.stated_inputs(model, args, absent)
     params = {name: array._tensor.array for name, array in model.params.items()}
+    measured = list(map(_one_sample, inputs))
+    if open_inputs := [info for info, sample in zip(inputs, measured, strict=True) if not options.is_sized(sample)]:
+        measured = inputs
     with working("Inferring shapes"):
-        survey = model._survey(inputs)
-        open_inputs = [info for info in inputs if not options.is_sized(info)]
+        survey = model._survey(measured)
         flops = [None] * len(network.steps) if open_inputs else _flops_by_step(network, survey)
 
     tensors = {tensor: name for name, tensor in network.variables.items() if name in params or name in absent}
@@ -72,11 +74,13 @@ def execute(args: argparse.Namespace) -> Report:
             "flops": count,
         }
         for (node, operator, slots), count in zip(network.steps, flops, strict=True)
+        if operator.name != f"{ONNX_PREFIX}Literal"
     ]
-    outputs = [
-        info._replace(shape=as_pattern(shape)) if complete(shape := survey.shapes[tensor]) or args.shape else info
-        for info, tensor in zip(model.outputs, network.outputs, strict=True)
-    ]
+    outputs = model.outputs
+    if args.shape or not (open_inputs or measured != inputs):
+        known = model._survey(inputs) if measured != inputs else survey
+        shapes = (as_pattern(known.shapes[tensor]) for tensor in network.outputs)
+        outputs = [info._replace(shape=shape) for info, shape in zip(outputs, shapes, strict=True)]
     report: Report = {
         "inputs": list(map(_tensor, inputs)),
         "outputs": list(map(_tensor, outputs)),
@@ -90,7 +94,13 @@ def execute(args: argparse.Namespace) -> Report:
         report["note"] = options.missing_shape(open_inputs[0])
     elif report["flops"] is None:
         report["note"] = "Some sizes depend on the data"
+    elif measured != inputs:
+        report["note"] = "Layers and FLOPs are for a batch of 1; pass --shape for another"
     return report if args.summary else report | {"layers": layers}
+
+
+def _one_sample(info: TensorInfo) -> TensorInfo:
+    return info._replace(shape=(1, *info.shape[1:])) if info.shape and not isinstance(info.shape[0], int) else info
 
 
 def _tensor(info: TensorInfo) -> Report:
@@ -165,6 +175,6 @@ def describe(report: Report) -> list[str]:
     totals = [
         ("layers", f"{sum(operators.values()):,} ({commonest}{', ...' * (len(operators) > 5)})"),
         ("parameters", f"{_count(report['parameters']) or 0} ({stored})"),
-        ("FLOPs", f"unknown. {report['note']}" if flops is None else f"{flops:,} ({quantity(flops, 'FLOP')})"),
+        ("FLOPs", "unknown" if flops is None else f"{flops:,} ({quantity(flops, 'FLOP')})"),
     ]
-    return [*lines, "Total", *table(totals)]
+    return [*lines, "Total", *table(totals), *([report["note"]] if "note" in report else [])]

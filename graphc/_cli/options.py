@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +16,8 @@ from graphc._models.interface import Pattern, TensorInfo, as_pattern, unknown_in
 
 T = TypeVar("T")
 
+IMAGE_CHANNELS = (1, 3, 4)
+_OPEN_IMAGE = (None,) * 4
 _LARGEST_SIZE = 2**40
 
 
@@ -116,14 +119,25 @@ def by_input(flag: str, given: Sequence[tuple[str, T]] | None, inputs: Sequence[
 def stated_inputs(model: graphc.Model, args: argparse.Namespace, without: Container[str] = ()) -> list[TensorInfo]:
     """The model's inputs, with what the flags say and what its weights imply."""
     inputs, variables = [info for info in model.inputs if info.name not in without], model._network.variables
-    implied = model._survey(model.inputs).shapes if any(info.shape is None for info in inputs) else []
-    dtypes = by_input("--dtype", args.dtype, inputs)
-    inputs = [
-        TensorInfo(name, as_pattern(implied[variables[name]]) if shape is None else shape, dtypes.get(name, dtype))
-        for name, shape, dtype in inputs
-        if name in variables or shape is not None
-    ]
-    return with_shapes(inputs, by_input("--shape", args.shape, inputs))
+    shapes, dtypes = by_input("--shape", args.shape, inputs), by_input("--dtype", args.dtype, inputs)
+    inputs = [info._replace(dtype=dtypes.get(info.name, info.dtype)) for info in inputs]
+    for position, info in enumerate(inputs):
+        if info.name in variables and info.name not in shapes and info.shape in (None, _OPEN_IMAGE):
+            inputs[position] = info._replace(shape=_implied_shape(model, info, args.uint8_nhwc))
+    return with_shapes(inputs, shapes)
+
+
+def _implied_shape(model: graphc.Model, info: TensorInfo, channels_last: bool) -> Pattern | None:
+    """An image's shape, if the weights take just one number of channels. Otherwise what inference finds."""
+    fitting = []
+    for channels in IMAGE_CHANNELS:
+        shape = (None, None, None, channels) if channels_last else (None, channels, None, None)
+        with suppress(graphc.MXNetError):
+            model._survey([info._replace(shape=shape)])
+            fitting.append(shape)
+    if len(fitting) == 1:
+        return fitting[0]
+    return as_pattern(model._survey([info]).shapes[model._network.variables[info.name]])
 
 
 def with_shapes(inputs: Sequence[TensorInfo], shapes: Mapping[str, Pattern]) -> list[TensorInfo]:
@@ -144,14 +158,14 @@ def is_sized(info: TensorInfo) -> bool:
 
 def shape_flag(info: TensorInfo) -> str:
     """A --shape that the user can paste and then adjust."""
-    shape = (None,) * 4 if info.shape is None else info.shape
+    shape = _OPEN_IMAGE if info.shape is None else info.shape
     usual = (1, 3, 224, 224) if len(shape) == 4 else (1, *[128] * len(shape))
-    if len(shape) == 4 and shape[3] in (1, 3, 4):
+    if len(shape) == 4 and shape[3] in IMAGE_CHANNELS:
         usual = (1, 224, 224, 3)
     sizes = ",".join(str(n if isinstance(n, int) else size) for n, size in zip(shape, usual, strict=False))
     return f"--shape {info.name}={sizes}"
 
 
 def missing_shape(info: TensorInfo) -> str:
-    known = "is not stored in the model" if info.shape is None else f"is open, {shape_text(info.shape)}"
+    known = "is not stored in the model" if info.shape is None else f"is {shape_text(info.shape)}"
     return f"The shape of {info.name!r} {known}; pass --shape, as in {shape_flag(info)}"

@@ -100,6 +100,12 @@ def test_inspect_counts_parameters_and_flops(report, graphc):
     assert "18,432" in graphc("inspect net --shape 2x3x8x8").out
 
 
+def test_inspect_counts_an_open_batch_as_one(report):
+    found = report("inspect net --shape N,3,8,8")
+    assert (found["inputs"][0]["shape"], found["outputs"][0]["shape"]) == (["N", 3, 8, 8], [None, 5])
+    assert (found["flops"], "batch of 1" in found["note"]) == (9216, True)
+
+
 def test_inspect_needs_neither_shapes_nor_parameters(report, graphc):
     assert "--shape data=" in graphc("inspect net").out
     assert report("inspect net")["parameters"] == 837
@@ -156,6 +162,13 @@ def test_an_image_is_turned_upright_and_cut_to_its_middle(report):
     assert_close(report("run same.json wide.png --shape 1,8,8,3")["outputs"][0]["values"], PIXELS[None])
     Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 257).save("deep.png")
     assert_close(report("run same.json deep.png --shape 1,8,8")["outputs"][0]["values"], PIXELS[None, ..., 0])
+
+
+def test_an_image_turns_grey_for_weights_with_one_channel(report):
+    net = mx.sym.Convolution(mx.sym.var("data"), kernel=(1, 1), num_filter=1, no_bias=True, name="conv")
+    mx.Model(net, {"conv_weight": np.ones((1, 1, 1, 1), np.float32)}).save("grey.json")
+    found = report("run grey.json photo.png")["outputs"][0]["values"]
+    np.testing.assert_allclose(found[0][0], PIXELS @ [0.299, 0.587, 0.114], atol=0.51)
 
 
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
@@ -246,6 +259,7 @@ def test_doctor_reports_and_finds_fault(report, graphc, monkeypatch):
         ("run net x.npy --outputs conv,fc -o y.npy", 2, ".npz"),
         ("run net x.npy --labels two.txt", 2, "2 names"),
         ("run net x.npy --labels latin.txt", 1, "line 2"),
+        ("run net --shape 1 3 8 8", 2, "commas"),
         ("run net x.npy --std 0", 2, "--std"),
         ("run net x.npy --epoch 4", 1, "net-0004.params"),
         ("run net missing.npy", 1, "missing.npy"),
