@@ -79,7 +79,8 @@ def round_trip(options: argparse.Namespace, symbol: Any, params: Arrays, inputs:
         try:
             graphc.Model(symbol, params).save(path, shapes, dtypes=dtypes, opset=options.opset)
         except graphc.MXNetError as error:
-            if any(name in str(error) for name in operators_in(json.loads(symbol.tojson()))):
+            named = str(error).partition("cannot be exported to ONNX")[2]
+            if any(name in named for name in operators_in(json.loads(symbol.tojson()))):
                 raise RefusedError(error) from None
             raise
         with stage("onnx.checker"):
