@@ -264,6 +264,20 @@ def test_an_imported_operator_keeps_its_meaning(opset):
     np.testing.assert_allclose(run(model, x=(x := random(2, 3, 4)))[0], run(source, x=x)[0], rtol=1e-5)
 
 
+@pytest.mark.parametrize(("source", "target"), [(11, 21), (21, 11)])
+def test_imported_operators_stay_whole_across_opsets(source, target):
+    original = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : {source}]>
+        graph (float[N, 3, 4] x, int64[K] at) => (float[N, K, 4] y) {{
+            rows = Gather <axis = 1> (x, at)
+            y = Softmax <axis = 2> (rows)
+        }}""")
+    model = export(mx.onnx.import_model(original)[0], {}, {}, opset=target)
+    assert [node.op_type for node in model.graph.node] == ["Gather", "Softmax"]
+    inputs = {"x": random(2, 3, 4), "at": np.array([-1, 0])}
+    np.testing.assert_allclose(run(model, **inputs)[0], run(original, **inputs)[0], rtol=1e-5)
+
+
 def test_large_weights_go_to_a_second_file(tmp_path):
     path, x = tmp_path / "net.onnx", random(2, 5)
     for _ in range(2):  # The weights of the model that is replaced go too.

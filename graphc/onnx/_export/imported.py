@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import onnx
 
-from graphc._ir import Value
+from graphc._ir import DType, Value
 from graphc._ops.onnx import known
 from graphc._ops.onnx.node import Body, OnnxOperator
 from graphc._ops.questions import UnansweredError
@@ -13,43 +14,89 @@ from graphc.onnx._export import guards
 from graphc.onnx._export.builder import Builder, Measured, element_type
 from graphc_runtime.extents import recording_guards, typical
 
+_SOFTMAXES = frozenset({"Softmax", "LogSoftmax", "Hardmax"})
+_ONLY_EXTENDED = frozenset().union(
+    {
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Pow",
+        "Relu",
+        "LeakyRelu",
+        "PRelu",
+        "Clip",
+        "Cast",
+        "Where",
+        "Equal",
+        "Less",
+        "Greater",
+    },
+    {"Gather", "GatherElements", "GatherND", "Reshape", "Flatten", "Transpose", "Concat", "Slice", "Pad", "Expand"},
+    {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "BatchNormalization", "LSTM", "GRU", "RNN", "TopK"},
+    {"Squeeze", "Unsqueeze", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "NonMaxSuppression"},
+)
+"""Their later versions are reworded or have more options, but a node that fits two means the same in both."""
+
+Schema: TypeAlias = onnx.defs.OpSchema
+
 
 @functools.cache
-def _shared_schema(op_type: str, source: int, target: int) -> onnx.defs.OpSchema | None:
-    """The schema at the target opset, if its description differs from the source's in nothing but dtypes."""
+def _schemas(op_type: str, source: int, target: int) -> tuple[Schema, bool] | None:
+    """The schema at the target opset, and whether it differs from the source's in nothing but dtypes."""
     try:
         old, new = (onnx.defs.get_schema(op_type, opset) for opset in (source, target))
     except onnx.defs.SchemaError:
         return None
 
-    def meaning(schema: onnx.defs.OpSchema) -> object:
+    def meaning(schema: Schema) -> object:
         slots = [(x.name, x.description, x.option) for x in (*schema.inputs, *schema.outputs)]
         settings = {name: (x.type, x.description, x.default_value) for name, x in schema.attributes.items()}
         return schema.doc, slots, settings
 
-    return new if not new.deprecated and meaning(old) == meaning(new) else None
+    return None if new.deprecated else (new, meaning(old) == meaning(new))
 
 
-def _accepts(slots: Sequence[onnx.defs.OpSchema.FormalParameter], values: Sequence[Value | None]) -> bool:
-    names = {i: onnx.TensorProto.DataType.Name(element_type(x.dtype)) for i, x in enumerate(values) if x is not None}
-    return all(f"tensor({name.lower()})" in slots[min(i, len(slots) - 1)].types for i, name in names.items())
+def _restated(op: OnnxOperator, inputs: Sequence[Value | None], opset: int) -> tuple[Schema, dict[str, Any]] | None:
+    """The schema and the attributes that say the same at `opset`, if there are such."""
+    has_body = any(isinstance(x, Body) for x in op.attributes.values())
+    if op.domain or has_body or (schemas := _schemas(op.op_type, op.opset, opset)) is None:
+        return None
+    new, alike = schemas
+    settings = op.defaults | op.attributes
+    if alike:
+        return new, op.attributes
+    if op.op_type in _SOFTMAXES:  # Older ones take all axes from `axis` on as one, which for the last is no matter.
+        return (new, {"axis": -1}) if inputs[0] is not None and settings["axis"] in (-1, inputs[0].ndim - 1) else None
+    fits = op.attributes.keys() <= new.attributes.keys() and new.min_input <= len(inputs) <= new.max_input
+    # Versions differ on pools that round up, on training's further outputs, and in the modes that they know.
+    doubtful = settings.get("ceil_mode") or (op.op_type == "BatchNormalization" and op.output_count > 1)
+    doubtful = doubtful or (opset < op.opset and any(isinstance(x, str) for x in op.attributes.values()))
+    return (new, op.attributes) if op.op_type in _ONLY_EXTENDED and fits and not doubtful else None
+
+
+def _accepts(slots: Sequence[Schema.FormalParameter], values: Sequence[Value | None]) -> bool:
+    """Whether each dtype is allowed in its slot, and slots of one type variable agree."""
+    bound: dict[str, DType] = {}
+    for i, x in enumerate(values):
+        if x is not None:
+            slot, name = slots[min(i, len(slots) - 1)], onnx.TensorProto.DataType.Name(element_type(x.dtype))
+            if f"tensor({name.lower()})" not in slot.types or bound.setdefault(slot.type_str, x.dtype) != x.dtype:
+                return False
+    return True
 
 
 def written_back(b: Builder, op: OnnxOperator, *given: Value) -> list[Value] | None:
     """Arithmetic on shapes and constants stays in primitives, where later operators can see through it."""
-    has_body = any(isinstance(x, Body) for x in op.attributes.values())
-    schema = None if op.domain or has_body else _shared_schema(op.op_type, op.opset, b.opset)
     remaining = iter(given)
     inputs = [next(remaining) if role else None for role in op.roles]
-    if schema is None or not _accepts(schema.inputs, inputs):
+    if (restated := _restated(op, inputs, b.opset)) is None or not _accepts(restated[0].inputs, inputs):
         return None
-    attributes = [
-        onnx.helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value)
-        if isinstance(value, list)
-        else value
-        for name, value in op.attributes.items()
-    ]
-    settings = dict(zip(op.attributes, attributes, strict=True))
+    schema, settings = restated[0], dict(restated[1])
+    for name, value in settings.items():
+        if isinstance(value, list):  # Its elements do not tell their type if it is empty.
+            kind: Any = schema.attributes[name].type
+            settings[name] = onnx.helper.make_attribute(name, value, attr_type=kind.value)
     with recording_guards() as recorded:
         try:
             lowered = b.lowered
