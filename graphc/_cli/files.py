@@ -50,13 +50,13 @@ def _read_arrays(path: str) -> Array | dict[str, Array]:
 def _read_image(path: str) -> "Image":
     """The upright image, with 8 bits to a channel."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise MXNetError(f"{path} is not a .npy or .npz file, and reading images needs `pip install pillow`.") from None
     try:
         with Image.open(path) as stored:
             image = ImageOps.exif_transpose(stored)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise MXNetError(f"{path} is not a .npy, .npz or image file; write arrays with numpy.save.") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise MXNetError(f"{path} cannot be decoded ({error}).") from None
@@ -91,7 +91,8 @@ def check_destination(path: str) -> None:
 def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
     with write_atomically(path) as file:
         if path.lower().endswith(".npy"):
-            np.save(file, *arrays.values(), allow_pickle=False)
+            (only,) = arrays.values()
+            np.save(file, only, allow_pickle=False)
             return
         with zipfile.ZipFile(file, "w") as archive:  # numpy.savez cannot take an array named "file".
             for name, array in arrays.items():
