@@ -67,9 +67,7 @@ def export(
     for tensor, name in zip(network.outputs, outputs or symbol.list_outputs(), strict=True):
         writer.add_output(traced.values[tensor], name)
     live = writer.main.prune()
-    _check_expressible(
-        [call for tensor, call in reversed(writer.refused.items()) if tensor in live], traced.context.titles
-    )
+    _check_expressible([call for tensor, call in writer.refused.items() if tensor in live], traced.context.titles)
 
     read = [name for name, x in traced.variables.items() if writer.variables.get(x) in live]
     if missing := [name for name in read if name not in declared and name in network.parameters]:
@@ -198,7 +196,8 @@ def _traced(
 
 def _check_expressible(calls: Sequence[Value], titles: Mapping[str, str]) -> None:
     layers: dict[str, dict[str, None]] = {}
-    for call in calls:
+    places = {name: place for place, name in enumerate(titles)}
+    for call in sorted(calls, key=lambda call: places.get(call.origin, 0)):
         layers.setdefault(titles.get(call.origin, call.attrs.name), {})[call.origin] = None
     if layers:
         listed = "; ".join(f"{title} (in {arrays.listing(list(names), 3)})" for title, names in layers.items())

@@ -38,6 +38,9 @@ _ONLY_EXTENDED = frozenset().union(
 )
 """Their later versions are reworded or have more options, but a node that fits two means the same in both."""
 
+_ARITHMETIC = frozenset({"Min", "Max", "Pow", "Clip", "Where", "ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"})
+_RARE_DTYPES = frozenset({"int16", "uint16", "uint32", "uint64"})
+
 Schema: TypeAlias = onnx.defs.OpSchema
 
 
@@ -64,6 +67,10 @@ def _restated(op: OnnxOperator, inputs: Sequence[Value | None], opset: int) -> t
         return None
     new, alike = schemas
     settings = op.defaults | op.attributes
+    if op.op_type in _ARITHMETIC and any(x is not None and x.dtype.name in _RARE_DTYPES for x in inputs):
+        return None  # ONNX Runtime lacks many of these kernels, and the primitives work round that.
+    if op.op_type == "Gemm" and any(x is not None and x.ndim > 2 for x in inputs):
+        return None  # Only the newest Gemm takes a batch.
     if alike:
         return new, op.attributes
     if op.op_type in _SOFTMAXES:  # Older ones take all axes from `axis` on as one, which for the last is no matter.
