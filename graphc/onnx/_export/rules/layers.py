@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphc._ir import Shape, Value, Window, prim
 from graphc._ops import Operator
 from graphc._ops.convolution import Convolution, Deconvolution
@@ -10,9 +12,11 @@ from graphc._ops.dense import FullyConnected
 from graphc._ops.indexing import Take
 from graphc._ops.pooling import Pooling
 from graphc._ops.windows import Layout
-from graphc.onnx._export.builder import Builder, rule
+from graphc.onnx._export.builder import Builder, element_type, rule
 from graphc.onnx._export.rules.common import float_rule
 from graphc_runtime.extents import concrete, product
+
+_LAST_EXACT_FLOAT = 2**24
 
 
 @rule("Flatten")
@@ -36,7 +40,13 @@ def fully_connected(
 
 
 def _gather(b: Builder, table: Value, indices: Value, axis: int) -> Value:
-    clipped = prim.maximum(prim.minimum(prim.cast(indices, prim.INDEX), table.shape[axis] - 1), 0)
+    last = table.shape[axis] - 1
+    if indices.dtype == np.float32 and isinstance(last, int) and last <= _LAST_EXACT_FLOAT:
+        # Clipped first, they need none of the nodes that make a cast saturate.
+        inside = prim.select(indices > 0, prim.minimum(indices, last), 0)
+        clipped = b.op("Cast", inside, to=element_type(prim.INDEX), shape=indices.shape, dtype=prim.INDEX)
+    else:
+        clipped = prim.maximum(prim.minimum(prim.cast(indices, prim.INDEX), last), 0)
     return b.op("Gather", table, clipped, axis=axis, shape=b.outputs[0][0], dtype=table.dtype)
 
 

@@ -46,7 +46,9 @@ def _suppress_in_one_node(
         ranks = prim.select(prim.equal(classes, prim.reshape(present, (1, present.size, 1))), ranks, -1)
     inputs = boxes, ranks, vector([limit]), prim.constant([threshold], np.float32), np.zeros(1, np.float32)
     (chosen,) = node("NonMaxSuppression", inputs, [((Measured(), 3), prim.INDEX)])
-    (places,) = node("Gather", [chosen, prim.constant([0, 2], prim.INDEX)], [((chosen.shape[0], 2), prim.INDEX)], axis=1)
+    (places,) = node(
+        "Gather", [chosen, prim.constant([0, 2], prim.INDEX)], [((chosen.shape[0], 2), prim.INDEX)], axis=1
+    )
     blank, marks = prim.full(eligible.shape, 0, np.float32), prim.full(chosen.shape[:1], 1, np.float32)
     return node("ScatterND", [blank, places, marks], [(blank.shape, blank.dtype)])[0] > 0
 
