@@ -98,6 +98,12 @@ def test_integer_arithmetic_is_exact(dtype, opset):
 
 
 @opsets
+def test_extrema_propagate_nan(opset):
+    x = np.array([[1, np.nan, 3], [-np.inf, 2, np.inf]], np.float32)
+    check(lambda x: [prim.reduce_max(x, [1]), prim.reduce_min(x, [0], keepdims=True)], x, opset=opset)
+
+
+@opsets
 def test_booleans(opset):
     def results(a, b):
         return [a & b, a | b, a < b, prim.select(a, b, a), prim.reduce_max(a, [0]), prim.pad(b, [1], [0], True)]

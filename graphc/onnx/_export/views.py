@@ -114,6 +114,14 @@ def _reduced(opset: int, value: Value, shape: Shape) -> Value:
     wide = prim.INDEX if x.dtype == np.uint64 and kind in ("add", "mul") else computed_in(x.dtype)
     if wide != x.dtype:
         return prim.reshape(recomputed(value, x.dtype, wide), shape)
+    result = _reduction(opset, kind, x, axes, shape)
+    if kind in ("maximum", "minimum") and x.dtype.kind == "f":  # A runtime may skip NaN.
+        all_numbers = _reduction(opset, "minimum", prim.cast(prim.equal(x, x), np.int32), axes, shape) > 0
+        return prim.select(all_numbers, result, np.nan)
+    return result
+
+
+def _reduction(opset: int, kind: str, x: Value, axes: tuple[int, ...], shape: Shape) -> Value:
     keepdims, specs = int(len(shape) == x.ndim), [(shape, x.dtype)]
     if opset >= (13 if kind == "add" else 18):
         return node(_REDUCTIONS[kind], [x, list(axes)], specs, keepdims=keepdims)[0]
