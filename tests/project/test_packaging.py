@@ -41,7 +41,7 @@ def test_installed_package_trains_without_a_compiler(source, tmp_path):
     run(python, "-I", "-m", "pip", "install", "--no-deps", "mlxtend", cwd=tmp_path)
 
     files = set(run(python, "-I", "-c", LIST_FILES, cwd=tmp_path).splitlines())
-    assert {file.split("/")[0] for file in files if ".dist-info/" not in file} == PACKAGES
+    assert {file.split("/")[0] for file in files if ".dist-info/" not in file and "/bin/" not in file} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= files
 
     shutil.copy(ROOT / "examples" / "digits.py", tmp_path)
@@ -49,3 +49,5 @@ def test_installed_package_trains_without_a_compiler(source, tmp_path):
     assert not any(shutil.which(tool, path=environment["PATH"]) for tool in ("cc", "gcc", "clang", "as", "ld"))
     assert "predicts the same" in run(python, "-I", "digits.py", cwd=tmp_path, env=environment)
     assert any(path.is_file() for path in (tmp_path / "cache").rglob("*")), "no kernel was compiled"
+    assert "Convolution" in run(python.with_name("graphc"), "inspect", "build/digits", cwd=tmp_path, env=environment)
+    assert "none found (running" in run(python.with_name("graphc"), "doctor", env=environment | {"CC": ""})
