@@ -113,7 +113,7 @@ def table(results):
     for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: (schema.domain, schema.name)):
         name = f"{schema.domain}.{schema.name}".lstrip(".")
         direct = (schema.domain, schema.name) in DEFINITIONS or name == "Constant"
-        if direct or schema.has_function or schema.has_context_dependent_function:
+        if direct or passed[schema.name]:  # A function body counts only if it is seen to work.
             how = "directly" if direct else "by its function body"
             rows.append(f"| {name} | {how} | {passed[schema.name]} of {tried[schema.name]} |")
         else:
