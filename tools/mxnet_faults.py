@@ -26,7 +26,7 @@ FAULTS = [
     Fault("_contrib_quantize_asym", (RUNNING,), "it crashes"),
     Fault("_square_sum _contrib_group_adagrad_update", (RUNNING,), "it takes only sparse arrays"),
     Fault("Deconvolution", (RUNNING,), "3-d needs oneDNN", lambda case: len(case.attrs["kernel"]) == 3),
-    Fault("_scatter_set_nd fill_element_0index", (RUNNING,), "it cannot run in a graph"),
+    Fault("_scatter_set_nd fill_element_0index _zeros_without_dtype", (RUNNING,), "it cannot run in a graph"),
     Fault(
         "RNN",
         (RUNNING,),
@@ -55,7 +55,7 @@ FAULTS = [
         "it has no gradient on a CPU",
     ),
     Fault(
-        "_image_to_tensor _image_flip_left_right _image_flip_top_bottom _image_resize _image_adjust_lighting",
+        "_image_to_tensor _image_flip_left_right _image_flip_top_bottom _image_resize",
         ("gradient", BACKWARD),
         "its gradient is a copy of the head gradient",
     ),
@@ -75,7 +75,6 @@ FAULTS = [
         lambda case: case.attrs["mode"] == "instance" and case.inputs[0].ndim > 2,
     ),
     Fault("_contrib_box_decode", ("gradient",), "its gradient is zero"),
-    Fault("_contrib_hawkesll", ("gradient of x2",), "its gradient by beta is wrong"),
     Fault("_contrib_allclose", ("output",), "its result has no axes"),
     Fault(
         "_contrib_box_nms",

@@ -229,7 +229,8 @@ class SplitV2(Operator, name="_split_v2"):
             )
 
     def output_names(self) -> tuple[str, ...]:
-        return tuple(f"output{i}" for i in range(self.sections or len(self.indices)))
+        count = self.sections or len(self.indices)
+        return ("output",) if count == 1 else tuple(f"output{i}" for i in range(count))
 
     def sizes(self, extent: Dim) -> list[Dim]:
         if self.sections:
