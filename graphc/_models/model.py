@@ -73,13 +73,7 @@ class Model:
     @property
     def inputs(self) -> list[TensorInfo]:
         """The `name`, `shape` and `dtype` of each input, as far as the model declares them."""
-        nodes = {node.name: node for node in self._network.nodes if node.operator is None}
-        found = {info.name: info for info in self._declared_inputs}
-        types = self._types({})
-        for name, tensor in self._network.variables.items():
-            shape = found[name].shape if name in found else _declared_pattern(nodes[name])
-            found[name] = TensorInfo(name, shape, types[tensor])
-        return [found[name] for name in self._input_names]
+        return list(self._inputs_with(None, None))
 
     @property
     def outputs(self) -> list[TensorInfo]:
@@ -243,14 +237,15 @@ class Model:
 
     def _inputs_with(self, shapes: Shapes | None, dtypes: Dtypes | None) -> tuple[TensorInfo, ...]:
         """The inputs, with what a user gave in place of what is declared."""
-        names, labels, variables = self._input_names, self._labels, self._network.variables
+        names, labels = self._input_names, self._labels
         patterns = {name: checked_pattern(name, x) for name, x in by_input("shapes", shapes, names, labels).items()}
-        given = {name: as_dtype(x) for name, x in by_input("dtypes", dtypes, names, labels).items()}
-        types = self._types(given)
-        return tuple(
-            TensorInfo(name, patterns.get(name, shape), types[variables[name]] if name in variables else dtype)
-            for name, shape, dtype in self.inputs
-        )
+        types = self._types({name: as_dtype(x) for name, x in by_input("dtypes", dtypes, names, labels).items()})
+        nodes = {node.name: node for node in self._network.nodes if node.operator is None}
+        found = {info.name: info for info in self._declared_inputs}
+        for name, tensor in self._network.variables.items():
+            shape = found[name].shape if name in found else _declared_pattern(nodes[name])
+            found[name] = TensorInfo(name, shape, types[tensor])
+        return tuple(found[name]._replace(shape=patterns.get(name, found[name].shape)) for name in names)
 
     def _entries_by_name(self) -> dict[str, list[Entry]]:
         layers: dict[str, list[Entry]] = {}
