@@ -12,15 +12,17 @@ BENCH_ARGS ?=
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
+WITH_EMPTY_CACHE := export GRAPHC_CACHE_DIR=$$(mktemp -d) && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT &&
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test conformance lint bench
+.PHONY: help demo test test-all conformance lint bench
 
 help:
-	@echo "make demo   train a digit classifier, save it and reload it"
-	@echo "make test   run the tests (PYTEST_ARGS=--slow adds those that download)"
-	@echo "make lint   check style, types and imports"
-	@echo "make bench  time graphc beside MXNet (BENCH_ARGS='-k resnet' chooses workloads)"
+	@echo "make demo      train a digit classifier, save it and reload it"
+	@echo "make test      run the tests"
+	@echo "make test-all  also run those that are slow, or download PyTorch and pretrained models"
+	@echo "make lint      check style, types and imports"
+	@echo "make bench     time graphc beside MXNet (BENCH_ARGS='-k resnet' chooses workloads)"
 
 demo: $(VENV)/.has-digits
 	$(BIN)/python examples/digits.py
@@ -29,12 +31,17 @@ test: $(VENV)/.has-tests
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
 	@$(MAKE) --no-print-directory conformance
 
+test-all: $(VENV)/.has-pytorch
+	@$(MAKE) --no-print-directory test PYTEST_ARGS="--slow $(PYTEST_ARGS)"
+ifneq ($(wildcard $(CONFORMANCE)),)
+	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_onnx_round_trip.py $(CONFORMANCE)
+endif
+
 conformance: $(VENV)/.has-core
 ifeq ($(wildcard $(CONFORMANCE)),)
 	@echo "Skipping the results recorded from MXNet: $(CONFORMANCE) does not exist."
 else
-	GRAPHC_CACHE_DIR=$$(mktemp -d) && export GRAPHC_CACHE_DIR && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT && \
-	$(BIN)/python tools/run_conformance.py $(CONFORMANCE)
+	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE)
 endif
 
 lint: $(VENV)/.has-dev
@@ -64,6 +71,10 @@ $(VENV)/.has-digits: $(VENV)/.has-core
 $(VENV)/.has-tests: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable ".[tests]"
 	@touch $(VENV)/.has-core $@
+
+$(VENV)/.has-pytorch: $(VENV)/.has-tests
+	$(BIN)/python $(INSTALL) --editable ".[pytorch-tests]"
+	@touch $@
 
 $(VENV)/.has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable ".[dev]"
