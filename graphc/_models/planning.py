@@ -7,17 +7,15 @@ from typing import NamedTuple, TypeVar
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType, Graph, Shape
-from graphc._ir.prim import Literal
 from graphc._models.interface import TensorInfo, as_dims, as_pattern
 from graphc._models.model import Dtypes, Model, Shapes
 from graphc._network import arrays, inference
-from graphc._network.lowering import Task, count_key, lower, output_key, variable_key
+from graphc._network.answering import Answers, Question, carriers, open_question, with_answers
+from graphc._network.lowering import Task, lower, output_key, variable_key
 from graphc._network.network import Network
-from graphc._ops import OperatorError, sized
+from graphc._ops import OperatorError
 from graphc._program import Program, ProgramFamily
 from graphc.ndarray._dtypes import as_dtype
-from graphc_runtime import Tensor
-from graphc_runtime.extents import evaluate
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -29,18 +27,14 @@ Sizes = tuple[tuple[int, ...], ...]
 """The shape of each input that the graph reads."""
 
 
-Answers = tuple[int | Literal, ...]
-"""What data decided so far. See `graphc._ops.questions`."""
-
-
 class Plan(NamedTuple):
     """One pass: it gives the outputs, or the answer to the next question."""
 
-    source: Program | str
-    """What computes that, or the key of the variable that is the answer."""
+    program: Program | None
+    """None if a variable is the answer."""
     results: tuple[tuple[str, tuple[int, ...], DType], ...]
     """The key, shape and dtype of each array that the Program writes."""
-    asks_for: type[int | Literal] | None
+    question: Question | None
 
 
 class Planner:
@@ -95,19 +89,15 @@ class Planner:
     def _new_plan(self, variables: Mapping[str, tuple[int, ...]], answers: Answers) -> Plan:
         network = self.network
         survey = inference.survey(network, variables, self._types, answers)
-        if (question := survey.question) is None:
-            task, asks_for = Task(is_train=False, results=tuple(network.outputs)), None
+        if (question := open_question(survey, variables)) is None:
+            task = Task(is_train=False, results=tuple(network.outputs))
             decided = arrays.decided_shapes(network, survey.shapes)
             results = [(decided[tensor], as_dtype(survey.dtypes[tensor])) for tensor in network.outputs]
+        elif question.variable is None:
+            task, results = Task(is_train=False, asks=True), [(question.shape, question.dtype)]
         else:
-            task, asks_for = Task(is_train=False, asks=True), int if question.is_count else Literal
-            value = question.value
-            if value.op == "input" and value.attrs in variables:
-                return Plan(variable_key(value.attrs), (), asks_for)
-            results = [(tuple(evaluate(n, {}) for n in value.shape), value.dtype)]
-        task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
-        if network.is_traced:
-            task = replace(task, askers=survey.askers)
+            return Plan(None, (), question)
+        task = with_answers(task, answers, network, lambda: survey)
         family = self._families.get(task) or _remember(
             self._families,
             task,
@@ -117,7 +107,7 @@ class Planner:
         shapes = {variable_key(name): shape for name, shape in variables.items()}
         shapes |= {key: carrier.array.shape for key, carrier in carriers(answers).items()}
         program = family.program_for(shapes, self._varying)
-        return Plan(program, tuple((output_key(i), *result) for i, result in enumerate(results)), asks_for)
+        return Plan(program, tuple((output_key(i), *result) for i, result in enumerate(results)), question)
 
     def _misfit(self, given: Mapping[str, tuple[int, ...]], error: OperatorError) -> Exception:
         def described(name: str) -> str:
@@ -128,10 +118,6 @@ class Planner:
         if not given:
             return error
         return BadValueError(f"The graph cannot run on these inputs: {'; '.join(map(described, given))}.\n{error}")
-
-
-def carriers(answers: Answers) -> dict[str, Tensor]:
-    return {count_key(i): sized.carrier(n) for i, n in enumerate(answers) if isinstance(n, int)}
 
 
 def _remember(cache: dict[K, V], key: K, value: V, most: int) -> V:

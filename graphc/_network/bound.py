@@ -1,18 +1,17 @@
 """A network on the tensors of its variables: the sizes that follow from them, and the Programs bound to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphc import _seeds
-from graphc._ir.prim import Literal
 from graphc._network import arrays, inference
-from graphc._network.lowering import Task, count_key, family_for, head_key, output_key, variable_key
+from graphc._network.answering import Answers, Question, answer_all, carriers, open_question, with_answers
+from graphc._network.lowering import Task, family_for, head_key, output_key, variable_key
 from graphc._network.network import Network
-from graphc._ops import RANDOM_KEY, sized
-from graphc._ops.questions import UnansweredError
+from graphc._ops import RANDOM_KEY
 from graphc._program import Instance, instantiate
 from graphc_runtime import Tensor
 
@@ -35,7 +34,7 @@ class Runner(NamedTuple):
 class _Probe(NamedTuple):
     """The Program that answers one question, after those `before` it were answered so."""
 
-    before: tuple[int | Literal, ...]
+    before: Answers
     runner: Runner
     result: Tensor
 
@@ -55,8 +54,8 @@ class Bound:
         """For the caller to keep its runners in. It is emptied when they no longer fit."""
         self._retired: list[Runner] = []
         self._probes: dict[tuple[bool, int], _Probe] = {}
-        self._surveys: dict[tuple[bool, tuple[int | Literal, ...]], inference.Survey] = {}
-        self._answers: tuple[int | Literal, ...] = ()
+        self._surveys: dict[tuple[bool, Answers], inference.Survey] = {}
+        self._answers: Answers = ()
         self._key = Tensor.zeros((2,), np.int64)
         self._host_state: dict[Any, Any] = {}  # A CustomOp is one instance in all passes.
         self._outputs: list[Tensor] = []
@@ -94,14 +93,12 @@ class Bound:
         """Compute all that sizes depend on, and return whether there was any. If so, the pass has its random key."""
         if not self.network.may_ask:
             return False
-        answers: tuple[int | Literal, ...] = ()
-        while (question := (survey := self._survey(is_train, answers)).question) is not None:
-            if not answers:
-                self.draw_key()
-            found = self._compute(question, is_train, answers)
-            answers += (max(int(found.item()), 0) if question.is_count else Literal(found.copy()),)
+        answers = answer_all(
+            lambda before: open_question(self._survey(is_train, before), self._variables),
+            partial(self._compute, is_train),
+        )
         if answers != self._answers or self._is_open:
-            self._adopt(survey)
+            self._adopt(self._survey(is_train, answers))
             self._answers = answers
             # They are kept until their successors exist, which then take over their prepared weights.
             self._retired = list(self.runners.values()) or self._retired
@@ -116,7 +113,7 @@ class Bound:
         self.shapes = arrays.decided_shapes(self.network, survey.shapes)
         self.dtypes, self._is_open = survey.dtypes, survey.question is not None
 
-    def _survey(self, is_train: bool, answers: tuple[int | Literal, ...]) -> inference.Survey:
+    def _survey(self, is_train: bool, answers: Answers) -> inference.Survey:
         if (survey := self._surveys.pop((is_train, answers), None)) is None:
             survey = inference.survey(self.network, self.variable_shapes, self.variable_dtypes, answers, is_train)
             if len(self._surveys) == _SURVEYS_KEPT:
@@ -124,25 +121,24 @@ class Bound:
         self._surveys[is_train, answers] = survey
         return survey
 
-    def _compute(self, question: UnansweredError, is_train: bool, before: tuple[int | Literal, ...]) -> Any:
-        value, place = question.value, (is_train, len(before))
-        if value.op == "input" and value.attrs in self._variables:
-            return self._variables[value.attrs].array
+    def _compute(self, is_train: bool, question: Question, before: Answers) -> Any:
+        if not before:
+            self.draw_key()
+        if question.variable is not None:
+            return self._variables[question.variable].array
+        place = is_train, len(before)
         if (probe := self._probes.get(place)) is None or probe.before != before:
-            result = Tensor.zeros(value.shape, value.dtype)  # type: ignore[arg-type]  # No extent is symbolic here.
+            result = Tensor.zeros(question.shape, question.dtype)
             runner = self._instantiate(Task(is_train, asks=True), before, [result], {})
             probe = self._probes[place] = _Probe(before, runner, result)
         probe.runner.instance.run("forward")
         return probe.result.array
 
     def _instantiate(
-        self, task: Task, answers: Sequence[int | Literal], results: Sequence[Tensor], others: Mapping[str, Tensor]
+        self, task: Task, answers: Answers, results: Sequence[Tensor], others: Mapping[str, Tensor]
     ) -> Runner:
-        task = replace(task, answers=tuple(None if isinstance(answer, int) else answer for answer in answers))
-        if self.network.is_traced:
-            task = replace(task, askers=self._survey(task.is_train, tuple(answers)).askers)
-        tensors = {variable_key(name): tensor for name, tensor in self._variables.items()}
-        tensors |= {count_key(i): sized.carrier(n) for i, n in enumerate(answers) if isinstance(n, int)}
+        task = with_answers(task, answers, self.network, lambda: self._survey(task.is_train, answers))
+        tensors = {variable_key(name): tensor for name, tensor in self._variables.items()} | carriers(answers)
         family, source = family_for(self.network, self.variable_dtypes, task)
         program = family.program_for({key: tensor.array.shape for key, tensor in tensors.items()})
         written = {output_key(position): tensor for position, tensor in enumerate(results)} | dict(others)

@@ -1,7 +1,7 @@
 """Numbers that a lowering needs, and that depend on the graph's inputs.
 
 A lowering asks for them in a fixed order. At the first question without an answer it stops, a small Program computes
-that value, and the lowering starts again. `graphc._network.bound` does the running.
+that value, and the lowering starts again. `graphc._network.answering` does the running.
 """
 
 from collections.abc import Iterable, Sequence
