@@ -9,3 +9,7 @@ class BadValueError(MXNetError, ValueError):
 
 class UnsupportedError(MXNetError, NotImplementedError):
     """MXNet has this feature and graphc does not have it yet."""
+
+
+class MissingFileError(MXNetError, FileNotFoundError):
+    """There is no model at a path."""

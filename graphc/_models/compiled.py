@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, SupportsIndex, overload
+from typing import Any, NoReturn, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -30,6 +30,9 @@ class Outputs(list[Array[Any]]):
 
     def keys(self) -> list[str]:
         return list(self._names)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._names if isinstance(key, str) else list.__contains__(self, key)
 
     @overload
     def __getitem__(self, key: SupportsIndex | str, /) -> Array[Any]: ...
@@ -78,6 +81,9 @@ class Compiled:
 
     def __repr__(self) -> str:
         return f"<Compiled from {listing(self._names)} to {listing(self._output_names)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Compiled cannot be pickled or copied; threads can share it, and a Model can be pickled.")
 
     def __call__(self, /, *args: Any, **named: Any) -> Outputs:
         """Return new numpy arrays. Give inputs by name, in the order of `inputs`, or as one dict.

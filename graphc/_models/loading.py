@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
-from graphc._exceptions import BadValueError
+from graphc._exceptions import BadValueError, MissingFileError
 from graphc._models import checkpoints, description, onnx_files, parameters
 from graphc._models.model import Model, Path, checked_epoch, described
 from graphc._network.arrays import listing
@@ -13,10 +13,6 @@ from graphc._network.network import PARAMETER_MARK
 from graphc.base import MXNetError
 
 _WEIGHT_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters")
-
-
-class MissingFileError(MXNetError, FileNotFoundError):
-    """There is no model at a path."""
 
 
 def load(
@@ -37,9 +33,12 @@ def load(
 
     `outputs` cuts the model as `Model.cut` does, and the other options are those of `Model.with_preprocessing`.
     """
+    path = _file_name("path", path, "graphc.onnx.import_model takes a file's bytes or a ModelProto")
+    if params is not None:
+        params = _file_name("params", params, "an epoch is given as epoch=, and arrays go to graphc.Model")
     if params is not None and epoch is not None:
         raise BadValueError("params and epoch both say which parameters to read; give one of them.")
-    path, weights = _locate(os.fspath(path), None if params is None else os.fspath(params), epoch)
+    path, weights = _locate(path, params, epoch)
     if is_onnx := _is_onnx(path):
         if epoch is not None:
             raise BadValueError(f"{path} is no MXNet checkpoint, so it has no epochs; leave epoch out.")
@@ -61,6 +60,12 @@ def load(
     if mean is not None or scale is not None or bgr or uint8_nhwc:
         model = model.with_preprocessing(mean=mean, scale=scale, bgr=bgr, uint8_nhwc=uint8_nhwc)
     return model
+
+
+def _file_name(what: str, given: object, advice: str) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"{what} must be a file's name, not {type(given).__name__}; {advice}.")
+    return os.fsdecode(given)
 
 
 def _locate(path: str, weights: str | None, epoch: int | None) -> tuple[str, str | None]:

@@ -48,6 +48,8 @@ class Model:
     ) -> None:
         if not isinstance(symbol, Symbol):
             raise TypeError(f"A Model needs a Symbol, not a {type(symbol).__name__}; graphc.load reads a file.")
+        if isinstance(metadata, Mapping) and any(isinstance(value, NDArray) for value in metadata.values()):
+            raise TypeError("metadata holds arrays; give all parameters in one dict, as in arg_params | aux_params.")
         self._symbol = symbol
         self.params = parameters.for_variables({} if params is None else params, symbol._network.variables)
         self.metadata = checked_metadata(metadata)
@@ -97,7 +99,7 @@ class Model:
     def cut(self, outputs: str | Sequence[str]) -> Model:
         """A model whose outputs are these layers, without the layers, parameters and inputs that are then unused.
 
-        A name is that of a layer ("pool1"), of one of its outputs ("pool1_output"), or of a tensor in an ONNX file.
+        A name is that of a layer ("pool1"), of one of its outputs ("pool1_output"), or of an ONNX node or tensor.
         """
         names = [outputs] if isinstance(outputs, str) else list(outputs)
         if not names:
@@ -176,18 +178,24 @@ class Model:
             if value is not None and option not in allowed.get(suffix, ()):
                 raise BadValueError(f"{option} has no meaning for a {suffix} file; leave it out.")
         if suffix == ".onnx":
-            about = Description(self.metadata, self._inputs_with(shapes, dtypes), self._declared_outputs)
-            onnx_files.write(path, self._symbol, self._arrays(), about, opset)
+            onnx_files.write(path, self._symbol, self._arrays(), self._description(shapes, dtypes), opset)
         elif suffix == ".json":
-            inputs = self._inputs_with(shapes, dtypes)
+            about = self._description(shapes, dtypes)
             if shapes:
-                self._survey(inputs)  # Raises if they do not fit.
-            graph = checkpoints.graph_text(self._symbol, Description(self.metadata, inputs, self._declared_outputs))
+                self._survey(about.inputs)  # Raises if they do not fit.
+            graph = checkpoints.graph_text(self._symbol, about)
             self._write(saved := _parameter_path(path, params, epoch), {path: graph})
             if epoch is None:
                 _warn_if_shadowed(path, saved)
         else:
             self._write(path, {})
+
+    def _description(self, shapes: Shapes | None, dtypes: Dtypes | None) -> Description:
+        """What was declared of the outputs holds only for the inputs that were declared with it."""
+        inputs, outputs = self._inputs_with(shapes, dtypes), self._declared_outputs
+        if list(inputs) != self.inputs:
+            outputs = tuple(TensorInfo(info.name, None, None) for info in outputs)
+        return Description(self.metadata, inputs, outputs)
 
     def _write(self, path: str, beside: Mapping[str, bytes]) -> None:
         """No file is replaced until all are written."""
@@ -250,13 +258,16 @@ class Model:
     def _entries_by_name(self) -> dict[str, list[Entry]]:
         layers: dict[str, list[Entry]] = {}
         tensors: dict[str, list[Entry]] = {}
+        onnx_nodes: dict[str, list[Entry]] = {}
         for entry in self._symbol._network.entries:
             layers.setdefault(entry.node.name, []).append(entry)
             tensors.setdefault(entry.name, []).append(entry)
             if (imported := _imported_name(entry)) is not None:
                 tensors[imported] = [entry]
+            if "__layer__" in entry.node.attrs:
+                onnx_nodes.setdefault(entry.node.attrs["__layer__"], []).append(entry)
         heads = zip(self._declared_outputs, self._symbol._heads, strict=False)
-        return layers | tensors | {info.name: [entry] for info, entry in heads}
+        return onnx_nodes | layers | tensors | {info.name: [entry] for info, entry in heads}
 
     def _image_input(self, name: str | None) -> TensorInfo:
         inputs = {info.name: info for info in self.inputs if info.name in self._network.variables}

@@ -1,7 +1,7 @@
 """Files of parameters, in any of the three formats."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -37,8 +37,14 @@ def read(path: str) -> tuple[dict[str, NDArray], Mapping[str, Any]]:
             arrays, names = _format.read(stream, path)
             if arrays and not names:
                 raise MXNetError(f"Cannot load {path}: its arrays have no names; save a dict of them.")
-            tensors = dict(zip(names, arrays, strict=True))
+            tensors = dict(zip(_untagged(names), arrays, strict=True))
     return {name: NDArray(tensor) for name, tensor in tensors.items()}, about.metadata
+
+
+def _untagged(names: Sequence[str]) -> Sequence[str]:
+    """A checkpoint tags every name, and no tag must be taken for the start of some variable's own name."""
+    plain = [name[4:] for name in names if name.startswith(_TAGS)]
+    return plain if len(set(plain)) == len(names) else names
 
 
 def write(

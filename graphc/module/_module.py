@@ -235,7 +235,7 @@ class Module(BaseModule):
         known = {*self._arguments, *binding.aux}
         extra = [name for given in (arg_params, aux_params) for name in given or () if name not in known]
         if extra and not allow_extra:
-            message = f"The symbol has no parameters named {extra}; pass allow_extra=True if that is intended."
+            message = f"The symbol has no parameters named {extra}; drop them, or call set_params with allow_extra."
             if allow_missing and initializer is None:  # Misspelt names would make this call do nothing.
                 raise BadValueError(message)
             self.logger.warning(message)

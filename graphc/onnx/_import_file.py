@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from graphc._exceptions import MissingFileError
 from graphc._ir import DType
 from graphc._ops.onnx.base import DTYPES
 
@@ -35,13 +36,20 @@ def title_of(source: ModelSource) -> str:
     return "an ONNX model" if isinstance(source, bytes | onnx.ModelProto) else os.fspath(source)
 
 
+def _contents(path: Path) -> bytes:
+    if path.is_dir() or not path.exists():
+        cause = "it is a folder; name the model in it" if path.is_dir() else "there is no such file"
+        raise MissingFileError(f"Cannot import {path}: {cause}.")
+    return path.read_bytes()
+
+
 def read_model(source: ModelSource) -> onnx.ModelProto:
     """External data stays where it is."""
     if isinstance(source, onnx.ModelProto):
         model = source
     else:
         model = onnx.ModelProto()
-        contents = source if isinstance(source, bytes) else Path(source).read_bytes()
+        contents = source if isinstance(source, bytes) else _contents(Path(source))
         if not contents:
             raise ModelError("it is empty; save or download it again")
         try:

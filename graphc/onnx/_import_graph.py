@@ -45,6 +45,8 @@ class Wire:
     """The contents of an initializer or a Constant."""
     is_initializer: bool = False
     declared: onnx.TypeProto | None = None
+    layer: str = ""
+    """The name of the main graph's node that makes it."""
 
 
 @dataclass(eq=False)
@@ -145,7 +147,10 @@ class Flattener:
         for node in _in_order(nodes):
             self._node(node, scope)
             for name in node.output:
-                if name in declared and (wire := scope.wires.get(name)) and wire.declared is None:
+                wire = scope.wires.get(name)
+                if wire and scope.depth == 0:
+                    wire.layer = wire.layer or node.name
+                if wire and name in declared and wire.declared is None:
                     wire.declared = declared[name]
                     wire.dtype = wire.dtype or DTYPES.get(declared[name].tensor_type.elem_type)
 

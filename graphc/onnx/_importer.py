@@ -152,6 +152,8 @@ class _Builder:
     def add(self, op: Op) -> None:
         operator = op.operator([wire for wire in op.given if self._statistics.get(wire)])
         node = self._node(operator, op.outputs[0].name, map(self.entry, op.given))
+        if layer := next((wire.layer for wire in op.outputs if wire.layer), None):
+            node.attrs["__layer__"] = layer
         if len(op.outputs) > 1:
             node.attrs["__outputs__"] = json.dumps([wire.name for wire in op.outputs])
         self.entries.update(zip(op.outputs, node.outputs, strict=True))

@@ -1,6 +1,8 @@
 """Calling a compiled model: its inputs, its outputs, new shapes, threads and memory."""
 
+import copy
 import gc
+import pickle
 import threading
 import tracemalloc
 import weakref
@@ -257,3 +259,15 @@ def test_arrays_of_earlier_calls_are_let_go():
     del x
     run(random(6), random(6))
     assert [reference() for reference in references] == [None, None]
+
+
+def test_outputs_tell_whether_they_have_a_name():
+    outputs = mx.compile(classifier(), DYNAMIC)(random(2, 3, 4, 4))
+    assert "softmax_output" in outputs
+    assert "fc_output" not in outputs
+
+
+@pytest.mark.parametrize("copying", [copy.deepcopy, pickle.dumps])
+def test_copying_is_refused_with_the_alternative(copying):
+    with pytest.raises(TypeError, match="a Model can be pickled"):
+        copying(mx.compile(classifier(), DYNAMIC))

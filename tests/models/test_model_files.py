@@ -224,3 +224,20 @@ def test_preprocessing_is_folded_in_and_saved(options):
 def test_preprocessing_that_does_not_fit_is_refused(options):
     with pytest.raises(mx.MXNetError, match=next(iter(options))):
         classifier().with_preprocessing(**options)
+
+
+def test_a_checkpoints_tag_is_not_taken_for_part_of_a_name():
+    mx.Model(mx.sym.var("arg:w") - mx.sym.var("w"), {"w": [1, 2]}).save("net-symbol.json")
+    model = mx.load("net")
+    assert [info.name for info in model.inputs] == ["arg:w"]
+    assert model.params["w"].asnumpy().tolist() == [1, 2]
+
+
+def test_the_arguments_of_load_checkpoint_are_redirected():
+    model = classifier()
+    with pytest.raises(TypeError, match="epoch="):
+        mx.load("net", 3)
+    with pytest.raises(TypeError, match=r"^path must be a file's name, not bytes"):
+        mx.load(b"\x08\x08\x12")
+    with pytest.raises(TypeError, match=r"arg_params \| aux_params"):
+        mx.Model(model.symbol, model.arg_params, model.aux_params)

@@ -10,7 +10,7 @@ import pytest
 
 import graphc as mx
 from graphc.onnx import InferenceSession
-from small_models import METADATA, assert_close, classified, classifier, random
+from small_models import METADATA, assert_close, classified, classifier, pooled, random
 
 DYNAMIC = {"data": ("N", 3, "H", "W")}
 
@@ -168,3 +168,37 @@ def test_a_file_that_is_no_model_gets_a_one_line_error(name, tmp_path):
         (tmp_path / name).write_bytes(contents)
         with pytest.raises(mx.MXNetError, match=rf"^[^\n]*{name}[^\n]*$"):
             mx.load(name)
+
+
+def test_an_onnx_model_is_cut_at_its_nodes_and_a_tensor_wins_a_shared_name():
+    model = parsed("g (float[3] x) => (float[3] c) { a = Neg(x) b = Relu(a) c = Exp(b) }")
+    for node, name in zip(model.graph.node, ["/stem/Neg", "a", ""], strict=True):
+        node.name = name
+    onnx.save(model, "net.onnx")
+    mx.load("net.onnx").save("net-symbol.json")
+    x = np.float32([1, -2, 3])
+    for path in ("net.onnx", "net"):
+        outputs = mx.compile(mx.load(path, outputs=["/stem/Neg", "a"]))(x)
+        assert_close(outputs["/stem/Neg"], -x)
+        assert_close(outputs["a"], -x)
+
+
+def test_an_exported_model_is_cut_at_the_names_of_its_layers():
+    model, x = classifier(), random(2, 3, 4, 4)
+    model.save("net.onnx", DYNAMIC)
+    assert_close(mx.compile(mx.load("net.onnx", outputs="pool"))(x)["pool"], pooled(model, x))
+
+
+def test_other_input_shapes_replace_the_output_shapes_that_a_file_declared():
+    onnx.save(parsed("g (float[1, 3] x) => (float[1, 3] y) { y = Relu(x) }"), "net.onnx")
+    mx.load("net.onnx").save("net-symbol.json", {"x": (4, 3)})
+    assert mx.load("net").outputs == [("y", (4, 3), np.float32)]
+
+
+@pytest.mark.parametrize("opening", [InferenceSession, mx.onnx.import_model, mx.onnx.get_model_metadata, mx.load])
+def test_a_missing_file_or_a_folder_is_named(opening):
+    with pytest.raises(mx.MXNetError, match=r"nope\.onnx: there is no such file") as caught:
+        opening("nope.onnx")
+    assert isinstance(caught.value, FileNotFoundError)
+    with pytest.raises(mx.MXNetError, match="it is a folder"):
+        opening(".")
