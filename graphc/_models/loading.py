@@ -1,8 +1,9 @@
 """Opening a model of any format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from graphc._exceptions import BadValueError, MissingFileError
@@ -11,6 +12,7 @@ from graphc._models.model import Model, Path, checked_epoch, described
 from graphc._network.arrays import listing
 from graphc._network.network import PARAMETER_MARK
 from graphc.base import MXNetError
+from graphc.ndarray import NDArray
 
 _WEIGHT_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters")
 
@@ -101,6 +103,7 @@ def _is_onnx(path: str) -> bool:
 
 def _replace_parameters(model: Model, path: str) -> None:
     arrays, metadata = parameters.read(path)
+    _check_literals(model, arrays, path)
     found = parameters.for_variables(arrays, model.params)
     if not found:
         raise MXNetError(f"{path} has none of the model's parameters, which are {listing(list(model.params), 4)}.")
@@ -111,6 +114,21 @@ def _replace_parameters(model: Model, path: str) -> None:
             raise MXNetError(f"{name!r} in {path} is {given.dtype} {given.shape}, but must be {old.dtype} {old.shape}.")
     model.params |= found
     model.metadata |= metadata
+
+
+def _check_literals(model: Model, arrays: Mapping[str, NDArray], path: str) -> None:
+    """Some initializers became part of the graph, where a new value would go unnoticed."""
+    from graphc._ops.onnx.node import OnnxOperator
+
+    for node in model.symbol._network.nodes:
+        operator = node.operator
+        if isinstance(operator, OnnxOperator) and operator.op_type == "Literal" and node.name in arrays:
+            new, old = arrays[node.name]._tensor.array, operator.attributes["value"]
+            if not np.array_equal(new.ravel(), old.ravel(), equal_nan=True):
+                raise MXNetError(
+                    f"{node.name!r} in {path} differs from the model's, which is a constant of the graph and no "
+                    "parameter; change it in the ONNX file."
+                )
 
 
 def _check_complete(model: Model, path: str, weights: str | None) -> None:

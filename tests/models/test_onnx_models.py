@@ -202,3 +202,14 @@ def test_a_missing_file_or_a_folder_is_named(opening):
     assert isinstance(caught.value, FileNotFoundError)
     with pytest.raises(mx.MXNetError, match="it is a folder"):
         opening(".")
+
+
+def test_a_new_value_for_a_constant_of_the_graph_is_refused():
+    text = "g (float[3] x) => (float[3] y) { t = Add(x, w) y = Mul(t, gain) }"
+    onnx.save(parsed(text, w=random(3), gain=np.array(2, np.float32)), "net.onnx")
+    x, w = random(3, seed=1), random(3, seed=2)
+    np.savez("same.npz", w=w, gain=np.float32(2))
+    assert_close(mx.compile(mx.load("net.onnx", "same.npz"))(x)[0], (x + w) * 2)
+    np.savez("other.npz", w=w, gain=np.float32(3))
+    with pytest.raises(mx.MXNetError, match=r"'gain' in other\.npz differs"):
+        mx.load("net.onnx", "other.npz")
