@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import statistics
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,6 +14,9 @@ from harness import GRAPHC, Worker
 
 TARGET_SECONDS_FROM_BIND = 5.0
 TARGET_SLOWDOWN = 1.10
+# A shared machine's speed drifts by more than that within seconds, so the slowdown is the median ratio of many short,
+# adjacent rounds.
+SHORTER_ROUNDS = 8
 
 # (batch, height, width)
 FIRST_SIZES = [(1, 224, 224), (2, 224, 224), (2, 160, 160)]
@@ -54,9 +58,10 @@ def new_sizes(model: str, args: argparse.Namespace) -> bool:
                 continue
             with Worker(GRAPHC) as alone:
                 harness.start_and_check(job, [shared, alone, *peers])
-                shared_ms, alone_ms = harness.race([shared, alone], args.rounds, args.seconds)
-            harness.print_row(name, new_files, seconds, shared_ms, alone_ms, shared_ms / alone_ms)
-            compiled, worst = compiled + new_files, max(worst, shared_ms / alone_ms)
+                times = harness.alternate([shared, alone], args.rounds * SHORTER_ROUNDS, args.seconds / SHORTER_ROUNDS)
+            slowdown = statistics.median(a / b for a, b in zip(*times, strict=True))
+            harness.print_row(name, new_files, seconds, *map(statistics.median, times), slowdown)
+            compiled, worst = compiled + new_files, max(worst, slowdown)
         if not cached_files(shared):
             sys.exit("Nothing reached the kernel cache, so its files do not count what was compiled")
     reused = harness.report_target(f"{compiled} files compiled for further sizes, target 0", compiled == 0)
@@ -70,7 +75,8 @@ def main() -> None:
     args = harness.parse_arguments(__doc__)
     workloads = [(cold_start, "resnet50_v1"), (new_sizes, "resnet18_v1")]
     met = [run(model, args) for run, model in workloads if args.k in f"{run.__name__} {model}"]
-    print(f"\n{harness.describe_method(args)}" if met else f"No measure of compilation matches {args.k!r}.")
+    method = f"Times and slowdowns are medians over {args.rounds * SHORTER_ROUNDS} pairs of adjacent rounds."
+    print(f"\n{method}" if met else f"No measure of compilation matches {args.k!r}.")
     sys.exit(not all(met))
 
 

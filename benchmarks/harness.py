@@ -116,12 +116,17 @@ def start_and_check(job: Job, workers: Sequence[Worker]) -> None:
 
 def race(workers: Sequence[Worker], rounds: int, seconds: float) -> list[float]:
     """Each worker's milliseconds for a call: the median of a round, and the best of its rounds."""
+    return [min(times) for times in alternate(workers, rounds, seconds)]
+
+
+def alternate(workers: Sequence[Worker], rounds: int, seconds: float) -> list[list[float]]:
+    """Each worker's median milliseconds in every round."""
     medians: dict[Worker, list[float]] = {worker: [] for worker in workers}
     for number in range(rounds):
         for worker in reversed(workers) if number % 2 else workers:
             time.sleep(min(SETTLE_SECONDS, seconds))
-            medians[worker].append(worker.ask("time", seconds=seconds))
-    return [1000 * min(times) for times in medians.values()]
+            medians[worker].append(1000 * worker.ask("time", seconds=seconds))
+    return list(medians.values())
 
 
 def inference_job(model: str, shape: Sequence[int], mxnet_python: str | None) -> Job:
