@@ -33,6 +33,7 @@ def normal(*shape):
         (2, 39, 3, 19, 7, 2, 1, 3, 1),
         (1, 7, 400, 70, 3, 1, 1, 1, 1),  # Blocks of the depth, and prefetching.
         (9, 17, 16, 16, 3, 1, 1, 1, 1),  # The weight gradient is split among threads.
+        (1, 3, 2051, 9, 1, 1, 1, 1, 1),  # Uneven halves of the depth, with rows in the padding.
         (2, 15, 150, 131, 1, 2, 1, 0, 1),
         (2, 14, 24, 30, 3, 3, 2, 2, 3),
         (2, 37, 43, 43, 3, 1, 1, 1, 43),

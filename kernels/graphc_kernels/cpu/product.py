@@ -28,7 +28,7 @@ from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, choose_blocks
 from graphc_kernels.expr import Expr, reindex
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, maximum, minimum, substitute, typical
+from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, interval, maximum, minimum, substitute, typical
 
 UNROLL = 4
 MOST_TILES_TO_PREFETCH = 64  # With more, the first tile's wait no longer shows.
@@ -193,7 +193,7 @@ class _Product:
         right, lefts = first(tap, self.right), [first(row, self.left) for row in rows]
         some_inside = Reg("i1", "true")
         if conditions := self.left.indices[1:]:
-            zeros = fn.module.zeros(typical(inner.extent) * dtype.itemsize)
+            zeros = fn.module.zeros(int(interval(inner.extent)[1]) * dtype.itemsize)
             some_inside = Reg("i1", "false")
             for r, row in enumerate(rows):
                 lefts[r] = fn.select(inside := row.holds(conditions), lefts[r], zeros)

@@ -92,7 +92,8 @@ def _as_reduction(work: Contraction) -> Kernel:
 def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_step: int) -> tuple[list[Kernel], Expr]:
     """Read the left operand where it is if the inner loop can; else from a copy with its margins filled in."""
     inner, (value, inside) = depth[-1], _moved(operand, operand.at)
-    step, long = _step_bytes(value, inner), isinstance(inner.extent, int) and inner.extent >= SHORTEST_TAP
+    # Rows in the margins are read from a block of zeros, whose length must be known.
+    step, long = _step_bytes(value, inner), isinstance(volume(depth), int) and inner.extent >= SHORTEST_TAP
     if step is not None and not any(inner in variables_of(n) for n in inside):
         contiguous = step == value.dtype.itemsize
         usable = contiguous and long if inside else contiguous or (step <= longest_step)

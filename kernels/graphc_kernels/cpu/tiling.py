@@ -68,8 +68,9 @@ def choose_blocks(tiles: int, panels: int, outer: int, inner: int, spread: int, 
     if panel_bytes <= budget and not (spread and outer * inner > 2 * steps):
         return Blocks(1, _even_share(panels, budget // panel_bytes), 0)
     depth = steps if outer == 1 else _even_share(outer, _ceil(steps, inner))
-    block_panels = _even_share(panels, budget // (depth * (1 if outer == 1 else inner) * step_bytes))
-    room = SCRATCH_BYTES // (block_panels * tile.rows * step_bytes)
+    slots = SCRATCH_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
+    block_panels = _even_share(panels, min(slots, budget // (depth * (1 if outer == 1 else inner) * step_bytes)))
+    room = slots // block_panels
     # Threads need equal numbers of units.
     columns = _ceil(panels, block_panels)
     rows = _ceil(tiles, room)
