@@ -193,7 +193,7 @@ class Model:
     def _description(self, shapes: Shapes | None, dtypes: Dtypes | None) -> Description:
         """What was declared of the outputs holds only for the inputs that were declared with it."""
         inputs, outputs = self._inputs_with(shapes, dtypes), self._declared_outputs
-        if list(inputs) != self.inputs:
+        if (shapes or dtypes) and any(info not in self._declared_inputs for info in inputs):
             outputs = tuple(TensorInfo(info.name, None, None) for info in outputs)
         return Description(self.metadata, inputs, outputs)
 

@@ -241,3 +241,11 @@ def test_the_arguments_of_load_checkpoint_are_redirected():
         mx.load(b"\x08\x08\x12")
     with pytest.raises(TypeError, match=r"arg_params \| aux_params"):
         mx.Model(model.symbol, model.arg_params, model.aux_params)
+
+
+def test_a_model_that_refuses_float32_is_saved_with_the_dtype_given():
+    net = mx.sym.contrib.dequantize(mx.sym.var("data"), mx.sym.var("low"), mx.sym.var("high"))
+    model = mx.Model(net, {"low": np.float32([-1]), "high": np.float32([1])})
+    for name in "net-symbol.json", "net.onnx":
+        model.save(name, {"data": (2,)}, dtypes={"data": "int8"})
+        assert mx.load(name).inputs[0].dtype == np.int8
