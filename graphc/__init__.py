@@ -1,33 +1,66 @@
 """A deep learning framework that is a compiler, with MXNet's API: `import graphc as mx`."""
 
-from graphc import (
-    attribute,
-    callback,
-    context,
-    contrib,
-    executor,
-    initializer,
-    io,
-    lr_scheduler,
-    metric,
-    model,
-    module,
-    name,
-    ndarray,
-    onnx,
-    operator,
-    optimizer,
-    random,
-    symbol,
-)
-from graphc import initializer as init
-from graphc import module as mod
-from graphc import ndarray as nd
-from graphc import symbol as sym
-from graphc._models import Compiled, Model, compile, load
-from graphc.attribute import AttrScope
+import importlib as _importlib
+import typing as _t
+
 from graphc.base import MXNetError
 from graphc.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
+
+# Everything else loads on first use. A name in `__all__` is a submodule, unless one of these tables has it.
+_ALIASES = {
+    "init": "initializer",
+    "mod": "module",
+    "nd": "ndarray",
+    "sym": "symbol",
+}
+_HOMES = {
+    "AttrScope": "attribute",
+    "Compiled": "_models",
+    "Model": "_models",
+    "compile": "_models",
+    "load": "_models",
+}
+
+if _t.TYPE_CHECKING:
+    from graphc import (
+        attribute,
+        callback,
+        context,
+        contrib,
+        executor,
+        initializer,
+        io,
+        lr_scheduler,
+        metric,
+        model,
+        module,
+        name,
+        ndarray,
+        onnx,
+        operator,
+        optimizer,
+        random,
+        symbol,
+    )
+    from graphc import initializer as init
+    from graphc import module as mod
+    from graphc import ndarray as nd
+    from graphc import symbol as sym
+    from graphc._models import Compiled, Model, compile, load
+    from graphc.attribute import AttrScope
+else:
+
+    def __getattr__(name: str) -> _t.Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = _importlib.import_module(f"{__name__}.{_HOMES.get(name) or _ALIASES.get(name, name)}")
+        found = globals()[name] = getattr(module, name) if name in _HOMES else module
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

@@ -1,0 +1,30 @@
+"""`import graphc` loads next to nothing, and every public name is there when asked for."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import graphc
+
+
+def test_import_loads_no_subpackage_and_no_heavy_library():
+    script = "import sys, graphc; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"graphc._ops", "graphc.module", "llvmlite", "networkx", "onnx"} & set(loaded)
+
+
+def test_every_public_name_loads():
+    assert set(graphc.__all__) <= set(dir(graphc))
+    assert all(getattr(graphc, name) is not None for name in graphc.__all__)
+    assert graphc.nd is graphc.ndarray
+    with pytest.raises(AttributeError, match="no attribute 'nothing'"):
+        _ = graphc.nothing
+
+
+def test_type_checkers_see_every_public_name():
+    tree = ast.parse(Path(graphc.__file__).read_text())
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    assert {alias.asname or alias.name for node in imports for alias in node.names} >= set(graphc.__all__)
