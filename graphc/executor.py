@@ -207,7 +207,7 @@ class Executor:
         if not self._runners:
             self._settle(bool(self._requests))
             self._prepare("training" if self._requests else "inference")
-        return "\n\n".join(f"== {mode} ==\n{runner.describe(self._network)}" for mode, runner in self._runners.items())
+        return "\n\n".join(f"== {mode} ==\n{runner.instance.describe()}" for mode, runner in self._runners.items())
 
     def _allocate(self, tensors: Sequence[int], old: Sequence[NDArray] = ()) -> list[NDArray]:
         kept = {array._tensor: array for array in old}

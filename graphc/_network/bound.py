@@ -23,12 +23,6 @@ class Runner(NamedTuple):
     is_random: bool
     heads: dict[int, Tensor]
     """Where the head gradients that it reads go, by the output's position."""
-    source: Network
-    """The network that its Program was made from, which has this one's structure but may have other names."""
-
-    def describe(self, network: Network) -> str:
-        pairs = zip(self.source.steps, network.steps, strict=True)
-        return self.instance.describe({theirs.node.name: ours.node.name for theirs, ours in pairs})
 
 
 class _Probe(NamedTuple):
@@ -147,4 +141,8 @@ class Bound:
         outputs = enumerate(self.network.outputs)
         heads = {i: self.allocate([tensor])[0] for i, tensor in outputs if head_key(i) in program.inputs}
         tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        return Runner(instantiate(program, tensors, self._host_state), RANDOM_KEY in program.inputs, heads, source)
+        instance = instantiate(program, tensors, self._host_state)
+        if source is not self.network:
+            pairs = zip(source.steps, self.network.steps, strict=True)
+            instance.layer_names = {theirs.node.name: ours.node.name for theirs, ours in pairs}
+        return Runner(instance, RANDOM_KEY in program.inputs, heads)

@@ -20,6 +20,7 @@ from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump, disabled_passes
 from graphc._program.updates import apply_updates
 from graphc_kernels.target import Target, host_target
+from graphc_runtime import tracing
 from graphc_runtime.extents import Dimension, Extent, recording_guards
 from graphc_runtime.program import PREPARE, Program
 
@@ -36,6 +37,7 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+@tracing.timed(tracing.COMPILING, "compile")
 @_without_garbage_collection()
 def build_program(
     make_graph: Callable[[], Graph], dimensions: Mapping[Dimension, tuple[str, int]], target: Target | None = None

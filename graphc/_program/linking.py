@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
 from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler
@@ -51,7 +52,8 @@ class Linker:
             self.code[call.signature] = compiler.load_kernel(call, self._target)
         address = self.code[call.signature].addresses[compiler.ENTRY]
         pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
-        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label, step.layers)
+        costs = flops_and_bytes(step.kernel)
+        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
 
     def _host_call(self, step: Callback) -> HostCall:
         node = step.node

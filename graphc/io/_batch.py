@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc.ndarray import NDArray
+from graphc_runtime import tracing
 
 
 class _NameAndShape(NamedTuple):
@@ -88,6 +89,7 @@ class DataIter:
     def __iter__(self) -> Self:
         return self
 
+    @tracing.timed(tracing.DATA)
     def __next__(self) -> DataBatch:
         return self.next()
 

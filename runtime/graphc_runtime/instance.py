@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_runtime import tracing
 from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, SCRATCH_SLOT, STOP
 from graphc_runtime.extents import Atom, evaluate
 from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer, Program
@@ -51,7 +52,7 @@ class _Prepared:
                     self._seen = counts
 
 
-class _Table:
+class Table:
     """The steps of one stage, as the words that native code walks."""
 
     def __init__(
@@ -116,10 +117,12 @@ class Instance:
         self._tensors = [binding.constant or tensors[binding.name] for binding in program.bindings]
         self._positions = {binding.name: i for i, binding in enumerate(program.bindings) if not binding.constant}
         self._written = {stage: [self._positions[n] for n in names] for stage, names in program.destinations.items()}
-        self._sizes = _sizes(program, tensors)
-        self._layouts = {slot: plan.lay_out(self._sizes) for slot, plan in program.plans.items()}
-        share = partial(_parts, threads=min(threads, pool.threads), finer=threads >= pool.threads)
-        self._tables = {name: _Table(stage, self._place, self._sizes, share) for name, stage in program.stages.items()}
+        self.sizes = _sizes(program, tensors)
+        self._layouts = {slot: plan.lay_out(self.sizes) for slot, plan in program.plans.items()}
+        self.threads = min(threads, pool.threads)
+        self._tables = {name: self.table(stage) for name, stage in program.stages.items()}
+        self.layer_names: Mapping[str, str] = {}
+        """What this caller calls the Program's layers, where that differs: networks of one structure share Programs."""
 
         parameters = [tensors[name] for name in sorted(program.parameters)]
         self._prepared = _Prepared.of(program, self._layouts[PREPARED_SLOT][1], parameters)
@@ -127,6 +130,11 @@ class Instance:
         slots = range(FIRST_TENSOR_SLOT + len(self._tensors))
         self._bases = np.array([self._memory(slot).ctypes.data for slot in slots], np.uintp)
         self._bases_address, self._generation = self._bases.ctypes.data, workspace.generation
+
+    def table(self, steps: Sequence[Launch | Jump | HostCall]) -> Table:
+        """The Program's steps, or the profiler's version of them, made ready for `walk`."""
+        share = partial(_parts, threads=self.threads, finer=self.threads == self._pool.threads)
+        return Table(steps, self._place, self.sizes, share)
 
     def _place(self, pointer: Pointer) -> tuple[int, int]:
         start = 0 if pointer.block is None else self._layouts[pointer.slot][0][pointer.block]
@@ -154,12 +162,18 @@ class Instance:
                 self._bases[slot] = self._memory(slot).ctypes.data
             self._generation = self._workspace.generation
         if PREPARE in self._tables:
-            self._prepared.refresh(lambda: self._walk(self._tables[PREPARE]))
+            self._prepared.refresh(lambda: self._walk_stage(PREPARE))
         for position in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
             self._tensors[position].version.count += 1
-        self._walk(self._tables[stage])
+        self._walk_stage(stage)
 
-    def _walk(self, table: _Table) -> None:
+    def _walk_stage(self, stage: str) -> None:
+        if (recorder := tracing.recorder) is None:
+            self.walk(self._tables[stage])
+        else:
+            recorder.walk(self, stage)
+
+    def walk(self, table: Table) -> None:
         position, end = -1, len(table.steps)
         while (position := self._pool.run(table.address, position + 1, self._bases_address, table.parallel)) < end:
             self._call_host(cast(HostCall, table.steps[position]))
@@ -167,7 +181,7 @@ class Instance:
     def _call_host(self, call: HostCall) -> None:
         def array(operand: Operand) -> NDArray[Any]:
             slot, offset = self._place(operand.pointer)
-            shape = [evaluate(n, self._sizes) for n in operand.shape]
+            shape = [evaluate(n, self.sizes) for n in operand.shape]
             return np.ndarray(shape, operand.dtype, self._memory(slot), offset)
 
         inputs, outputs = list(map(array, call.inputs)), list(map(array, call.outputs))
@@ -177,13 +191,13 @@ class Instance:
             output.fill(0)
         call.function(self._host_state, inputs, outputs)
 
-    def describe(self, names: Mapping[str, str] | None = None) -> str:
-        """The fused kernels of each stage, and the memory. `names` renames layers, as Programs are shared."""
+    def describe(self) -> str:
+        """The fused kernels of each stage, and the memory."""
         lines = []
         for name, table in self._tables.items():
             lines.append(f"{name}: {sum(isinstance(step, Launch) for step in table.steps)} kernels")
             for i, (step, parts) in enumerate(zip(table.steps, table.parts, strict=True)):
-                layers = ", ".join(repr((names or {}).get(layer, layer)) for layer in step.layers)
+                layers = ", ".join(repr(self.layer_names.get(layer, layer)) for layer in step.layers)
                 lines.append(
                     f"{i:5} {step.label}" + f" for {layers}" * bool(layers) + f", in {parts} parts" * (parts > 1)
                 )

@@ -46,6 +46,8 @@ class Launch:
     work: Extent  # Rough scalar operations, which decide how many threads are worth waking.
     label: str
     layers: tuple[str, ...] = ()
+    flops: Extent = 0
+    bytes_moved: Extent = 0
 
 
 @dataclass(frozen=True)
