@@ -40,6 +40,7 @@ if _t.TYPE_CHECKING:
         onnx,
         operator,
         optimizer,
+        profiler,
         random,
         symbol,
     )
@@ -98,6 +99,7 @@ __all__ = [
     "onnx",
     "operator",
     "optimizer",
+    "profiler",
     "random",
     "sym",
     "symbol",

@@ -15,11 +15,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import graphc
-from graphc._cli import bench, cache, convert, doctor, inspect, run
+from graphc._cli import bench, cache, convert, doctor, inspect, profile, run
 from graphc._cli.console import Report, UsageError, printable, strict_json
 from graphc._ops.operator import suggest
 
-COMMANDS = {"inspect": inspect, "run": run, "convert": convert, "bench": bench, "cache": cache, "doctor": doctor}
+COMMANDS = {
+    "inspect": inspect,
+    "run": run,
+    "convert": convert,
+    "bench": bench,
+    "profile": profile,
+    "cache": cache,
+    "doctor": doctor,
+}
 
 FAILED, MISUSED, BUG, INTERRUPTED, PIPE_CLOSED = 1, 2, 70, 130, 141
 
@@ -68,7 +76,11 @@ def _dispatch(argv: list[str]) -> int:
     if name not in COMMANDS:
         raise UsageError(f"There is no command {name!r}{suggest(name, COMMANDS)}; use {', '.join(COMMANDS)}.")
     argv.remove(name)
-    args = parsers[name].parse_intermixed_args(argv)
+    # What follows -- is a script's. argparse would look for our flags in it.
+    ours = argv.index("--") if name == "profile" and "--" in argv else len(argv)
+    args = parsers[name].parse_intermixed_args(argv[:ours])
+    if theirs := argv[ours + 1 :]:
+        args.arguments += theirs
     report: Report = COMMANDS[name].execute(args)
     lines = strict_json(report).splitlines() if args.json else map(printable, COMMANDS[name].describe(report))
     print(*lines, sep="\n", flush=True)

@@ -68,8 +68,9 @@ def _dtype(text: str) -> tuple[str, DType]:
     return name, np.dtype(dtype)
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .onnx file, NAME-symbol.json, or a checkpoint's prefix")
+def add_model_options(parser: argparse.ArgumentParser, also: str = "") -> None:
+    kinds = "a .onnx file, NAME-symbol.json, or a checkpoint's prefix"
+    parser.add_argument("model", metavar="MODEL", help=kinds + also)
     add = parser.add_argument_group("the model").add_argument
     add("--shape", type=_shape, action="append", metavar="[NAME=]1,3,224,224", help="an input's shape; repeatable")
     add("--dtype", type=_dtype, action="append", metavar="[NAME=]TYPE", help="an input's dtype; repeatable")
