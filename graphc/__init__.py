@@ -9,6 +9,7 @@ from graphc.context import Context, cpu, cpu_pinned, current_context, gpu, num_g
 # Everything else loads on first use. A name in `__all__` is a submodule, unless one of these tables has it.
 _ALIASES = {
     "init": "initializer",
+    "kv": "kvstore",
     "mod": "module",
     "nd": "ndarray",
     "sym": "symbol",
@@ -31,6 +32,7 @@ if _t.TYPE_CHECKING:
         gluon,
         initializer,
         io,
+        kvstore,
         lr_scheduler,
         metric,
         model,
@@ -42,9 +44,11 @@ if _t.TYPE_CHECKING:
         optimizer,
         profiler,
         random,
+        registry,
         symbol,
     )
     from graphc import initializer as init
+    from graphc import kvstore as kv
     from graphc import module as mod
     from graphc import ndarray as nd
     from graphc import symbol as sym
@@ -86,6 +90,8 @@ __all__ = [
     "init",
     "initializer",
     "io",
+    "kv",
+    "kvstore",
     "load",
     "lr_scheduler",
     "metric",
@@ -101,6 +107,7 @@ __all__ = [
     "optimizer",
     "profiler",
     "random",
+    "registry",
     "sym",
     "symbol",
 ]

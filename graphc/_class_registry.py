@@ -1,24 +1,23 @@
 """Classes that users may name by a string: initializers, metrics and optimizers."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 
 Base = TypeVar("Base")
 Class = TypeVar("Class", bound=type[Any])
 
+_CLASSES: dict[type[Any], dict[str, Any]] = {}
+
 
 class ClassRegistry(Generic[Base]):
-    """Maps names, in any letter case, to the subclasses of `base`.
+    """Maps names, in any letter case, to the subclasses of `base`. All registries of one base share their names."""
 
-    `missing` lists MXNet's names that graphc lacks, so that they are not reported as typing mistakes.
-    """
-
-    def __init__(self, base: type[Base], kind: str, missing: Collection[str] = ()) -> None:
-        self.base, self.kind, self.missing = base, kind, missing
-        self.classes: dict[str, type[Base]] = {}
+    def __init__(self, base: type[Base], kind: str) -> None:
+        self.base, self.kind = base, kind
+        self.classes: dict[str, type[Base]] = _CLASSES.setdefault(base, {})
 
     def register(self, klass: Class, name: str | None = None) -> Class:
         if self.base not in klass.__mro__:
@@ -26,16 +25,18 @@ class ClassRegistry(Generic[Base]):
         self.classes[(name or klass.__name__).lower()] = klass
         return klass
 
-    def alias(self, *names: str) -> Callable[[Class], Class]:
+    def alias(self, *aliases: str) -> Callable[[Class], Class]:
         def register_all(klass: Class) -> Class:
-            for name in names:
+            for name in aliases:
                 self.register(klass, name)
             return klass
 
         return register_all
 
-    def create(self, wanted: object, /, *args: Any, **kwargs: Any) -> Base:
+    def create(self, wanted: object = None, /, *args: Any, **kwargs: Any) -> Base:
         """Accept an instance, a name, a dict with the key `kind`, or JSON of such a dict or of `[name, arguments]`."""
+        if wanted is None:
+            wanted = kwargs.pop(self.kind, None)
         if isinstance(wanted, self.base):
             if args or kwargs:
                 raise BadValueError(f"The {self.kind} is already built, so it takes no further arguments.")
@@ -59,6 +60,4 @@ class ClassRegistry(Generic[Base]):
         if name.lower() in self.classes:
             return self.classes[name.lower()]
         choices = ", ".join(sorted(self.classes))
-        if name.lower() in self.missing:
-            raise UnsupportedError(f"The {self.kind} {name!r} is not supported yet; use one of {choices}.")
         raise BadValueError(f"There is no {self.kind} named {name!r}; use one of {choices}.")

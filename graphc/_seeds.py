@@ -18,6 +18,17 @@ def seed(value: int) -> None:
         _seed, _counter = (value + 2**63) % 2**64 - 2**63, 0
 
 
+def state() -> tuple[int, int]:
+    with _lock:
+        return _seed, _counter
+
+
+def restore(value: int, counter: int) -> None:
+    global _seed, _counter
+    with _lock:
+        _seed, _counter = value, counter
+
+
 def next_key() -> NDArray[np.int64]:
     """Return a fresh `[seed, counter]` that no other call since the last `seed` has had."""
     global _counter

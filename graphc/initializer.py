@@ -16,18 +16,22 @@ import numpy as np
 from graphc import ndarray as nd
 from graphc._class_registry import ClassRegistry
 from graphc._exceptions import BadValueError
+from graphc._packed_rnn import Packing
 from graphc.ndarray import NDArray
 
 __all__ = [
     "Bilinear",
     "Constant",
+    "FusedRNN",
     "InitDesc",
     "Initializer",
+    "LSTMBias",
     "Load",
     "MSRAPrelu",
     "Mixed",
     "Normal",
     "One",
+    "Orthogonal",
     "Uniform",
     "Xavier",
     "Zero",
@@ -60,6 +64,8 @@ _METHOD_BY_SUFFIX = {
     "moving_var": "_init_one",
     "running_mean": "_init_zero",
     "running_var": "_init_one",
+    "moving_inv_var": "_init_zero",
+    "moving_avg": "_init_zero",
 }
 
 
@@ -127,7 +133,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"An initializer's arguments must fit JSON, and a {type(value).__name__} does not.")
 
 
-_registry = ClassRegistry(Initializer, "initializer", missing=("fusedrnn", "lstmbias", "orthogonal"))
+_registry = ClassRegistry(Initializer, "initializer")
 register = _registry.register
 alias = _registry.alias
 create = _registry.create
@@ -281,3 +287,69 @@ class Bilinear(Initializer):
         centre = scale - (1 if scale % 2 else 0.5)
         rows, columns = (1 - np.abs(np.arange(size) - centre) / scale for size in arr.shape[2:])
         arr[:] = np.outer(rows, columns)
+
+
+@register
+class Orthogonal(Initializer):
+    """`scale` times a random matrix whose rows, or if there are more of those its columns, are orthonormal.
+
+    All axes but the first count as columns. `rand_type`, "uniform" or "normal", is the law of the draws.
+    """
+
+    def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
+        if rand_type not in ("uniform", "normal"):
+            raise BadValueError(f"rand_type is {rand_type!r}; use 'uniform' or 'normal'.")
+        super().__init__(scale=scale, rand_type=rand_type)
+        self.scale, self.rand_type = scale, rand_type
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        shape = arr.shape[0], math.prod(arr.shape[1:])
+        drawn = nd.random.uniform(-1, 1, shape) if self.rand_type == "uniform" else nd.random.normal(0, 1, shape)
+        left, _, right = np.linalg.svd(drawn.asnumpy().astype(np.float64), full_matrices=False)
+        arr[:] = self.scale * (left @ right).reshape(arr.shape)
+
+
+@register
+class LSTMBias(Initializer):
+    """The bias of an LSTM's four gates: `forget_bias` for the second, which forgets, and 0 for the others."""
+
+    def __init__(self, forget_bias: float = 1.0) -> None:
+        super().__init__(forget_bias=forget_bias)
+        self.forget_bias = forget_bias
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        hidden = arr.shape[0] // 4
+        arr[:] = 0
+        arr[hidden : 2 * hidden] = self.forget_bias
+
+
+@register
+class FusedRNN(Initializer):
+    """The parameter vector of the `RNN` operator, filled gate by gate with `init`, or else the model's initializer.
+
+    The biases of an LSTM's forget gates are `forget_bias`.
+    """
+
+    def __init__(
+        self,
+        init: Initializer | str | None,
+        num_hidden: int,
+        num_layers: int,
+        mode: str,
+        bidirectional: bool = False,
+        forget_bias: float = 1.0,
+    ) -> None:
+        self._init = None if init is None else create(init)
+        layers = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode, "bidirectional": bidirectional}
+        super().__init__(init=self._init and self._init.dumps(), **layers, forget_bias=forget_bias)
+        self._packing, self._forget_bias = Packing(mode, num_hidden, num_layers, bidirectional), forget_bias
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        overall = getattr(name, "global_init", None)
+        if (fill := self._init or overall) in (None, self):
+            raise BadValueError(f"FusedRNN has nothing to fill {name!r} with; give it an init.")
+        for part, place, shape in self._packing.parts(arr.size):
+            if part.endswith("_f_bias"):
+                arr[place] = self._forget_bias
+            else:
+                fill(InitDesc(part, global_init=overall), arr[place].reshape(shape))

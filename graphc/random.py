@@ -1,8 +1,11 @@
 """Seeding, and random arrays."""
 
 import operator
+from collections.abc import Mapping
 
 from graphc import _seeds
+from graphc._exceptions import BadValueError
+from graphc._sobol import Sobol
 from graphc.context import Context, _usable
 from graphc.ndarray.random import (
     exponential,
@@ -19,9 +22,11 @@ from graphc.ndarray.random import (
 )
 
 __all__ = [
+    "Sobol",
     "exponential",
     "gamma",
     "generalized_negative_binomial",
+    "get_state",
     "multinomial",
     "negative_binomial",
     "normal",
@@ -29,6 +34,7 @@ __all__ = [
     "randint",
     "randn",
     "seed",
+    "set_state",
     "shuffle",
     "uniform",
 ]
@@ -42,3 +48,17 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
     if ctx != "all":
         _usable(Context(ctx))
     _seeds.seed(operator.index(seed_state))
+
+
+def get_state() -> dict[str, int]:
+    """Where the sequence of random numbers stands, as a dict that fits JSON. numpy's own state is no part of it."""
+    return dict(zip(("version", "seed", "counter"), (1, *_seeds.state()), strict=True))
+
+
+def set_state(state: Mapping[str, int]) -> None:
+    """Go on from where `get_state` was called, in this process or another."""
+    match state:
+        case {"version": 1, "seed": int(value), "counter": int(count)} if -(2**63) <= value < 2**63 > count >= 0:
+            _seeds.restore(value, count)
+        case _:
+            raise BadValueError(f"Expected a dict that mx.random.get_state() gave, but got {state!r:.80}.")

@@ -127,14 +127,17 @@ class PairMetric(EvalMetric):
         raise NotImplementedError
 
     def update(self, labels: Arrays, preds: Arrays) -> None:
+        for label, pred in self._pairs(labels, preds):
+            self._count(*self._score(label, pred))
+
+    def _pairs(self, labels: Arrays, preds: Arrays) -> list[tuple[Array[Any], Array[Any]]]:
         labels, preds = as_list(labels), as_list(preds)
         if len(labels) != len(preds) and not self._allow_extra_outputs:
             raise BadValueError(
                 f"The metric {self.name!r} pairs labels with outputs, but got {len(labels)} label arrays and "
                 f"{len(preds)} outputs. Choose among them with its label_names and output_names."
             )
-        for label, pred in zip(labels, preds, strict=False):
-            self._count(*self._score(to_numpy(label), to_numpy(pred)))
+        return [(to_numpy(label), to_numpy(pred)) for label, pred in zip(labels, preds, strict=False)]
 
     def _mismatch(self, label: Array[Any], pred: Array[Any], needed: str) -> BadValueError:
         return BadValueError(
@@ -143,9 +146,7 @@ class PairMetric(EvalMetric):
         )
 
 
-registry = ClassRegistry(
-    EvalMetric, "metric", missing=("caffe", "f1", "mcc", "pcc", "pearsoncorrelation", "pearsonr", "torch")
-)
+registry = ClassRegistry(EvalMetric, "metric")
 register = registry.register
 alias = registry.alias
 

@@ -60,3 +60,19 @@ class Loss(EvalMetric):
     def update(self, labels: Arrays | None, preds: Arrays) -> None:
         for pred in map(to_numpy, as_list(preds)):
             self._count(float(pred.astype(np.float64).sum()), pred.size)
+
+
+@register
+class Torch(Loss):
+    """`Loss` under the name that MXNet gave it for Torch's criteria."""
+
+    def __init__(self, name: str = "torch", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)
+
+
+@register
+class Caffe(Loss):
+    """`Loss` under the name that MXNet gave it for Caffe's criteria."""
+
+    def __init__(self, name: str = "caffe", output_names: Names = None, label_names: Names = None) -> None:
+        super().__init__(name, output_names, label_names)

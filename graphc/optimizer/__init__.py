@@ -1,7 +1,54 @@
 """Rules that turn gradients into new weights."""
 
+from graphc.optimizer import contrib
+from graphc.optimizer._adaptive import (
+    FTML,
+    LAMB,
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    Adamax,
+    AdamW,
+    AMSGrad,
+    Ftrl,
+    Nadam,
+    RMSProp,
+    SparseAdam,
+)
 from graphc.optimizer._base import Optimizer, create, register
-from graphc.optimizer._rules import SGD, Adam
+from graphc.optimizer._descent import ASGD, DCASGD, LARS, LBSGD, NAG, SGD, SGLD, Rprop, Signum, Test, ccSGD
+from graphc.optimizer._lbfgs import LBFGS
 from graphc.optimizer._updater import Updater, get_updater
 
-__all__ = ["SGD", "Adam", "Optimizer", "Updater", "create", "get_updater", "register"]
+__all__ = [
+    "ASGD",
+    "DCASGD",
+    "FTML",
+    "LAMB",
+    "LARS",
+    "LBFGS",
+    "LBSGD",
+    "NAG",
+    "SGD",
+    "SGLD",
+    "AMSGrad",
+    "AdaDelta",
+    "AdaGrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Ftrl",
+    "Nadam",
+    "Optimizer",
+    "RMSProp",
+    "Rprop",
+    "Signum",
+    "SparseAdam",
+    "Test",
+    "Updater",
+    "ccSGD",
+    "contrib",
+    "create",
+    "get_updater",
+    "register",
+]

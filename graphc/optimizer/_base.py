@@ -1,6 +1,6 @@
 """What every optimizer shares: rates, decay, their multipliers, and the count of updates."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -45,6 +45,8 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, type["Optimizer"]]]
+    _progress_names: ClassVar[tuple[str, ...]] = ()
+    """The attributes that updates change, which are saved with the states."""
 
     def __init__(
         self,
@@ -70,11 +72,16 @@ class Optimizer:
         self.multi_precision = multi_precision
         self.idx2name: dict[Index, str] = dict(param_idx2name or {})
         self.param_dict = param_dict or {}
+        self.aggregate_num = 0
         self._index_update_count = UpdateCounts({})
+        self._bound_rules: dict[Index, Any] = {}  # What `update` last bound for each weight.
         attributes, arguments = ({}, ()) if sym is None else (sym.attr_dict(), sym.list_arguments())
         self._attributes = {name: attributes[name] for name in arguments if name in attributes}
         self.set_lr_mult({})
         self.set_wd_mult({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_bound_rules": {}}
 
     @staticmethod
     def register(klass: Class) -> Class:
@@ -95,6 +102,9 @@ class Optimizer:
         if self.lr_scheduler is not None:
             raise BadValueError("This optimizer's lr_scheduler sets its rate; change or remove the scheduler instead.")
         self.lr = lr
+
+    def set_lr_scale(self, args_lrscale: Any) -> None:
+        raise BadValueError("set_lr_scale was withdrawn from MXNet; call set_lr_mult instead.")
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Replace the rate multipliers, by index or name. Other parameters keep their `lr_mult` attribute."""
@@ -121,8 +131,12 @@ class Optimizer:
         master = weight.astype(np.float32)
         return master, self.create_state(index, master)
 
-    def update_multi_precision(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Like `update`, for a state from `create_state_multi_precision`."""
+        if isinstance(weight, list | tuple):
+            for arguments in zip(index, weight, grad, state, strict=True):
+                self.update_multi_precision(*arguments)
+            return
         if not self._has_master(weight):
             self.update(index, weight, grad, state)
             return
@@ -143,13 +157,21 @@ class Optimizer:
         table = getattr(self, kind)
         return float(table.get(index, table.get(self.idx2name.get(index), 1.0)))
 
-    def _advance(self, slots: Array[np.intp]) -> Array[np.int64]:
+    def _name_of(self, index: Index) -> str:
+        return str(self.idx2name.get(index) or getattr(self.param_dict.get(index), "name", index))
+
+    def _advance(self, slots: Array[np.intp]) -> list[int]:
         counts = self._index_update_count.counts
         counts[slots] = advanced = counts[slots] + 1
-        self.num_update = max(self.num_update, int(advanced.max()))
-        return advanced
+        numbers: list[int] = advanced.tolist()
+        self.num_update = max(self.num_update, *numbers)
+        return numbers
 
-    # Users' optimizers call the next three by these names.
+    def _bind(self, updater: Any, indices: Sequence[Index], grads: Any, weights: Any) -> Callable[[], None] | None:
+        """A function that updates all these weights together, if this optimizer has a way to do so."""
+        return None
+
+    # Users' optimizers call the rest by these names.
 
     def _update_count(self, index: Index | list[Index] | tuple[Index, ...]) -> None:
         indices = index if isinstance(index, list | tuple) else [index]
@@ -161,15 +183,14 @@ class Optimizer:
     def _get_wd(self, index: Index) -> float:
         return self.wd * self._multiplier(index, "wd_mult")
 
+    def _get_lrs(self, indices: Iterable[Index]) -> list[float]:
+        return [self._get_lr(index) for index in indices]
 
-_registry = ClassRegistry(
-    Optimizer,
-    "optimizer",
-    missing=(
-        *("adadelta", "adagrad", "adamax", "ccsgd", "dcasgd", "ftml", "ftrl", "groupadagrad", "lamb", "lars"),
-        *("lbsgd", "nadam", "nag", "rmsprop", "sgld", "signum", "test"),
-    ),
-)
+    def _get_wds(self, indices: Iterable[Index]) -> list[float]:
+        return [self._get_wd(index) for index in indices]
+
+
+_registry = ClassRegistry(Optimizer, "optimizer")
 Optimizer.opt_registry = _registry.classes
 register = Optimizer.register
 create = Optimizer.create_optimizer

@@ -1,150 +1,170 @@
-"""Optimizers stated as primitives, and the single Program that applies one to any number of weights.
+"""Optimizers whose formulas are stated as primitives, and so run as generated code."""
 
-All settings reach the Program through one small tensor: first the shared ones, then a learning rate for each weight,
-then a decay for each. Changing them compiles nothing.
-"""
-
-import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
-from graphc._ir import DType, Graph, Value, prim
-from graphc._program import Program, compile_graph, instantiate
-from graphc.ndarray import NDArray
+from graphc._ops.updates.rules import Rule
+from graphc.ndarray import NDArray, zeros
 from graphc.optimizer._base import Index, Optimizer
-from graphc_runtime import Tensor
+from graphc.optimizer._program import BoundRules, Layout
+from graphc.optimizer._sparse import SparseUpdate, is_sparse
+
+_HOOKS = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_wd", "_get_lrs", "_get_wds")
+_multipliers = attrgetter("lr_mult", "wd_mult")
 
 
 class CompiledOptimizer(Optimizer):
-    """A subclass defines `create_state` and `_rule`, and lists its own settings."""
+    """A subclass defines `create_state` and `_rule`, and names or computes its own settings."""
 
+    _rule: ClassVar[Rule]
     _setting_names: ClassVar[tuple[str, ...]] = ()
-    """Attributes that `_rule` reads, beside "lr", "wd", "rescale_grad" and "clip_gradient"."""
+    """Attributes that the rule reads, beside "lr", "wd", "rescale_grad" and "clip_gradient"."""
+    _state_counts: ClassVar[tuple[int, ...]]
+    """How many arrays a weight's state may have."""
+    _by_rows: ClassVar[bool] = False
+    """Whether the rule gets matrices with the weight's rows. Otherwise it gets vectors."""
+    _settles_each_weight: ClassVar[bool] = False
+    """Whether `_settings` changes the optimizer, so that weights cannot share one call of it."""
 
-    @staticmethod
-    def _rule(weight: Value, grad: Value, state: Sequence[Value], settings: Mapping[str, Value]) -> Sequence[Value]:
-        """The new weight, then the new state."""
-        raise NotImplementedError
+    def _rule_for(self, index: Index) -> Rule:
+        return type(self)._rule
 
-    def _state_counts(self) -> tuple[int, ...]:
-        """How many arrays a weight's state may have."""
-        raise NotImplementedError
+    def _settings(self, lr: float, t: int) -> dict[str, float]:
+        """What the rule reads at a weight's update number `t`, with "lr" and "wd" first."""
+        settings = {"lr": lr, "wd": self.wd, "rescale_grad": self.rescale_grad}
+        settings["clip_gradient"] = bound(self.clip_gradient)
+        for name in self._setting_names:
+            settings[name] = getattr(self, name)
+        return settings
 
-    def _corrected(self, rates: Array[np.float64], counts: Array[np.int64]) -> Array[np.float64]:
-        """The rates to give to `_rule`, where they depend on each weight's number of updates."""
-        return rates
+    def _state_shape(self, weight: NDArray) -> tuple[int, ...]:
+        return weight.shape
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        update = FusedUpdate(self, [index], [weight], [grad], [state], masters=False)
+    def _is_lazy(self) -> bool:
+        """Whether a row-sparse gradient leaves the other rows, and their states, as they are."""
+        return False
+
+    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        if isinstance(index, list | tuple):
+            for arguments in zip(index, weight, grad, state, strict=True):
+                self.update(*arguments)
+            return
+        arrays = [grad, weight, *leaves(state)]
+        layout, rules = self._layout(index, arrays, has_master=False), self._bound_rules.get(index)
         self._update_count(index)
-        counts = np.array([self._index_update_count[index]])
-        update.run(self._corrected(np.array([self._get_lr(index)]), counts), np.array([self._get_wd(index)]))
+        settings = self._settings(self._get_lr(index), self._index_update_count[index])
+        settings["wd"] = self._get_wd(index)
+        if any(map(is_sparse, arrays)):
+            if not isinstance(rules, SparseUpdate) or rules.layout != layout:
+                rules = self._bound_rules[index] = SparseUpdate(layout)
+            rules.run(arrays, settings, self._is_lazy())
+            return
+        tensors = [array._tensor for array in arrays]
+        if isinstance(rules, BoundRules) and rules.layouts == (layout,):
+            rules.rebind(0, tensors)
+        else:
+            rules = self._bound_rules[index] = BoundRules([layout], [tensors])
+        rules.run(settings)
+
+    def _bind(self, updater: Any, indices: Sequence[Index], grads: Any, weights: Any) -> Callable[[], None] | None:
+        # A user's subclass that overrides a method of one weight has it called for each.
+        if all(getattr(type(self), hook) is getattr(CompiledOptimizer, hook) for hook in _HOOKS):
+            return _FusedStep(self, updater, indices, grads, weights)
+        return None
+
+    def _layout(self, index: Index, arrays: Sequence[NDArray], has_master: bool) -> Layout:
+        grad, weight, *state = arrays
+        dtypes, problem = tuple(np.dtype(array.dtype) for array in arrays), None
+        wanted = [weight.shape] * has_master + [self._state_shape(weight)] * (len(state) - has_master)
+        if any(dtype.kind != "f" for dtype in dtypes):
+            problem = f"its gradient, weight and state must be floating point, not {', '.join(map(str, dtypes))}."
+        elif grad.shape != weight.shape:
+            problem = f"the weight has shape {weight.shape}, but the gradient has {grad.shape}."
+        elif len(state) - has_master not in self._state_counts or [array.shape for array in state] != wanted:
+            problem = (
+                f"a state of shapes {[array.shape for array in state]} does not fit a weight of shape "
+                f"{weight.shape}. Use a state made for this model and this optimizer."
+            )
+        if problem:
+            raise BadValueError(f"{type(self).__name__} cannot update {self._name_of(index)!r}: {problem}")
+        rows = weight.shape[:1] if self._by_rows else ()
+        shapes = tuple((*rows, math.prod(array.shape[len(rows) :])) for array in arrays)
+        return Layout(self._rule_for(index), shapes, dtypes, has_master)
 
 
-def can_fuse(optimizer: Optimizer) -> bool:
-    """Whether `_rule` is the whole story, which it is not in a user's subclass that overrides a per-weight method."""
-    hooks = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_wd")
-    return all(getattr(type(optimizer), hook) is getattr(CompiledOptimizer, hook) for hook in hooks)
+def bound(limit: float | None) -> float:
+    """A limit as rules take it: infinite when it is switched off."""
+    return limit if limit is not None and limit > 0 else math.inf
 
 
-class _Layout(NamedTuple):
-    """One weight's tensors, all flat: the gradient, the weight, perhaps its master copy, and its state."""
+def zeros_like(weight: NDArray, count: int | None = None) -> Any:
+    """Dense zeros, or a tuple of `count` such arrays."""
+    if count is None:
+        return zeros(weight.shape, weight.context, weight.dtype)
+    return tuple(zeros_like(weight) for _ in range(count))
 
-    size: int
-    dtypes: tuple[DType, ...]
-    has_master: bool
+
+def leaves(state: Any) -> list[NDArray]:
+    if isinstance(state, tuple | list):
+        return [leaf for part in state for leaf in leaves(part)]
+    return [] if state is None else [state]
 
 
-class FusedUpdate:
-    """One optimizer bound to its weights, gradients and states."""
+class _FusedStep:
+    """Updates all dense weights with one Program, and runs no Python for each of them."""
 
     def __init__(
         self,
         optimizer: CompiledOptimizer,
+        updater: Any,
         indices: Sequence[Index],
-        weights: Sequence[NDArray],
         grads: Sequence[NDArray],
-        states: Sequence[Any],
-        masters: bool = True,
+        weights: Sequence[NDArray],
     ) -> None:
-        self._optimizer = optimizer
-        layouts, tensors = [], {}
-        for position, (index, weight, grad, state) in enumerate(zip(indices, weights, grads, states, strict=True)):
-            has_master = masters and optimizer._has_master(weight)
-            arrays = [grad, weight, *_leaves(state)]
-            _check(optimizer, index, arrays, has_master)
-            layouts.append(_Layout(weight.size, tuple(np.dtype(array.dtype) for array in arrays), has_master))
-            for role, array in enumerate(arrays):
-                tensors[f"{position}.{role}"] = array._tensor.view(array._tensor.array.reshape(-1))
-        shared = ("rescale_grad", "clip_gradient", *optimizer._setting_names)
-        self._settings = Tensor.zeros(*_settings_type(shared, layouts))
-        program = _compile(optimizer._rule, shared, tuple(layouts))
-        self._instance = instantiate(program, {**tensors, "settings": self._settings})
-        table, count = self._settings.array, len(layouts)
-        self._shared, self._rates, self._decays = table[: -2 * count], table[-2 * count : -count], table[-count:]
+        self._optimizer, self._updater = optimizer, updater
+        entries = list(zip(indices, grads, weights, strict=True))
+        self._sparse = [entry for entry in entries if is_sparse(entry[1]) or is_sparse(entry[2])]
+        self._dense = [entry for entry in entries if not (is_sparse(entry[1]) or is_sparse(entry[2]))]
+        self._indices = [index for index, _, _ in self._dense]
+        self._bind_states()
 
-    def run(self, rates: Array[np.float64], decays: Array[np.float64]) -> None:
+    def _bind_states(self) -> None:
+        optimizer, updater = self._optimizer, self._updater
+        layouts, tensors = [], []
+        for index, grad, weight in self._dense:
+            arrays = [grad, weight, *leaves(updater._state(index, weight))]
+            layouts.append(optimizer._layout(index, arrays, optimizer._has_master(weight)))
+            tensors.append([array._tensor for array in arrays])
+        self._rules = BoundRules(layouts, tensors)
+        self._slots = optimizer._index_update_count.slots_of(self._indices, optimizer.begin_num_update)
+        self._counts, self._states = optimizer._index_update_count, list(updater.states.values())
+        self._state_ids = list(map(id, self._states))
+        self._sources: tuple[Any, ...] = ()
+
+    def __call__(self) -> None:
+        if self._dense:
+            self._update_dense()
+        for entry in self._sparse:
+            self._updater(*entry)
+
+    def _update_dense(self) -> None:
         optimizer = self._optimizer
-        clip = optimizer.clip_gradient
-        own = (getattr(optimizer, name) for name in optimizer._setting_names)
-        self._shared[:] = optimizer.rescale_grad, clip if clip is not None and clip > 0 else math.inf, *own
-        self._rates[:] = rates
-        self._decays[:] = decays
-        self._settings.touch()
-        self._instance.run("update")
-
-
-def _leaves(state: Any) -> list[NDArray]:
-    if isinstance(state, tuple | list):
-        return [leaf for part in state for leaf in _leaves(part)]
-    return [] if state is None else [state]
-
-
-def _check(optimizer: CompiledOptimizer, index: Index, arrays: Sequence[NDArray], has_master: bool) -> None:
-    grad, weight, *state = arrays
-    prefix = f"{type(optimizer).__name__} cannot update {optimizer.idx2name.get(index, index)!r}"
-    if any(np.dtype(array.dtype).kind != "f" for array in arrays):
-        dtypes = ", ".join(np.dtype(array.dtype).name for array in arrays)
-        raise BadValueError(f"{prefix}: its gradient, weight and state must be floating point, not {dtypes}.")
-    if grad.shape != weight.shape:
-        raise BadValueError(f"{prefix}: the weight has shape {weight.shape}, but the gradient has {grad.shape}.")
-    if len(state) - has_master not in optimizer._state_counts() or any(array.shape != weight.shape for array in state):
-        raise BadValueError(
-            f"{prefix}: a state of shapes {[array.shape for array in state]} does not fit a weight of shape "
-            f"{weight.shape}. Use a state made for this model and this optimizer."
-        )
-
-
-def _working_dtype(layouts: Sequence[_Layout]) -> DType:
-    return np.result_type(np.float32, *{layout.dtypes[1] for layout in layouts})
-
-
-def _settings_type(shared: Sequence[str], layouts: Sequence[_Layout]) -> tuple[tuple[int], DType]:
-    return (len(shared) + 2 * len(layouts),), _working_dtype(layouts)
-
-
-@functools.lru_cache(maxsize=256)
-def _compile(rule: Callable[..., Sequence[Value]], shared: tuple[str, ...], layouts: tuple[_Layout, ...]) -> Program:
-    table = prim.placeholder("settings", *_settings_type(shared, layouts))
-    written: dict[str, Value] = {}
-    for position, layout in enumerate(layouts):
-        working = _working_dtype([layout])
-        offsets = {name: offset for offset, name in enumerate(shared)}
-        offsets |= {"lr": len(shared) + position, "wd": len(shared) + len(layouts) + position}
-        settings = {name: prim.cast(prim.slice(table, [offset], [1]), working) for name, offset in offsets.items()}
-        names = [f"{position}.{role}" for role in range(len(layout.dtypes))]
-        grad, *rest = (
-            prim.cast(prim.placeholder(name, [layout.size], dtype), working)
-            for name, dtype in zip(names, layout.dtypes, strict=True)
-        )
-        weight, *state = rest[layout.has_master :]
-        results = list(rule(weight, grad, state, settings))
-        if layout.has_master:
-            results.insert(0, results[0])
-        written.update(zip(names[1:], map(prim.cast, results, layout.dtypes[1:]), strict=True))
-    return compile_graph(Graph({"update": written}))
+        states = self._updater.states.values()
+        if self._counts is not optimizer._index_update_count or self._state_ids != list(map(id, states)):
+            self._bind_states()
+        declared = list(map(_multipliers, optimizer.param_dict.values()))
+        if self._sources != (declared, optimizer.lr_mult, optimizer.wd_mult, optimizer.idx2name):
+            self._sources = declared, dict(optimizer.lr_mult), dict(optimizer.wd_mult), dict(optimizer.idx2name)
+            multiplier = optimizer._multiplier
+            self._rules.scale([(multiplier(index, "lr_mult"), multiplier(index, "wd_mult")) for index in self._indices])
+        counts, lr = optimizer._advance(self._slots), optimizer.learning_rate
+        if counts.count(counts[0]) == len(counts) and not optimizer._settles_each_weight:
+            self._rules.run(optimizer._settings(lr, counts[0]))
+        else:
+            each = [optimizer._settings(lr, count) for count in counts]
+            self._rules.run(each[0], np.array([list(settings.values()) for settings in each]))

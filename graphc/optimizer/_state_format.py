@@ -12,8 +12,15 @@ from graphc.base import MXNetError
 from graphc.ndarray import NDArray, _format
 from graphc.optimizer._base import Index
 
-VERSION = 1
+VERSION = 2
 HEADER_NAME = "graphc:optimizer-states"
+_NO_SETTINGS = {"whole": False, "optimizer": {}, "schedule": None, "schedule_attributes": {}}
+_KINDS_OF_SETTINGS: dict[str, Any] = {
+    "whole": bool,
+    "optimizer": dict,
+    "schedule": str | None,
+    "schedule_attributes": dict,
+}
 
 
 class Saved(NamedTuple):
@@ -22,6 +29,8 @@ class Saved(NamedTuple):
     states: dict[Index, Any]
     counts: Mapping[Index, int]
     names: Mapping[Index, str]
+    settings: dict[str, Any]
+    """What `_settings.describe` gives."""
 
 
 def encode(saved: Saved) -> bytes:
@@ -34,11 +43,13 @@ def encode(saved: Saved) -> bytes:
             return {"array": name}
         if isinstance(state, tuple | list):
             return {"tuple" if isinstance(state, tuple) else "list": [describe(part) for part in state]}
-        if state is None or isinstance(state, int | float | str | np.number):
-            return state.item() if isinstance(state, np.number) else state
+        if isinstance(state, dict):
+            return {"dict": [[describe(key), describe(part)] for key, part in state.items()]}
+        if state is None or isinstance(state, int | float | str | np.generic):
+            return state.item() if isinstance(state, np.generic) else state
         raise UnsupportedError(
             f"Cannot save an optimizer state that holds a {type(state).__name__}; "
-            "use NDArrays, numbers, strings, None, tuples and lists."
+            "use NDArrays, numbers, strings, None, tuples, lists and dicts."
         )
 
     parameters = [
@@ -51,9 +62,10 @@ def encode(saved: Saved) -> bytes:
         for index, state in saved.states.items()
     ]
     header = {"version": VERSION, "optimizer": saved.optimizer, "num_update": int(saved.num_update)}
+    header["settings"] = describe(saved.settings)
     text = np.frombuffer(json.dumps({**header, "parameters": parameters}).encode(), np.uint8)
     stream = io.BytesIO()
-    _format.write(stream, [text, *(array._tensor.array for array in arrays.values())], [HEADER_NAME, *arrays])
+    _format.write(stream, [text, *(array.asnumpy() for array in arrays.values())], [HEADER_NAME, *arrays])
     return stream.getvalue()
 
 
@@ -68,10 +80,10 @@ def decode(contents: bytes, source: str) -> Saved:
         raise MXNetError(f"Cannot load {source}: it holds plain arrays, such as parameters, and no optimizer states.")
     try:
         header = json.loads(tensors[0].array.tobytes())
-        if header["version"] != VERSION:
+        if header["version"] not in (1, VERSION):
             raise MXNetError(
                 f"Cannot load {source}: its format has version {header['version']!r:.20}, and this graphc reads "
-                f"version {VERSION}. Upgrade graphc."
+                f"versions up to {VERSION}. Upgrade graphc."
             )
         return _interpret(header, dict(zip(names[1:], map(NDArray, tensors[1:]), strict=True)))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
@@ -87,10 +99,15 @@ def _interpret(header: Any, arrays: dict[str, NDArray]) -> Saved:
                 return tuple(map(rebuild, parts))
             case {"list": list(parts)}:
                 return list(map(rebuild, parts))
+            case {"dict": list(pairs)}:
+                return {rebuild(key): rebuild(part) for key, part in pairs}
             case None | int() | float() | str():
                 return description
         raise ValueError(f"{description!r} is no state")
 
+    settings = _NO_SETTINGS if header["version"] == 1 else rebuild(header["settings"])
+    if not all(isinstance(settings[key], kind) for key, kind in _KINDS_OF_SETTINGS.items()):
+        raise ValueError("the settings are incomplete")
     entries = {entry["index"]: entry for entry in header["parameters"]}
     return Saved(
         header["optimizer"],
@@ -98,6 +115,7 @@ def _interpret(header: Any, arrays: dict[str, NDArray]) -> Saved:
         states={index: rebuild(entry["state"]) for index, entry in entries.items()},
         counts={index: _count(entry["count"]) for index, entry in entries.items() if entry["count"] is not None},
         names={index: entry["name"] for index, entry in entries.items() if entry["name"] is not None},
+        settings=settings,
     )
 
 

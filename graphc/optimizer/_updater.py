@@ -1,16 +1,14 @@
 """An optimizer together with its states."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-
-from graphc._exceptions import UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
+from graphc.context import Context
 from graphc.ndarray import NDArray
-from graphc.optimizer import _state_format
+from graphc.optimizer import _settings, _state_format
 from graphc.optimizer._base import Index, Optimizer, UpdateCounts
-from graphc.optimizer._compiled import CompiledOptimizer, FusedUpdate, can_fuse
 
 
 class Updater:
@@ -19,21 +17,36 @@ class Updater:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
+        self._last_call: tuple[list[Any], Callable[[], None]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last_call": None}
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         """Update one weight, or with three lists several."""
-        if isinstance(index, list | tuple):
-            self._bind(index, grad, weight)()
-        else:
+        if not isinstance(index, list | tuple):
             self.optimizer.update_multi_precision(index, weight, grad, self._state(index, weight))
+            return
+        key = [*index, *map(id, grad), *map(id, weight)]  # The step keeps these arrays alive, and so their ids.
+        if self._last_call is None or self._last_call[0] != key:
+            self._last_call = key, self._bind(list(index), list(grad), list(weight))
+        self._last_call[1]()
+
+    def sync_state_context(self, state: Any, context: Context) -> Any:
+        """`state`, with its arrays on `context`."""
+        if isinstance(state, tuple | list):
+            return type(state)(self.sync_state_context(part, context) for part in state)
+        return state.as_in_context(context) if isinstance(state, NDArray) else state
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
-        """The states and the counts of updates, in the format of docs/formats.md."""
-        if dump_optimizer:
-            raise UnsupportedError("dump_optimizer is not supported yet; build the optimizer again, then set_states.")
+        """The states and how far training has come, in the format of docs/formats.md.
+
+        `dump_optimizer` adds the settings of the optimizer and of its schedule, which `set_states` then restores too.
+        """
         optimizer = self.optimizer
-        counts = dict(optimizer._index_update_count)
-        saved = _state_format.Saved(_name_of(optimizer), optimizer.num_update, self.states, counts, optimizer.idx2name)
+        name, counts = _settings.class_name(optimizer), dict(optimizer._index_update_count)
+        settings = _settings.describe(optimizer, dump_optimizer)
+        saved = _state_format.Saved(name, optimizer.num_update, self.states, counts, optimizer.idx2name, settings)
         return _state_format.encode(saved)
 
     def set_states(self, states: bytes) -> None:
@@ -42,20 +55,18 @@ class Updater:
 
     def _restore(self, contents: bytes, source: str) -> None:
         saved, optimizer = _state_format.decode(contents, source), self.optimizer
-        if saved.optimizer != _name_of(optimizer):
-            raise MXNetError(
-                f"Cannot load {source}: they were saved by {saved.optimizer!r}, but the optimizer is "
-                f"{_name_of(optimizer)!r}. Use the same optimizer, or start without the states."
-            )
+        try:
+            restored = _settings.restored(optimizer, saved.optimizer, saved.settings)
+        except BadValueError as error:
+            raise MXNetError(f"Cannot load {source}: {error}.") from None
         for index, name in saved.names.items():
             if optimizer.idx2name and optimizer.idx2name.get(index) != name:
                 raise MXNetError(
                     f"Cannot load {source}: they belong to another model, whose parameter {index} is {name!r} "
                     f"and not {optimizer.idx2name.get(index)!r}."
                 )
-        self.states = saved.states
-        optimizer.num_update = saved.num_update
-        optimizer._index_update_count = UpdateCounts(saved.counts)
+        restored.num_update, restored._index_update_count = saved.num_update, UpdateCounts(saved.counts)
+        self.states, self.optimizer = saved.states, _adopt(optimizer, restored)
 
     def _state(self, index: Index, weight: NDArray) -> Any:
         if self.states.get(index) is None:  # A run saved without momentum may resume with it.
@@ -66,54 +77,32 @@ class Updater:
         self, indices: Sequence[Index], grads: Sequence[NDArray], weights: Sequence[NDArray]
     ) -> Callable[[], None]:
         """A function that updates all these weights, and is cheap to call again."""
-        if indices and can_fuse(self.optimizer):
-            return _FusedStep(self, indices, grads, weights)
 
         def one_by_one() -> None:
             for index, grad, weight in zip(indices, grads, weights, strict=True):
                 self(index, grad, weight)
 
-        return one_by_one
+        optimizer, bound = None, one_by_one
+
+        def step() -> None:
+            nonlocal optimizer, bound
+            if optimizer is not self.optimizer:
+                bound = (self.optimizer._bind(self, indices, grads, weights) if indices else None) or one_by_one
+                optimizer = self.optimizer
+            bound()
+
+        return step
 
 
-def _name_of(optimizer: Optimizer) -> str:
-    return type(optimizer).__name__.lower()
-
-
-class _FusedStep:
-    """Works out each step's rates and decays with whole-array operations, so no Python runs per weight."""
-
-    def __init__(
-        self, updater: Updater, indices: Sequence[Index], grads: Sequence[NDArray], weights: Sequence[NDArray]
-    ) -> None:
-        self._updater, self._indices, self._grads, self._weights = updater, indices, grads, weights
-        self._optimizer = cast(CompiledOptimizer, updater.optimizer)
-        self._bind_states()
-        self._read_multipliers()
-
-    def _bind_states(self) -> None:
-        optimizer, updater = self._optimizer, self._updater
-        states = [updater._state(index, weight) for index, weight in zip(self._indices, self._weights, strict=True)]
-        self._update = FusedUpdate(optimizer, self._indices, self._weights, self._grads, states)
-        self._slots = optimizer._index_update_count.slots_of(self._indices, optimizer.begin_num_update)
-        self._states, self._counts = updater.states, optimizer._index_update_count
-
-    def _read_multipliers(self) -> None:
-        optimizer = self._optimizer
-        self._tables = dict(optimizer.lr_mult), dict(optimizer.wd_mult), dict(optimizer.idx2name)
-        self._lr_mult, self._wd_mult = (
-            np.array([optimizer._multiplier(index, kind) for index in self._indices]) for kind in ("lr_mult", "wd_mult")
-        )
-
-    def __call__(self) -> None:
-        optimizer = self._optimizer
-        if self._states is not self._updater.states or self._counts is not optimizer._index_update_count:
-            self._bind_states()
-        if optimizer.param_dict or self._tables != (optimizer.lr_mult, optimizer.wd_mult, optimizer.idx2name):
-            self._read_multipliers()
-        counts = optimizer._advance(self._slots)
-        rates = optimizer._corrected(optimizer.learning_rate * self._lr_mult, counts)
-        self._update.run(rates, optimizer.wd * self._wd_mult)
+def _adopt(current: Optimizer, restored: Optimizer) -> Optimizer:
+    """Keep the objects that the user holds, where their classes allow it."""
+    if type(current.lr_scheduler) is type(restored.lr_scheduler) and current.lr_scheduler is not restored.lr_scheduler:
+        vars(current.lr_scheduler).update(vars(restored.lr_scheduler))
+        restored.lr_scheduler = current.lr_scheduler
+    if type(current) is not type(restored):
+        return restored
+    vars(current).update(vars(restored))
+    return current
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

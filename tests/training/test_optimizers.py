@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc as mx
 from graphc import lr_scheduler, nd
-from graphc.optimizer import _compiled
+from graphc.optimizer import _program
 
 NAMES = {0: "a_weight", 1: "a_bias", 2: "b_weight"}
 SHAPES = [(3, 7), (5,), (3, 7)]
@@ -76,19 +76,20 @@ def test_changed_settings_apply_at_once_and_compile_nothing():
     optimizer = mx.optimizer.SGD(learning_rate=1)
     step, weights = bound_step(optimizer, 2)
     step()
-    compiled, version = _compiled._compile.cache_info().misses, weights[0]._tensor.version.count
+    compiled, version = _program.compile_rules.cache_info().misses, weights[0]._tensor.version.count
     optimizer.set_learning_rate(2)
     optimizer.clip_gradient = 0.25
     optimizer.lr_mult[1] = 10
     step()
     assert [weight[0].asscalar() for weight in weights] == [-1.5, -6]
-    assert _compiled._compile.cache_info().misses == compiled
+    assert _program.compile_rules.cache_info().misses == compiled
     assert weights[0]._tensor.version.count > version
 
 
 def test_a_step_runs_no_python_for_each_weight():
     def lines_run(count):
         step, _ = bound_step(mx.optimizer.Adam(), count)
+        step()
         lines, previous = [], sys.gettrace()
 
         def trace(frame, event, _):
@@ -164,7 +165,7 @@ def test_version_1_of_the_states_stays_readable(tmp_path):
         (lambda _: pickle.dumps({0: None}), "pickle"),
         (lambda data: data[:-9], "truncated"),
         (lambda _: struct.pack("<4Q", 0x112, 0, 0, 0), "no optimizer states"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "Upgrade"),
         (lambda data: data.replace(b'"count": 1', b'"count":-1'), "damaged"),
         (lambda data: data.replace(b'"adam"', b'"lamb"'), "saved by 'lamb'"),
         (lambda data: data.replace(b"a_weight", b"z_weight"), "another model"),
@@ -184,9 +185,7 @@ def test_a_state_of_another_shape_is_refused():
         updater(0, nd.ones(3), nd.ones(3))
 
 
-def test_missing_optimizers_are_told_from_misspelt_ones():
-    with pytest.raises(NotImplementedError, match="not supported yet"):
-        mx.optimizer.create("RMSProp")
+def test_a_misspelt_optimizer_is_named():
     with pytest.raises(ValueError, match="no optimizer named 'sdg'"):
         mx.optimizer.create("sdg")
 

@@ -1,0 +1,6 @@
+"""Key-value stores, which sum the gradients of several contexts and may apply an optimizer. Also `mx.kv`."""
+
+from graphc.kvstore._base import KVStoreBase
+from graphc.kvstore._local import KVStore, create
+
+__all__ = ["KVStore", "KVStoreBase", "create"]
