@@ -25,6 +25,7 @@ _HOMES = {
 if _t.TYPE_CHECKING:
     from graphc import (
         attribute,
+        autograd,
         callback,
         context,
         contrib,
@@ -77,6 +78,7 @@ __all__ = [
     "MXNetError",
     "Model",
     "attribute",
+    "autograd",
     "callback",
     "compile",
     "context",

@@ -6,6 +6,7 @@ from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.ndarray import _internal as _internal
 from graphc.ndarray import contrib, image, linalg, op, random
 from graphc.ndarray._array import NDArray
+from graphc.ndarray._cached import CachedOp
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
 from graphc.ndarray._files import load, load_frombuffer, save
 from graphc.ndarray._functions import histogram, moveaxis, onehot_encode, split_v2
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from graphc.ndarray._stubs.op import *
 
 __all__ = [
+    "CachedOp",
     "NDArray",
     "add",
     "arange",

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +12,10 @@ from numpy.typing import DTypeLike
 from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._ops import Operator
 from graphc.context import Context, _usable, cpu
-from graphc.ndarray import _eager
+from graphc.ndarray import _calls, _eager, _indexing, _tape
+from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
 from graphc_runtime import Tensor
 
@@ -40,13 +42,14 @@ class NDArray:
     Every operation has finished by the time it returns.
     """
 
-    __slots__ = ("__weakref__", "_ctx", "_tensor")
+    __slots__ = ("__weakref__", "_ctx", "_entry", "_tensor")
     __array_priority__ = 1000.0  # Makes numpy's scalars and arrays defer to our operators.
 
     def __init__(self, tensor: Tensor, ctx: Context = _CPU) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError("Make an NDArray with mx.nd.array(values).")
         self._tensor, self._ctx = tensor, ctx
+        self._entry: _tape.Entry | None = None
 
     # Description
 
@@ -123,19 +126,28 @@ class NDArray:
     # Copies
 
     def copy(self) -> NDArray:
-        return NDArray(Tensor.copy_of(self._tensor.array), self._ctx)
+        return self._recorded_copy(Tensor.copy_of(self._tensor.array), self._ctx)
+
+    def _recorded_copy(self, tensor: Tensor, ctx: Context) -> NDArray:
+        """Wrap the same elements, which may be in other memory or under another shape."""
+        result = wrap(tensor, ctx)
+        if self._entry is not None and _tape.state.recording:
+            _calls.record(reshaped(tensor.array.shape), [self], [result])
+        return result
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """A copy in another dtype. With `copy=False`, the array itself if it already has that dtype."""
         array, wanted = self._tensor.array, as_dtype(dtype)
         if not copy and array.dtype == wanted:
             return self
+        if self._entry is not None and _tape.state.recording:
+            return _calls.invoke(_cast(wanted), [self], self._ctx)[0]
         return NDArray(Tensor.copy_of(converted(array, wanted)), self._ctx)
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy into an array of the same shape, converting to its dtype, or into a new array on a context."""
         if not isinstance(other, NDArray):
-            return NDArray(Tensor.copy_of(self._tensor.array), _usable(other))
+            return self._recorded_copy(Tensor.copy_of(self._tensor.array), _usable(other))
         if other.shape != self.shape:
             raise BadValueError(f"Cannot copy an array of shape {self.shape} into one of shape {other.shape}.")
         other[...] = self
@@ -151,12 +163,9 @@ class NDArray:
 
     # Views
 
-    def _view(self, array: Array[Any]) -> NDArray:
-        return NDArray(self._tensor.view(array), self._ctx)
-
     def detach(self) -> NDArray:
-        """Another array on the same memory."""
-        return self._view(self._tensor.array)
+        """Another array on the same memory, to which no gradient flows."""
+        return wrap(self._tensor, self._ctx)
 
     def reshape(self, *dims: Any, shape: Any = None, reverse: bool = False) -> NDArray:
         """The same memory under another shape, which may use the codes of the `Reshape` operator."""
@@ -173,7 +182,8 @@ class NDArray:
         return (self if inplace else self.copy())._view_as(shape)
 
     def _view_as(self, shape: tuple[int, ...]) -> NDArray:
-        return self._view(self._tensor.array.reshape(shape))
+        tensor = self._tensor
+        return self._recorded_copy(tensor.view(tensor.array.reshape(shape)), self._ctx)
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Merge all axes but the first. The result is a copy, or with `inplace` a view."""
@@ -190,32 +200,16 @@ class NDArray:
     @property
     def T(self) -> NDArray:
         """A copy with the axes reversed; the array itself if it has fewer than two."""
-        return self if self.ndim < 2 else _apply("transpose", [self._tensor], self._ctx)
+        return self if self.ndim < 2 else _apply("transpose", [self], self._ctx)
 
     # Indexing
 
     def __getitem__(self, key: Any) -> NDArray:
         """Index as numpy does. A contiguous result shares memory, and a single element has the shape (1,)."""
-        key, is_basic = _numpy_key(key)
-        part = self._tensor.array[key]
-        part = part if part.ndim else part.reshape(1)
-        if is_basic and part.flags.c_contiguous:
-            return self._view(part)
-        return NDArray(Tensor(np.ascontiguousarray(part)), self._ctx)
+        return _indexing.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        tensor = self._tensor
-        source = value._tensor.array if isinstance(value, NDArray) else numeric(value)
-        if source.dtype.kind == "f" and tensor.array.dtype.kind in "iu":
-            source = converted(source, tensor.array.dtype)
-        if not (type(key) is slice and tensor.array.ndim):
-            key = ... if isinstance(key, slice) and key == slice(None) else _numpy_key(key)[0]
-        try:
-            tensor.array[key] = source
-        except ValueError:
-            shape = tensor.array[key].shape
-            raise BadValueError(f"Cannot assign a value of shape {source.shape} to a part of shape {shape}.") from None
-        tensor.touch()
+        _indexing.put(self, key, value)
 
     def __iter__(self) -> Iterator[NDArray]:
         return (self[position] for position in range(len(self)))
@@ -234,20 +228,74 @@ class NDArray:
     __hash__ = object.__hash__
 
     def __neg__(self) -> NDArray:
-        return _apply("negative", [self._tensor], self._ctx)
+        return _apply("negative", [self], self._ctx)
 
     def __pos__(self) -> Self:
         return self
 
     def __abs__(self) -> NDArray:
-        return _apply("abs", [self._tensor], self._ctx)
+        return _apply("abs", [self], self._ctx)
+
+    # Gradients
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        raise UnsupportedError("autograd is not supported yet; for gradients, bind a symbol or use a Module.")
+        """Give it a `grad` of zeros, for `backward` to "write" or "add" to. Any record of its making is dropped."""
+        from graphc.ndarray import _backward, zeros
+
+        _backward.mark(self, zeros(self.shape, self._ctx, self.dtype, stype or self.stype), grad_req)
+
+    @property
+    def _variable(self) -> _tape.Variable | None:
+        node = self._entry and self._entry[0]
+        return node if isinstance(node, _tape.Variable) else None
+
+    @property
+    def grad(self) -> Any:
+        """The array that receives its gradient, or None."""
+        variable = self._variable
+        return variable and variable.grad
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether `backward` has reached `grad` since this was last cleared."""
+        variable = self._variable
+        return variable is not None and variable.is_fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, is_fresh: bool) -> None:
+        if variable := self._variable:
+            variable.is_fresh = bool(is_fresh)
+
+    def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+        """`autograd.backward` from this array."""
+        from graphc.ndarray import _backward
+
+        _backward.backward([self], [out_grad], retain_graph, train_mode)
+
+    # What a class with another storage overrides
+
+    def _take_over(
+        self, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
+    ) -> _calls.Taken | None:
+        """Run an operator that has this array among its `inputs` or `out`. None leaves it to run on `_tensor`."""
+        return None
+
+    def _assign(self, value: NDArray) -> None:
+        """Take the contents of an array of the same shape and dtype, off the record."""
+        tensor = self._tensor
+        tensor.array[...] = value._tensor.array
+        tensor.touch()
 
     if TYPE_CHECKING:
 
         def __getattr__(self, operator_name: str) -> Callable[..., Any]: ...
+
+
+def wrap(tensor: Tensor, ctx: Context) -> NDArray:
+    """`NDArray(tensor, ctx)`, with no checks."""
+    array = object.__new__(NDArray)
+    array._tensor, array._ctx, array._entry = tensor, ctx, None
+    return array
 
 
 def require_dense(stype: str | None) -> None:
@@ -265,42 +313,28 @@ def numeric(values: Any) -> Array[Any]:
     raise TypeError(f"An NDArray holds real numbers, but got {values!r:.80}.")
 
 
-def _numpy_key(key: Any) -> tuple[tuple[Any, ...], bool]:
-    """An index under which numpy returns an array and never a scalar, and whether that array is a view."""
-    parts, is_basic = [], True
-    for part in key if isinstance(key, tuple) else (key,):
-        if isinstance(part, NDArray | np.ndarray | list | tuple | range):
-            part, is_basic = np.asarray(part), False
-            if part.dtype.kind == "f":  # Indices are usually float32 in MXNet.
-                part = part.astype(np.int64)
-        elif not (part is None or part is ... or isinstance(part, slice)):
-            part = operator.index(part)
-        parts.append(part)
-    if not any(part is ... for part in parts):
-        parts.append(...)
-    return tuple(parts), is_basic
+@functools.cache
+def _cast(dtype: np.dtype[Any]) -> Operator:
+    return _eager.parse("Cast", {"dtype": dtype})
 
 
-def _apply(name: str, inputs: Sequence[Tensor], ctx: Context) -> NDArray:
-    return NDArray(_eager.call(_eager.plain(name), inputs)[0], ctx)
+def _apply(name: str, inputs: Sequence[NDArray], ctx: Context) -> NDArray:
+    return _calls.invoke(_eager.plain(name), inputs, ctx)[0]
 
 
 def combine(name: str, lhs: Any, rhs: Any, out: NDArray | None = None) -> NDArray:
     """Apply a broadcasting operator to two arrays, or to an array and a number, which takes the array's dtype."""
     model = lhs if isinstance(lhs, NDArray) else rhs
     inputs = [_operand(lhs, model), _operand(rhs, model)]
-    if out is None:
-        return _apply(name, inputs, model._ctx)
-    _eager.call(_eager.plain(name), inputs, [out._tensor])
-    return out
+    return _calls.invoke(_eager.plain(name), inputs, model._ctx, None if out is None else [out])[0]
 
 
-def _operand(value: Any, model: NDArray) -> Tensor:
+def _operand(value: Any, model: NDArray) -> NDArray:
     if isinstance(value, NDArray):
-        return value._tensor
+        return value
     if not (isinstance(value, NUMBERS) and isinstance(model, NDArray)):
         raise TypeError(f"Expected an NDArray or a number, not a {type(value).__name__}; convert it with mx.nd.array.")
     if model.dtype == np.bool_ and value not in (0, 1):
         raise BadValueError(f"The scalar {value} has no meaning on bool; convert the data, as in x.astype('float32').")
     # A number is passed as data and not as an attribute, so that a new value compiles nothing.
-    return Tensor(converted(numeric(value), model._tensor.array.dtype))
+    return wrap(Tensor(converted(numeric(value), np.dtype(model.dtype))), model._ctx)

@@ -9,7 +9,7 @@ from graphc._exceptions import BadValueError
 from graphc._ops import FLUENT_METHODS, REGISTRY, make_function, parse_call
 from graphc._ops.operator import attributes_of
 from graphc.context import _usable
-from graphc.ndarray import _eager
+from graphc.ndarray import _calls
 from graphc.ndarray._array import NUMBERS, NDArray, combine
 
 
@@ -28,14 +28,13 @@ def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
         missing = [slot for slot, array in zip(call.operator.slots, call.inputs, strict=False) if array is None]
         raise BadValueError(f"{spelling} is missing the inputs {', '.join(missing)}; mx.nd does not create them.")
     ctx = inputs[0].context if inputs else _usable(arguments.get("ctx"))
-    tensors = [array._tensor for array in inputs]
     if out is None:
-        results = [NDArray(tensor, ctx) for tensor in _eager.call(call.operator, tensors)]
+        results = _calls.invoke(call.operator, inputs, ctx)
         return results[0] if len(results) == 1 else results
     targets = out if isinstance(out, list | tuple) else [out]
     if not all(isinstance(target, NDArray) for target in targets):
         raise TypeError(f"{spelling}: out must be an NDArray or a list of them.")
-    _eager.call(call.operator, tensors, [target._tensor for target in targets])
+    _calls.invoke(call.operator, inputs, ctx, targets)
     return out
 
 

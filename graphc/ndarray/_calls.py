@@ -1,0 +1,173 @@
+"""Calling a computation on arrays: running it, writing `out`, and recording it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from graphc import _seeds
+from graphc._ops import Operator
+from graphc.base import MXNetError
+from graphc.context import Context
+from graphc.ndarray import _array, _eager, _tape
+from graphc.ndarray._computation import Applied, Computation, applied
+from graphc.ndarray._plans import Plan, plan_for, signature_of
+from graphc.ndarray._tape import Backward, Entry, state
+from graphc_runtime import Tensor
+
+if TYPE_CHECKING:
+    from graphc.ndarray._array import NDArray
+
+GRADIENTS: dict[str, Callable[[Operator, Sequence[NDArray]], Backward | None]] = {}
+"""By operator name: a function that may state another gradient for a recorded call, such as a sparse one."""
+
+
+class Taken(NamedTuple):
+    """What an array class returns for a call that it takes over. With no `backward`, the gradient is the dense one."""
+
+    outputs: Sequence[NDArray]
+    backward: Backward | None = None
+
+
+def invoke(
+    operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None = None
+) -> Sequence[NDArray]:
+    """Apply an operator, unless the class of one of the arrays takes over."""
+    dense = _array.NDArray
+    for array in inputs if out is None else (*inputs, *out):
+        if type(array) is not dense and (outputs := _offer(array, operator, inputs, out)) is not None:
+            return outputs
+    if state.recording and operator.name in GRADIENTS and (sources := _tape.sources_of(inputs)):
+        if backward := GRADIENTS[operator.name](operator, inputs):
+            with _tape.Scope(False, None):
+                outputs = invoke(operator, inputs, ctx, out)
+            _tape.attach(_tape.Stated(operator.name, sources, len(outputs), backward), outputs)
+            return outputs
+    if _eager.takes_extra_input(operator):
+        operator, extra = _eager.with_extra_input(operator, [array._tensor for array in inputs])
+        inputs = [*inputs, dense(extra, ctx)]
+    return call(applied(operator, state.training), inputs, ctx, out)
+
+
+def _offer(
+    array: NDArray, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
+) -> Sequence[NDArray] | None:
+    sources = _tape.sources_of(inputs) if state.recording else None
+    with _tape.Scope(False, None):
+        taken = array._take_over(operator, inputs, out)
+    if taken is None:
+        return None
+    if sources and taken.backward:
+        _tape.attach(_tape.Stated(operator.name, sources, len(taken.outputs), taken.backward), taken.outputs)
+    elif sources:
+        record(applied(operator, state.training), inputs, taken.outputs)
+    return taken.outputs
+
+
+def call(
+    computation: Computation,
+    inputs: Sequence[NDArray],
+    ctx: Context,
+    out: Sequence[NDArray] | None = None,
+    key: Tensor | None = None,
+) -> Sequence[NDArray]:
+    """Return the outputs, which are `out` if that is given. A random computation draws a `key` if it gets none."""
+    tensors = [array._tensor for array in inputs]
+    signature = tuple([(tensor.array.shape, tensor.array.dtype) for tensor in tensors])
+    plan: Plan = computation.plans.get(signature) or plan_for(computation, signature)
+    sources = _tape.sources_of(inputs) if state.recording else None
+    if out is not None:
+        return _call_into(out, plan, tensors, sources, key)
+    if sources is not None:
+        return _recorded(plan, tensors, sources, ctx, key)
+    runner, wrap = plan.runner, _array.wrap
+    if runner.is_random and key is None:
+        key = Tensor(_seeds.next_key())
+    return [wrap(tensor, ctx) for tensor in runner.run(tensors, key)]
+
+
+def _recorded(
+    plan: Plan, tensors: list[Tensor], sources: Sequence[Entry | None], ctx: Context, key: Tensor | None
+) -> list[NDArray]:
+    kept = None
+    if plan.keeps_values:
+        keeping = plan.keeping(tuple([i for i, source in enumerate(sources) if source]))
+        key = key or (Tensor(_seeds.next_key()) if keeping.is_random else None)
+        results, kept = keeping.start(tensors, key)
+    else:
+        runner, given = plan.runner, tensors
+        key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
+        if runner.updated:  # The gradient is that of the states as they were.
+            tensors = [Tensor(x.array.copy()) if i in runner.updated else x for i, x in enumerate(tensors)]
+        results = runner.run(given, key)
+    node, wrap = _tape.Call(sources, plan, tensors + results, key, kept), _array.wrap
+    outputs = [wrap(tensor, ctx) for tensor in results]
+    _tape.attach(node, outputs)
+    return outputs
+
+
+def _call_into(
+    out: Sequence[NDArray], plan: Plan, tensors: list[Tensor], sources: Sequence[Entry | None] | None, key: Tensor | None
+) -> Sequence[NDArray]:
+    targets = [array._tensor for array in out]
+    plan.check_destinations(signature_of(targets))
+    if state.recording:
+        for array in out:
+            check_writable(array)
+    if sources is not None:
+        results = _recorded(plan, tensors, sources, out[0]._ctx, key)
+    else:
+        runner = plan.runner
+        key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
+        if not state.recording and all(type(array) is _array.NDArray for array in out):
+            runner.run(tensors, key, targets)
+            return out
+        results = [_array.wrap(tensor, out[0]._ctx) for tensor in runner.run(tensors, key)]
+    for array, result in zip(out, results, strict=True):
+        overwrite(array, result)
+    return out
+
+
+def check_writable(array: NDArray) -> None:
+    """Refuse a write, while recording, that the record could not follow."""
+    if _tape.is_tracked(array):
+        assert array._entry is not None
+        node = array._entry[0]
+        if isinstance(node, _tape.Variable):
+            raise MXNetError(
+                "Cannot write to an array with an attached gradient while recording. "
+                "Write inside `with autograd.pause():`, or make a new array, as in x = x + y."
+            )
+        if isinstance(node, _tape.Call) and node.is_view:
+            raise MXNetError(
+                "Cannot write through a view of a recorded array while recording. "
+                "Assign to the array itself, as in x[0] = x[0] + y, or write to a copy()."
+            )
+
+
+def overwrite(array: NDArray, result: NDArray) -> None:
+    """Make `array` stand for `result`, which nobody else holds. Recorded calls keep the old contents."""
+    if not state.recording:
+        array._assign(result)
+        return
+    check_writable(array)
+    if type(array) is _array.NDArray and _tape.is_tracked(array):
+        array._tensor = result._tensor  # Its views keep the values that the record has for them.
+    else:
+        _tape.preserve(array._tensor)
+        array._assign(result)
+    array._entry = result._entry
+
+
+def record(computation: Computation, inputs: Sequence[NDArray], outputs: Sequence[NDArray]) -> None:
+    """Record a call whose outputs were made some other way, such as a view."""
+    if sources := _tape.sources_of(inputs):
+        tensors, results = ([array._tensor for array in group] for group in (inputs, outputs))
+        node = _tape.Call(sources, plan_for(computation, signature_of(tensors)), tensors + results)
+        node.is_view = results[0].version is tensors[0].version
+        _tape.attach(node, outputs)
+
+
+def operator_of(node: _tape.Call) -> Operator | None:
+    computation = node.plan.computation
+    return computation.operator if isinstance(computation, Applied) else None
