@@ -25,3 +25,14 @@ def pytest_collection_modifyitems(config, items):
         if marker := item.get_closest_marker("slow"):
             reason = marker.kwargs.get("reason") or next(iter(marker.args), "is slow")
             item.add_marker(pytest.mark.skip(reason=f"{reason}; run it with --slow"))
+
+
+@pytest.fixture(params=["auto", "compiled"])
+def eager_mode(request, monkeypatch):
+    """Runs a test with small calls on the interpreter, and again as generated code."""
+    from graphc.ndarray._computation import forget_plans
+
+    monkeypatch.setenv("GRAPHC_EAGER", request.param)
+    forget_plans()
+    yield
+    forget_plans()

@@ -122,7 +122,9 @@ class _Walk:
         return {
             variable: buffer
             for variable, buffer in buffers.items()
-            if variable.request == "write" and uses[variable] == held[buffer.version] == 1 and buffer.version not in read
+            if variable.request == "write"
+            and uses[variable] == held[buffer.version] == 1
+            and buffer.version not in read
         }
 
     def run(

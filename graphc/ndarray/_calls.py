@@ -37,12 +37,12 @@ def invoke(
     for array in inputs if out is None else (*inputs, *out):
         if type(array) is not dense and (outputs := _offer(array, operator, inputs, out)) is not None:
             return outputs
-    if state.recording and operator.name in GRADIENTS and (sources := _tape.sources_of(inputs)):
-        if backward := GRADIENTS[operator.name](operator, inputs):
-            with _tape.Scope(False, None):
-                outputs = invoke(operator, inputs, ctx, out)
-            _tape.attach(_tape.Stated(operator.name, sources, len(outputs), backward), outputs)
-            return outputs
+    sources = _tape.sources_of(inputs) if state.recording and operator.name in GRADIENTS else None
+    if sources and (backward := GRADIENTS[operator.name](operator, inputs)):
+        with _tape.Scope(False, None):
+            outputs = invoke(operator, inputs, ctx, out)
+        _tape.attach(_tape.Stated(operator.name, sources, len(outputs), backward), outputs)
+        return outputs
     if _eager.takes_extra_input(operator):
         operator, extra = _eager.with_extra_input(operator, [array._tensor for array in inputs])
         inputs = [*inputs, dense(extra, ctx)]
@@ -107,7 +107,11 @@ def _recorded(
 
 
 def _call_into(
-    out: Sequence[NDArray], plan: Plan, tensors: list[Tensor], sources: Sequence[Entry | None] | None, key: Tensor | None
+    out: Sequence[NDArray],
+    plan: Plan,
+    tensors: list[Tensor],
+    sources: Sequence[Entry | None] | None,
+    key: Tensor | None,
 ) -> Sequence[NDArray]:
     targets = [array._tensor for array in out]
     plan.check_destinations(signature_of(targets))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -46,6 +47,7 @@ class Computation:
         self.plans: dict[Signature, Any] = {}
         self.shared: dict[Hashable, Any] = {}
         """What its plans have in common."""
+        _everything.add(self)
 
     def trace(self, inputs: Sequence[Value], wanted: Sequence[int] = ()) -> Trace:
         """`wanted` are the inputs whose gradients will be asked for."""
@@ -54,6 +56,15 @@ class Computation:
     def outline(self, signature: Signature) -> list[Spec] | None:
         """The outputs' shapes and dtypes, where there is a quicker way to them than tracing."""
         return None
+
+
+_everything: weakref.WeakSet[Computation] = weakref.WeakSet()
+
+
+def forget_plans() -> None:
+    """Plan every call anew, which is when GRAPHC_EAGER is read."""
+    for computation in list(_everything):
+        computation.plans.clear()
 
 
 def lowering_for(is_train: bool, inputs: Sequence[Value], wanted: Sequence[int]) -> Lowering:

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc._exceptions import BadValueError
+from graphc._ops import OperatorError
 from graphc.context import Context, _usable
 from graphc.ndarray._array import NDArray, numeric, require_dense
 from graphc.ndarray._dtypes import as_dtype
+from graphc.ndarray._operators import function_for
 from graphc_runtime import Tensor
 
 ShapeLike: TypeAlias = int | Sequence[int]
@@ -126,11 +128,11 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
     try:
-        joined = np.concatenate([each._tensor.array for each in arrays], axis, casting="no")
-    except (ValueError, TypeError):
+        joined: NDArray = function_for("concat")(*arrays, dim=axis)
+    except OperatorError:
         found = list(dict.fromkeys(f"{np.dtype(each.dtype)} {each.shape}" for each in arrays))
         raise BadValueError(f"Cannot join the arrays {found} along axis {axis}; all else must be equal.") from None
-    return NDArray(Tensor(np.ascontiguousarray(joined)), arrays[0].context)
+    return joined
 
 
 def waitall() -> None:

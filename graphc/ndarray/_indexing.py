@@ -100,7 +100,9 @@ def put(array: NDArray, key: Any, value: Any) -> None:
         tensor.array[key] = source
     except ValueError:
         if not tensor.array.flags.writeable:
-            raise BadValueError("This array is read-only, as is the memory that it shares; write to a copy().") from None
+            raise BadValueError(
+                "This array is read-only, as is the memory that it shares; write to a copy()."
+            ) from None
         raise _misfit(source.shape, tensor.array[key].shape) from None
     tensor.touch()
 

@@ -10,12 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphc as mx
 from graphc import _seeds, nd
 from graphc._ops import FLUENT_METHODS, REGISTRY
-from graphc.ndarray import _eager
-
-
-@pytest.fixture(params=["auto", "compiled"])
-def eager_mode(request, monkeypatch):
-    monkeypatch.setenv("GRAPHC_EAGER", request.param)
+from graphc._program import build
 
 
 def sample(*shape, seed=0):
@@ -95,12 +90,13 @@ def test_random_operators_draw_afresh_and_repeat_after_a_seed(eager_mode):
 
 def test_large_calls_are_compiled_and_a_new_number_compiles_nothing(monkeypatch):
     monkeypatch.delenv("GRAPHC_EAGER", raising=False)
-    _eager._family.cache_clear()
-    assert (nd.ones(10) * 2).asnumpy().sum() == 20
-    assert _eager._family.cache_info().currsize == 0
+    built, compile_one = [], build.build_program
+    monkeypatch.setattr(build, "build_program", lambda *arguments: built.append(1) or compile_one(*arguments))
+    assert nd.broadcast_hypot(nd.ones(10) * 3, nd.ones(10) * 4).asnumpy().sum() == 50
+    assert not built
     big = nd.ones((1025, 1024))
     assert [(big * factor).asnumpy().mean() for factor in (2, 3, 4)] == [2, 3, 4]
-    assert _eager._family.cache_info().currsize == 1
+    assert len(built) == 1
 
 
 def test_every_operator_has_a_function():

@@ -5,7 +5,7 @@ import pytest
 
 import graphc as mx
 from bound_runs import normal
-from graphc.ndarray import _eager
+from graphc.ndarray import _plans
 
 LR, WD = 0.3, 0.2
 SHARED = {"lr": LR, "wd": WD, "rescale_grad": 0.5, "clip_gradient": 0.4}
@@ -64,11 +64,6 @@ def assert_hold(holders, expected, tolerance=1e-5):
         np.testing.assert_allclose(holder.asnumpy(), want, rtol=tolerance, atol=tolerance)
 
 
-@pytest.fixture(params=["auto", "compiled"])
-def eager_mode(request, monkeypatch):
-    monkeypatch.setenv("GRAPHC_EAGER", request.param)
-
-
 RULES = [
     ("sgd_update", {}, 0, lambda w, g: [w - LR * (clip(g / 2) + WD * w)]),
     ("sgd_mom_update", {"momentum": 0.9}, 1, momentum),
@@ -100,12 +95,11 @@ def test_a_bound_update_moves_its_states_on_every_forward(n):
         assert_hold([*executor.forward(is_train), *held], [new, *states])
 
 
-def test_a_new_rate_makes_no_new_plan(eager_mode):
+def test_a_new_rate_makes_no_new_plan(eager_mode, monkeypatch):
     weight, grad = mx.nd.zeros(3), mx.nd.ones(3)
     mx.nd.sgd_update(weight, grad, lr=1, out=weight)
-    plans = _eager._plan.cache_info().misses
+    monkeypatch.setattr(_plans, "Plan", None)
     mx.nd.sgd_update(weight, grad, lr=0.25, clip_gradient=0.5, out=weight)
-    assert _eager._plan.cache_info().misses == plans
     assert_hold([weight], [[-1.125] * 3], 0)
 
 
