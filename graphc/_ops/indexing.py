@@ -1,7 +1,7 @@
 """Operators that read or write at positions which are data. Indices may have any dtype; fractions are truncated."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,15 +37,22 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
     return counted_from_end(prim.remainder(indices, extent), extent)
 
 
+class Refusal(NamedTuple):
+    """A host call that raises. A library, which has no Python, writes the same message itself."""
+
+    pieces: tuple[str, ...]
+    """The message, cut where the call's inputs go, which are int64 scalars."""
+
+    def __call__(self, _: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
+        raise OperatorError("".join(f"{piece}{x}" for piece, x in zip(self.pieces, [*inputs, ""], strict=True)))
+
+
 def checked(indices: Value, extent: Extent, operator: str, *, from_end: bool = False, fix: str = "correct it") -> Value:
     """`indices`, unless one is out of range. Only then is Python called, to raise."""
     size, axes = prim.full((), extent, prim.INDEX), range(indices.ndim)
     smallest, largest = prim.reduce_min(indices, axes), prim.reduce_max(indices, axes)
     too_small = smallest < (-size if from_end else 0)
-
-    def refuse(_: object, inputs: Sequence[NDArray[Any]], outputs: object) -> None:
-        raise OperatorError(f"{operator}: the index {inputs[0]} is out of range for {inputs[1]} elements; {fix}.")
-
+    refuse = Refusal((f"{operator}: the index ", " is out of range for ", f" elements; {fix}."))
     (zero,) = control.branch(
         too_small | (largest >= size),
         lambda wrong: host_call("refuse an index", refuse, [*wrong, size], [((), prim.INDEX)]),

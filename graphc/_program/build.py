@@ -19,6 +19,7 @@ from graphc._program.reader import Reader
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump, disabled_passes
 from graphc._program.updates import apply_updates
+from graphc_kernels.spec import Call
 from graphc_kernels.target import Target, host_target
 from graphc_runtime import tracing
 from graphc_runtime.extents import Dimension, Extent, recording_guards
@@ -40,9 +41,15 @@ def _without_garbage_collection() -> Iterator[None]:
 @tracing.timed(tracing.COMPILING, "compile")
 @_without_garbage_collection()
 def build_program(
-    make_graph: Callable[[], Graph], dimensions: Mapping[Dimension, tuple[str, int]], target: Target | None = None
+    make_graph: Callable[[], Graph],
+    dimensions: Mapping[Dimension, tuple[str, int]],
+    target: Target | None = None,
+    locate: Callable[[Call], int] | None = None,
 ) -> Program:
-    """The graph is made here so that the guards of its making are recorded too."""
+    """The graph is made here so that the guards of its making are recorded too.
+
+    `locate` gives each launch its address. By default the kernel is compiled and loaded into this process.
+    """
     machine, disabled, dump = target or host_target(), disabled_passes(), Dump()
     derived: dict[Extent, Dimension] = {}
 
@@ -66,7 +73,7 @@ def build_program(
         schedule = schedule_of(graph)
     plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
     dump("memory.txt", describe_memory, plans, places)
-    linker = Linker(schedule, places, machine, dump)
+    linker = Linker(schedule, places, machine, dump, locate)
 
     def read_by(*stages: str) -> frozenset[str]:
         buffers = {buffer for name in stages for step in schedule.stages[name] for buffer in step.reads}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
@@ -10,7 +10,7 @@ from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler
 from graphc_kernels.expr import Buffer
 from graphc_kernels.llvm import LoadedCode
-from graphc_kernels.spec import call_of
+from graphc_kernels.spec import Call, call_of
 from graphc_kernels.target import Target
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
 from graphc_runtime.program import HostCall, Jump, Launch, Operand, Pointer
@@ -18,9 +18,14 @@ from graphc_runtime.program import HostCall, Jump, Launch, Operand, Pointer
 
 class Linker:
     def __init__(
-        self, schedule: Schedule, places: Mapping[Buffer, tuple[int, int]], target: Target, dump: Dump
+        self,
+        schedule: Schedule,
+        places: Mapping[Buffer, tuple[int, int]],
+        target: Target,
+        dump: Dump,
+        locate: Callable[[Call], int] | None = None,
     ) -> None:
-        self._target, self._dump = target, dump
+        self._target, self._dump, self._locate = target, dump, locate or self._load
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
         self.code: dict[str, LoadedCode] = {}
@@ -46,14 +51,16 @@ class Linker:
 
     def _launch(self, step: Step) -> Launch:
         call = call_of(step.kernel)
+        pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
+        costs = flops_and_bytes(step.kernel)
+        return Launch(self._locate(call), pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
+
+    def _load(self, call: Call) -> int:
         if call.signature not in self.code:
             self._dump("kernel.ll", compiler.kernel_module, call, self._target)
             self._dump("kernel.s", compiler.kernel_assembly, call, self._target)
             self.code[call.signature] = compiler.load_kernel(call, self._target)
-        address = self.code[call.signature].addresses[compiler.ENTRY]
-        pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
-        costs = flops_and_bytes(step.kernel)
-        return Launch(address, pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
+        return self.code[call.signature].addresses[compiler.ENTRY]
 
     def _host_call(self, step: Callback) -> HostCall:
         node = step.node

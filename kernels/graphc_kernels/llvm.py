@@ -27,6 +27,9 @@ def host() -> tuple[str, str, list[str]]:
 
 @functools.cache
 def _machine(triple: str, cpu: str, features: str) -> Any:
+    if triple != binding.get_process_triple():
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(triple)
     return target.create_target_machine(cpu=cpu, features=features, opt=3, reloc="pic", codemodel="small")
 

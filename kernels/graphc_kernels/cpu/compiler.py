@@ -55,6 +55,15 @@ def load_kernel(call: Call, target: Target) -> LoadedCode:
     return code
 
 
+def kernel_object(call: Call, target: Target) -> bytes:
+    """An object file that defines ENTRY."""
+    return _object(call.signature, lambda: kernel_module(call, target), target)
+
+
+def pool_object(target: Target) -> bytes:
+    return _object("thread pool", lambda: pool.pool_module(target.triple), target)
+
+
 def kernel_assembly(call: Call, target: Target) -> str:
     return llvm.assembly(str(kernel_module(call, target)), target.triple, target.cpu, target.features)
 
@@ -68,9 +77,12 @@ def thread_pool() -> ThreadPool:
 
 
 def _load(what: str, module: Callable[[], Module], symbols: Sequence[str], target: Target) -> LoadedCode:
+    return LoadedCode(_object(what, module, target), symbols)
+
+
+def _object(what: str, module: Callable[[], Module], target: Target) -> bytes:
     key = f"{_compiler_version()}\n{target}\n{what}"
-    code = cache.cached(key, lambda: llvm.object_code(str(module()), target.triple, target.cpu, target.features))
-    return LoadedCode(code, symbols)
+    return cache.cached(key, lambda: llvm.object_code(str(module()), target.triple, target.cpu, target.features))
 
 
 @functools.cache
