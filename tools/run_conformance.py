@@ -15,7 +15,7 @@ from pathlib import Path
 
 EXCUSED = {
     r"optimizers\.mp_lamb_update_phase2\.01": "it records that MXNet never writes weight32; see docs/differences.md",
-    r"params_(row_sparse|csr)\w*|recordio_\w+": "sparse arrays and RecordIO are not supported yet",
+    r"recordio_\w+": "RecordIO is not supported yet",
 }
 
 

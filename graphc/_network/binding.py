@@ -10,7 +10,7 @@ from graphc._network import arrays, inference
 from graphc._network.network import Network
 from graphc._ops.slots import from_mxnet
 from graphc.context import Context, _usable
-from graphc.ndarray import NDArray
+from graphc.ndarray import NDArray, sparse
 
 
 def place(ctx: Context, group2ctx: Mapping[str, Context] | None) -> Context:
@@ -67,3 +67,26 @@ def allocate(
         {name: array_for(name, lent.grads, f"grad of {name}") for name in network.arguments if name in wants_gradient},
         {name: array_for(name, lent.aux, None) for name in network.auxiliary_states},
     )
+
+
+def declared_stypes(network: Network) -> dict[str, str]:
+    """The variables that are declared sparse."""
+    codes = {node.name: node.attrs.get("__storage_type__") for node in network.nodes if node.operator is None}
+    return {name: "row_sparse" if code == "1" else "csr" for name, code in codes.items() if code in ("1", "2")}
+
+
+def make_sparse(
+    network: Network,
+    args: dict[str, NDArray],
+    grads: dict[str, NDArray],
+    stypes: Mapping[str, str],
+    shared: Container[str],
+) -> None:
+    """Give each argument the storage type in `stypes`, or its declared one. A row-sparse one's gradient has it too."""
+    stypes = {**declared_stypes(network), **stypes}
+    for name, array in args.items():
+        stype = stypes.get(name, "default")
+        if stype != "default" and name not in shared:
+            args[name] = sparse.zeros(stype, array.shape, array.context, array.dtype)
+            if stype == "row_sparse" and name in grads:
+                grads[name] = args[name].copy()

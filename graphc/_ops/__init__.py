@@ -43,6 +43,7 @@ from graphc._ops import (  # noqa: F401
     sketches,
     slicing,
     softmax_kin,
+    sparse,
     unary,
     updates,
     warping,

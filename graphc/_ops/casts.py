@@ -7,7 +7,7 @@ import numpy as np
 from graphc._ir import DType, Value, prim
 from graphc._ops.attributes import DTypeName, Within
 from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
-from graphc._ops.slots import OperatorError, Shapes, Types
+from graphc._ops.slots import Shapes, Types
 
 
 class Cast(Operator, name="Cast", aliases=("cast",)):
@@ -68,13 +68,9 @@ class AmpMulticast(Operator, name="amp_multicast"):
 
 
 class CastStorage(Operator, name="cast_storage"):
-    """The input, unchanged. Of the storage types, only "default", which is dense, is supported."""
+    """The input in another storage type, where "default" is dense. Inside a bound graph all values are dense."""
 
     stype: Literal["csr", "default", "row_sparse"]
-
-    def check(self) -> None:
-        if self.stype != "default":
-            raise OperatorError(f"the sparse storage type {self.stype!r} is not supported; use stype='default'")
 
     def lower(self, context: Lowering, data: Value) -> Value:
         return data

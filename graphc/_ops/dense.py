@@ -58,12 +58,12 @@ class Dot(Operator, name="dot"):
     """Sum products over the last axis of `lhs` and the first of `rhs`; for matrices, their product.
 
     `transpose_a` takes the first axis of `lhs` instead, and `transpose_b` the last of `rhs`. Two vectors give shape
-    (1,).
+    (1,). `forward_stype` is the storage type of an array's result.
     """
 
     transpose_a: bool = False
     transpose_b: bool = False
-    forward_stype: Literal["default"] | None = None
+    forward_stype: Literal["csr", "default", "row_sparse"] | None = None
 
     inputs = ("lhs", "rhs")
     floats_only = True

@@ -9,7 +9,7 @@ import numpy as np
 from graphc._exceptions import BadValueError
 from graphc.io._batch import DataDesc, DataIter
 from graphc.ndarray import NDArray, array
-from graphc_runtime import Tensor
+from graphc.ndarray.sparse._array import operand, wrap
 
 _LAST_BATCH_HANDLES = ("pad", "discard", "roll_over")
 
@@ -36,9 +36,9 @@ def _named_arrays(source: Any, default_name: str) -> list[tuple[str, NDArray]]:
 class NDArrayIter(DataIter):
     """Iterate over `data` and `label`: each an array, a list of arrays, or a dict from input name to array.
 
-    Numpy arrays become float32; an NDArray keeps its dtype. `shuffle` draws from `numpy.random`. When the samples do
-    not fill the last batch, "pad" completes it from the start, "discard" drops it, and "roll_over" puts its samples
-    first in the next epoch. The "N" of `layout` is the axis of samples.
+    Numpy arrays become float32; an NDArray keeps its dtype, and sparse data give sparse batches. `shuffle` draws from
+    `numpy.random`. When the samples do not fill the last batch, "pad" completes it from the start, "discard" drops it,
+    and "roll_over" puts its samples first in the next epoch. The "N" of `layout` is the axis of samples.
     """
 
     def __init__(
@@ -119,7 +119,14 @@ class NDArrayIter(DataIter):
         if self.cursor < 0:
             raise BadValueError("There is no current batch yet; call iter_next() first.")
         samples = self._epoch.take(np.arange(self.cursor, self.cursor + self.batch_size), mode="wrap")
-        return [NDArray(Tensor(each._tensor.array.take(samples, self._axis)), each.context) for _, each in sources]
+        return [self._take(each, samples) for _, each in sources]
+
+    def _take(self, source: NDArray, samples: Any) -> NDArray:
+        if isinstance(stored := operand(source), np.ndarray):
+            return wrap(stored.take(samples, self._axis), source.context)
+        if self._axis:
+            raise BadValueError(f"Sparse arrays hold one sample a row, which the layout {self.layout!r} does not say.")
+        return wrap(stored.take_rows(samples), source.context)
 
     def getdata(self) -> list[NDArray]:
         return self._gather(self.data)

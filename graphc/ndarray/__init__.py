@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.ndarray import _internal as _internal
-from graphc.ndarray import contrib, image, linalg, op, random
+from graphc.ndarray import contrib, image, linalg, op, random, sparse
 from graphc.ndarray._array import NDArray
 from graphc.ndarray._cached import CachedOp
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
@@ -67,6 +67,7 @@ __all__ = [
     "power",
     "random",
     "save",
+    "sparse",
     "split_v2",
     "subtract",
     "true_divide",

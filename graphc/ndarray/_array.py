@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from numpy.typing import NDArray as Array
 
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc._ops import Operator
 from graphc.context import Context, _usable, cpu
 from graphc.ndarray import _calls, _eager, _indexing, _tape
@@ -78,7 +78,7 @@ class NDArray:
 
     @property
     def stype(self) -> str:
-        """The storage type: always "default", which means dense."""
+        """The storage type: "default", which means dense, or "csr" or "row_sparse"."""
         return "default"
 
     def __len__(self) -> int:
@@ -158,8 +158,10 @@ class NDArray:
         return self if context == self._ctx else self.copyto(context)
 
     def tostype(self, stype: str) -> NDArray:
-        require_dense(stype)
-        return self.copy()
+        """A copy with the storage type "default", "csr" or "row_sparse"."""
+        from graphc.ndarray.sparse._array import copy_as
+
+        return copy_as(self, stype, self._ctx)
 
     # Views
 
@@ -296,11 +298,6 @@ def wrap(tensor: Tensor, ctx: Context) -> NDArray:
     array = object.__new__(NDArray)
     array._tensor, array._ctx, array._entry = tensor, ctx, None
     return array
-
-
-def require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise UnsupportedError(f"The storage type {stype!r} is not supported yet; arrays are dense.")
 
 
 def numeric(values: Any) -> Array[Any]:

@@ -52,6 +52,8 @@ def invoke(
 def _offer(
     array: NDArray, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
 ) -> Sequence[NDArray] | None:
+    if out is not None and state.recording:  # The dense path knows how to keep the record whole.
+        return None
     sources = _tape.sources_of(inputs) if state.recording else None
     with _tape.Scope(False, None):
         taken = array._take_over(operator, inputs, out)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from graphc._exceptions import BadValueError
 from graphc._ops import OperatorError
 from graphc.context import Context, _usable
-from graphc.ndarray._array import NDArray, numeric, require_dense
+from graphc.ndarray._array import NDArray, numeric
 from graphc.ndarray._dtypes import as_dtype
 from graphc.ndarray._operators import function_for
 from graphc_runtime import Tensor
@@ -37,6 +37,11 @@ def destination(shape: ShapeLike, ctx: Context | None, dtype: DTypeLike | None, 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
     """Copy numbers into a new array. Its dtype is float32 unless one is given or the source is an NDArray."""
+    if getattr(source_array, "stype", "default") != "default" or hasattr(source_array, "tocsr"):
+        from graphc.ndarray import sparse
+
+        copy: NDArray = sparse.array(source_array, ctx, dtype)
+        return copy
     if isinstance(source_array, NDArray):
         source, dtype = source_array._tensor.array, source_array.dtype if dtype is None else dtype
     else:
@@ -55,7 +60,10 @@ def zeros(
     out: NDArray | None = None,
 ) -> NDArray:
     """An array of zeros."""
-    require_dense(stype)
+    if stype not in (None, "default") and out is None:
+        from graphc.ndarray import sparse
+
+        return sparse.zeros(stype, shape, ctx, dtype)
     if out is not None:
         return full(shape, 0, ctx, dtype, out)
     return NDArray(Tensor.zeros(as_shape(shape), as_dtype(dtype)), _usable(ctx))

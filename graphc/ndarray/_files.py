@@ -5,8 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
+from graphc.context import cpu
 from graphc.ndarray import _format
 from graphc.ndarray._array import NDArray
+from graphc.ndarray.sparse._array import operand, wrap
+from graphc_runtime import Tensor
 from graphc_runtime.files import write_atomically
 
 
@@ -21,7 +24,7 @@ def save(fname: str | os.PathLike[str], data: NDArray | Sequence[NDArray] | Mapp
         if not isinstance(array, NDArray):
             raise TypeError(f"save takes NDArrays, but got a {type(array).__name__}; convert it with mx.nd.array.")
     with write_atomically(fname) as stream:
-        _format.write(stream, [array._tensor.array for array in arrays], names)  # type: ignore[union-attr]
+        _format.write(stream, [operand(array) for array in arrays], names)  # type: ignore[arg-type]
 
 
 def load(fname: str | os.PathLike[str]) -> list[NDArray] | dict[str, NDArray]:
@@ -37,6 +40,6 @@ def load_frombuffer(buf: bytes | bytearray | memoryview) -> list[NDArray] | dict
 
 
 def _read(stream: BinaryIO, source: str) -> list[NDArray] | dict[str, NDArray]:
-    tensors, names = _format.read(stream, source)
-    arrays = [NDArray(tensor) for tensor in tensors]
+    stored, names = _format.read_stored(stream, source)
+    arrays = [NDArray(each) if isinstance(each, Tensor) else wrap(each, cpu()) for each in stored]
     return dict(zip(names, arrays, strict=True)) if names else arrays

@@ -9,8 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
+from graphc.ndarray import _compressed
+from graphc.ndarray._compressed import CSR, STORAGE_TYPES, Compressed
 from graphc.ndarray._dtypes import NAMES as DTYPE_NAMES
 from graphc.ndarray._dtypes import as_dtype
 from graphc_runtime import Tensor
@@ -18,7 +20,6 @@ from graphc_runtime import Tensor
 _FILE_MAGIC = 0x112
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _DENSE = 0
-_SPARSE_KINDS = {1: "row_sparse", 2: "csr"}
 _CPU = 1
 _MAX_AXES = 32
 _MAX_ARRAYS = 1_000_000  # An empty record takes 4 bytes in a file, but hundreds in memory.
@@ -66,6 +67,15 @@ class _Reader:
 
 
 def read(stream: BinaryIO, source: str) -> tuple[list[Tensor], list[str]]:
+    """`read_stored`, with sparse arrays made dense."""
+    stored, names = read_stored(stream, source)
+    try:
+        return [Tensor(each.dense()) if isinstance(each, Compressed) else each for each in stored], names
+    except (MemoryError, ValueError):
+        raise MXNetError(f"Cannot load {source}: a sparse array is too large to make dense; use mx.nd.load.") from None
+
+
+def read_stored(stream: BinaryIO, source: str) -> tuple[list[Tensor | Compressed], list[str]]:
     """Return the arrays, and their names if the file has any. `source` names the file in errors."""
     if not stream.seekable():
         stream = io.BytesIO(stream.read())
@@ -92,18 +102,39 @@ def _check_signature(reader: _Reader) -> None:
     raise reader.refuse(next(causes, f"it is not a .params file (it starts with the bytes {start[:8].hex(' ')})"))
 
 
-def _read_shape(reader: _Reader, what: str) -> tuple[int, ...] | None:
-    """Read a record up to the end of its shape. None stands for an array that was saved before it had one."""
+def _read_array(reader: _Reader, what: str) -> Tensor | Compressed:
     (magic,) = reader.numbers("I", what)
-    if magic in (_V2, _V3):
-        (storage,) = reader.numbers("i", what)
-        if storage in _SPARSE_KINDS:
-            raise UnsupportedError(
-                f"Cannot load {reader.source}: {what} is sparse ({_SPARSE_KINDS[storage]}), "
-                "and sparse arrays are not supported yet."
-            )
-        if storage != _DENSE and storage != -1:  # An array with no shape has no storage type either.
-            raise reader.refuse(f"it is damaged: {what} has the unknown storage type {storage}")
+    (storage,) = reader.numbers("i", what) if magic in (_V2, _V3) else (_DENSE,)
+    if not -1 <= storage < len(STORAGE_TYPES):  # An array with no shape has no storage type either.
+        raise reader.refuse(f"it is damaged: {what} has the unknown storage type {storage}")
+    if storage > _DENSE:
+        return _read_sparse(reader, STORAGE_TYPES[storage], what)
+    shape = _read_shape(reader, magic, what)
+    if shape is None:
+        return Tensor(np.empty(0, np.float32))
+    reader.numbers("2i", what)
+    return _read_elements(reader, shape, _read_dtype(reader, what), what)
+
+
+def _read_sparse(reader: _Reader, stype: str, what: str) -> Compressed:
+    stored_shape, shape = (_read_shape(reader, _V2, what) or (0,) for _ in range(2))
+    reader.numbers("2i", what)
+    layouts = [(_read_dtype(reader, what), stored_shape)]
+    for _ in range(2 if stype == CSR else 1):
+        layouts.append((_read_dtype(reader, what), _read_shape(reader, _V2, what) or (0,)))
+        if layouts[-1][0] != np.int64:
+            raise reader.refuse(f"it is damaged: the indices of {what} are {layouts[-1][0]}, not int64")
+    values, *indices = (_read_elements(reader, extents, dtype, what).array for dtype, extents in layouts)
+    try:
+        if stype == CSR:
+            return _compressed.checked_csr(shape, values, indices[1], indices[0])
+        return _compressed.checked_rows(shape, values, indices[0])
+    except BadValueError as error:
+        raise reader.refuse(f"it is damaged: {what} is no valid sparse array. {str(error).rstrip('.')}") from None
+
+
+def _read_shape(reader: _Reader, magic: int, what: str) -> tuple[int, ...] | None:
+    """None stands for an array that was saved before it had a shape."""
     versioned = magic in (_V1, _V2, _V3)
     ndim = reader.numbers("i", what)[0] if versioned else magic
     if ndim == (-1 if magic == _V3 else 0):
@@ -118,14 +149,14 @@ def _read_shape(reader: _Reader, what: str) -> tuple[int, ...] | None:
     return shape
 
 
-def _read_array(reader: _Reader, what: str) -> Tensor:
-    shape = _read_shape(reader, what)
-    if shape is None:
-        return Tensor(np.empty(0, np.float32))
-    _, _, code = reader.numbers("3i", what)
+def _read_dtype(reader: _Reader, what: str) -> np.dtype[Any]:
+    (code,) = reader.numbers("i", what)
     if not 0 <= code < len(DTYPE_NAMES):
         raise reader.refuse(f"it is damaged: {what} has the unknown dtype code {code}")
-    dtype = as_dtype(DTYPE_NAMES[code])
+    return as_dtype(DTYPE_NAMES[code])
+
+
+def _read_elements(reader: _Reader, shape: tuple[int, ...], dtype: np.dtype[Any], what: str) -> Tensor:
     reader.require(math.prod(shape) * dtype.itemsize, f"{what} with shape {shape}")
     if math.prod(extent or 1 for extent in shape) * dtype.itemsize >= 2**63:
         raise reader.refuse(f"it is damaged: the shape {shape} of {what} is too large")
@@ -158,18 +189,31 @@ def _bytes_of(array: Array[Any]) -> Array[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
-def write(stream: BinaryIO, arrays: Sequence[Array[Any]], names: Sequence[str]) -> None:
+def write(stream: BinaryIO, arrays: Sequence[Array[Any] | Compressed], names: Sequence[str]) -> None:
     """Write the layout that MXNet 1.9.1 writes. `names` is empty, or has one name for each array."""
     if len(arrays) > _MAX_ARRAYS:
         raise BadValueError(f"A .params file holds at most {_MAX_ARRAYS:,} arrays; split these {len(arrays):,}.")
     # Only V3 can hold an array with no axes, and MXNet reads no file that mixes V3 with the others.
-    magic = _V2 if all(array.ndim for array in arrays) else _V3
+    magic = _V2 if all(array.shape for array in arrays) else _V3
     stream.write(struct.pack("<3Q", _FILE_MAGIC, 0, len(arrays)))
     for array in arrays:
-        if array.ndim > _MAX_AXES:
-            raise BadValueError(f"A .params file holds at most {_MAX_AXES} axes, and an array has {array.ndim}.")
-        code = DTYPE_NAMES.index(array.dtype.name)
-        stream.write(struct.pack(f"<I2i{array.ndim}q3i", magic, _DENSE, array.ndim, *array.shape, _CPU, 0, code))
-        stream.write(_bytes_of(array).data)
+        if isinstance(array, Compressed):
+            values, indices = array.values, [each for each in (array.indptr, array.indices) if each is not None]
+            start = struct.pack("<Ii", _V2, STORAGE_TYPES.index(array.stype)) + _packed_shape(values.shape)
+        else:
+            values, indices, start = array, [], struct.pack("<Ii", magic, _DENSE)
+        stream.write(start + _packed_shape(array.shape) + struct.pack("<2i", _CPU, 0) + _packed_dtype(values))
+        stream.writelines(_packed_dtype(each) + _packed_shape(each.shape) for each in indices)
+        stream.writelines(_bytes_of(each).data for each in (values, *indices))
     stream.write(struct.pack("<Q", len(names)))
     stream.writelines(struct.pack("<Q", len(name)) + name for name in map(str.encode, names))
+
+
+def _packed_shape(shape: tuple[int, ...]) -> bytes:
+    if len(shape) > _MAX_AXES:
+        raise BadValueError(f"A .params file holds at most {_MAX_AXES} axes, and an array has {len(shape)}.")
+    return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
+
+
+def _packed_dtype(array: Array[Any]) -> bytes:
+    return struct.pack("<i", DTYPE_NAMES.index(array.dtype.name))

@@ -30,6 +30,12 @@ def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
     ctx = inputs[0].context if inputs else _usable(arguments.get("ctx"))
     if out is None:
         results = _calls.invoke(call.operator, inputs, ctx)
+        if (stype := call.texts.get("stype") or call.texts.get("forward_stype")) not in (
+            None,
+            "None",
+            results[0].stype,
+        ):
+            return results[0].tostype(stype)
         return results[0] if len(results) == 1 else results
     targets = out if isinstance(out, list | tuple) else [out]
     if not all(isinstance(target, NDArray) for target in targets):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.symbol import _internal as _internal
 from graphc.symbol import _methods as _methods
-from graphc.symbol import contrib, image, linalg, op, random
+from graphc.symbol import contrib, image, linalg, op, random, sparse
 from graphc.symbol._functions import (
     Group,
     Variable,
@@ -54,6 +54,7 @@ __all__ = [
     "pow",
     "power",
     "random",
+    "sparse",
     "split_v2",
     "var",
     "zeros",

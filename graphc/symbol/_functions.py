@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc._network import inference
 from graphc._network.node import Entry, Node, caller, stored_form
 from graphc._network.reading import from_file, from_json
@@ -14,6 +14,7 @@ from graphc._ops.attributes import as_text
 from graphc._ops.operator import is_annotation
 from graphc._ops.slicing import split_attributes
 from graphc.attribute import AttrScope
+from graphc.ndarray._compressed import STORAGE_TYPES
 from graphc.symbol._symbol import NUMBERS, Symbol, compose, with_scalar
 
 _CODES = {dtype: code for code, dtype in inference.DTYPE_CODES.items()}
@@ -38,8 +39,8 @@ def var(
     """
     if not isinstance(name, str):
         raise TypeError(f"A variable's name must be a string, not {type(name).__name__}.")
-    if stype not in (None, "default"):
-        raise UnsupportedError(f"{name!r} has the storage type {stype!r}; only dense arrays are supported.")
+    if stype not in (None, *STORAGE_TYPES):
+        raise BadValueError(f"{name!r} has the unknown storage type {stype!r}; use one of {', '.join(STORAGE_TYPES)}.")
     for key in kwargs:
         if not is_annotation(key):
             raise BadValueError(f"var has no argument {key!r}; a note of your own needs a name like __{key}__.")
@@ -51,7 +52,7 @@ def var(
         "__wd_mult__": wd_mult,
         "__dtype__": None if dtype is None else _CODES[inference.checked_dtype(name, dtype)],
         "__init__": init if init is None or isinstance(init, str) else init.dumps(),
-        "__storage_type__": None if stype is None else 0,
+        "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
     }
     notes: dict[str, Any] = stored_form(AttrScope.current.get(attr))
     notes |= {key: value for key, value in declared.items() if value is not None} | kwargs

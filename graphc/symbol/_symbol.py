@@ -334,12 +334,10 @@ class Symbol:
         are reused, and so are its arguments in `shared_arg_names` with their gradients. Other arguments reuse the
         memory in the dict `shared_buffer` where it suffices, and leave theirs in it otherwise.
         """
-        for name, stype in (stype_dict or {}).items():
-            if stype != "default":
-                raise UnsupportedError(f"{name!r} has the storage type {stype!r}; only dense arrays are supported.")
         ctx, requests = binding.place(ctx, group2ctx), arrays.requests_by_name(grad_req, self._network.arguments)
         lent = binding.Lent.by(shared_exec, shared_arg_names or ())
         args, grads, aux = binding.allocate(self._network, ctx, kwargs, type_dict or {}, requests, lent, shared_buffer)
+        binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
         return Executor(self._network, ctx, args, grads, requests, aux)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:

@@ -186,7 +186,7 @@ def test_indices_may_be_float_arrays_or_masks():
         (lambda: nd.FullyConnected(nd.ones((1, 2)), num_hidden=2), "weight, bias"),
         (lambda: nd.ones(2, mx.gpu()), "GPUs are not supported"),
         (lambda: nd.ones(2).as_in_context(mx.gpu(1)), r"gpu\(1\)"),
-        (lambda: nd.zeros(2, stype="csr"), "not supported"),
+        (lambda: nd.zeros(2, stype="csr"), "two axes"),
         (lambda: nd.zeros(2, dtype="complex64"), "dtype"),
     ],
 )

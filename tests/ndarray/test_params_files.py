@@ -64,7 +64,7 @@ def test_an_uninitialized_record_does_not_hide_the_next():
         (file_of([struct.pack("<Iii2q", 0xF993FAC9, 0, 2, 2**32, 2**32) + CPU_FLOAT32]), "truncated"),
         (file_of([struct.pack("<Iii3q", 0xF993FAC9, 0, 3, 2**62, 2**62, 0) + CPU_FLOAT32]), "too large"),
         (file_of([struct.pack("<Iii2q", 0xF993FAC9, 0, 2, -2, -2) + CPU_FLOAT32]), "negative"),
-        (file_of([struct.pack("<Ii", 0xF993FAC9, 2) + SHAPE]), "sparse arrays are not supported"),
+        (file_of([struct.pack("<Ii", 0xF993FAC9, 2) + SHAPE]), "truncated"),
         (file_of([V2, V2], [b"w", b"w"]), "two arrays are named 'w'"),
         (file_of([V2, V2], [b"w"]), "names"),
         (file_of([V2], [b"\xff"]), "UTF-8"),

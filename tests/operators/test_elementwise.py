@@ -104,9 +104,9 @@ def test_mixed_precision_casts_leave_integers_alone():
     assert [outputs(sym.amp_cast(x, "float32"), a)[0].dtype for a in arrays] == [np.float32, np.float32, np.int32]
 
 
-def test_sparse_storage_is_refused():
-    with pytest.raises(mx.MXNetError, match="'csr' is not supported"):
-        sym.cast_storage(x, "csr")
+def test_an_unknown_storage_type_is_refused():
+    with pytest.raises(mx.MXNetError, match="row_sparse"):
+        sym.cast_storage(x, "coo")
 
 
 @pytest.mark.parametrize(

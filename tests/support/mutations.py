@@ -168,7 +168,8 @@ def use_graph(contents):
 
 def use_arrays(contents):
     loaded = mx.nd.load_frombuffer(contents)
-    arrays = [x.asnumpy() for x in (loaded.values() if isinstance(loaded, dict) else loaded)]
+    arrays = loaded.values() if isinstance(loaded, dict) else loaded
+    arrays = [(x if x.stype == "default" else x.data).asnumpy() for x in arrays]
     assert sum(x.nbytes for x in arrays) <= len(contents)
     _format.write(io.BytesIO(), arrays, [])
     return "arrays loaded"

@@ -310,6 +310,23 @@ class MixedLambStep(LambStep, name="mp_lamb_update_phase2"):
         return "weight", "output"
 
 
+class AdaGrad(Update, name="_sparse_adagrad_update"):
+    """`weight - lr * (g / sqrt(history + epsilon) + wd * weight)`, where `g = clip(rescale_grad * grad)`.
+
+    `g * g` is first added to `history`.
+    """
+
+    lr: float
+    epsilon: float = 1e-7
+    wd: float = 0
+    rescale_grad: float = 1
+    clip_gradient: float = -1
+
+    rule = rules.adagrad
+    inputs = ("weight", "grad", "history")
+    auxiliary = ("history",)
+
+
 class GroupAdaGrad(Update, name="_contrib_group_adagrad_update"):
     """`weight - lr * g / sqrt(history + epsilon)`, where `g = clip(rescale_grad * grad)`.
 

@@ -149,6 +149,13 @@ def lamb(weight: Value, grad: Value, state: State, settings: Settings) -> Sequen
     return *lamb_step(weight, direction, (), {**settings, "r1": r1, "r2": r2}), *moments
 
 
+def adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
+    grad = _scaled(grad, settings)
+    history = state[0] + grad * grad
+    step = grad / prim.sqrt(history + settings["epsilon"]) + settings["wd"] * weight
+    return weight - settings["lr"] * step, history
+
+
 def group_adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
     """The state has one number for each row."""
     grad = _scaled(grad, settings)

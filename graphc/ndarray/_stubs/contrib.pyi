@@ -596,6 +596,17 @@ def fft(
     - `compute_size`: int; default `128`
     """
 
+def getnnz(
+    data: _NDArray | None = None, axis: int | None = None, out: _t.Any = None, name: str | None = None,
+    **kwargs: _t.Any,
+) -> _t.Any:
+    """How many entries a csr array stores, in all or along `axis`, as int64. Of other arrays, how many are not 0.
+
+    Inputs: `data`.
+
+    - `axis`: int or None; default `None`
+    """
+
 def gradientmultiplier(
     data: _NDArray | None = None, scalar: float = 1, is_int: bool = True, out: _t.Any = None, name: str | None = None,
     **kwargs: _t.Any,

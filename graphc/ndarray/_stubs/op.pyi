@@ -1221,7 +1221,7 @@ def cast_storage(
     data: _NDArray | None = None, stype: _t.Literal['csr', 'default', 'row_sparse'] | None = None, out: _t.Any = None,
     name: str | None = None, **kwargs: _t.Any,
 ) -> _t.Any:
-    """The input, unchanged. Of the storage types, only "default", which is dense, is supported.
+    """The input in another storage type, where "default" is dense. Inside a bound graph all values are dense.
 
     Inputs: `data`.
 
@@ -1374,18 +1374,19 @@ def diag(
 
 def dot(
     lhs: _NDArray | None = None, rhs: _NDArray | None = None, transpose_a: bool = False, transpose_b: bool = False,
-    forward_stype: _t.Literal['default'] | None = None, out: _t.Any = None, name: str | None = None, **kwargs: _t.Any,
+    forward_stype: _t.Literal['csr', 'default', 'row_sparse'] | None = None, out: _t.Any = None,
+    name: str | None = None, **kwargs: _t.Any,
 ) -> _t.Any:
     """Sum products over the last axis of `lhs` and the first of `rhs`; for matrices, their product.
 
     `transpose_a` takes the first axis of `lhs` instead, and `transpose_b` the last of `rhs`. Two vectors give shape
-    (1,).
+    (1,). `forward_stype` is the storage type of an array's result.
 
     Inputs: `lhs`, `rhs`.
 
     - `transpose_a`: bool; default `False`
     - `transpose_b`: bool; default `False`
-    - `forward_stype`: one of 'default' or None; default `None`
+    - `forward_stype`: one of 'csr', 'default', 'row_sparse' or None; default `None`
     """
 
 def elemwise_add(

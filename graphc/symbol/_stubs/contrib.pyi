@@ -608,6 +608,17 @@ def fft(
     - `compute_size`: int; default `128`
     """
 
+def getnnz(
+    data: _Symbol | None = None, axis: int | None = None, name: str | None = None,
+    attr: _t.Mapping[str, str] | None = None, out: _t.Any = None, **kwargs: _t.Any,
+) -> _Symbol:
+    """How many entries a csr array stores, in all or along `axis`, as int64. Of other arrays, how many are not 0.
+
+    Inputs: `data`.
+
+    - `axis`: int or None; default `None`
+    """
+
 def gradientmultiplier(
     data: _Symbol | None = None, scalar: float = 1, is_int: bool = True, name: str | None = None,
     attr: _t.Mapping[str, str] | None = None, out: _t.Any = None, **kwargs: _t.Any,

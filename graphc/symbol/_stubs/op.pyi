@@ -1246,7 +1246,7 @@ def cast_storage(
     data: _Symbol | None = None, stype: _t.Literal['csr', 'default', 'row_sparse'] | None = None,
     name: str | None = None, attr: _t.Mapping[str, str] | None = None, out: _t.Any = None, **kwargs: _t.Any,
 ) -> _Symbol:
-    """The input, unchanged. Of the storage types, only "default", which is dense, is supported.
+    """The input in another storage type, where "default" is dense. Inside a bound graph all values are dense.
 
     Inputs: `data`.
 
@@ -1405,19 +1405,19 @@ def diag(
 
 def dot(
     lhs: _Symbol | None = None, rhs: _Symbol | None = None, transpose_a: bool = False, transpose_b: bool = False,
-    forward_stype: _t.Literal['default'] | None = None, name: str | None = None,
+    forward_stype: _t.Literal['csr', 'default', 'row_sparse'] | None = None, name: str | None = None,
     attr: _t.Mapping[str, str] | None = None, out: _t.Any = None, **kwargs: _t.Any,
 ) -> _Symbol:
     """Sum products over the last axis of `lhs` and the first of `rhs`; for matrices, their product.
 
     `transpose_a` takes the first axis of `lhs` instead, and `transpose_b` the last of `rhs`. Two vectors give shape
-    (1,).
+    (1,). `forward_stype` is the storage type of an array's result.
 
     Inputs: `lhs`, `rhs`.
 
     - `transpose_a`: bool; default `False`
     - `transpose_b`: bool; default `False`
-    - `forward_stype`: one of 'default' or None; default `None`
+    - `forward_stype`: one of 'csr', 'default', 'row_sparse' or None; default `None`
     """
 
 def elemwise_add(

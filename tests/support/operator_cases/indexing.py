@@ -24,6 +24,17 @@ def embedding(d):
     return Case(indices, d.normal(words, width), input_dim=words, output_dim=width)
 
 
+@generates("_sparse_retain")
+def retain(d):
+    x = d.data(2, 3)
+    return Case(x, np.array(d.indices(0, len(x) - 1, 2), np.int64))
+
+
+@generates("_contrib_getnnz", no_gradient="it counts")
+def count_stored(d):
+    return Case(np.maximum(d.data(2, 2), 0), **d.some(axis=1))
+
+
 @generates("batch_take")
 def batch_take(d):
     x = d.data(2, 2)

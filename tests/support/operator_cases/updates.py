@@ -15,6 +15,7 @@ _RULES = {
     "nag_mom_update": ("s", "momentum"),
     "signum_update": ("s", "momentum wd_lh"),
     "adam_update": ("s+", "beta1 beta2 epsilon"),
+    "_sparse_adagrad_update": ("+", "epsilon"),
     "ftrl_update": ("s+", "lamda1 beta"),
     "rmsprop_update": ("+", "gamma1 epsilon clip_weights"),
     "rmspropalex_update": ("+ss", "gamma1 gamma2 epsilon clip_weights"),
