@@ -17,7 +17,7 @@ from graphc._models.model import Dtypes, Model, Shapes
 from graphc._models.planning import Planner
 from graphc._network.arrays import listing
 from graphc._ops.operator import suggest
-from graphc_runtime.threads import MOST_THREADS
+from graphc_runtime.abi import MOST_THREADS
 
 MOST_IDLE_CALLERS = max(8, os.cpu_count() or 1)
 
@@ -66,6 +66,8 @@ class Compiled:
         self._names = tuple(info.name for info in planner.inputs)
         self._feeds = tuple(planner.feeds.items())
         self._required = planner.feeds.keys()
+        self._positional = len(self._names) if self._names == tuple(self._required) != () else None
+        """How many arrays a call by position has, if each of them is read."""
         self._output_names = tuple(planner.output_names)
         self._idle = [Caller(planner)]  # The last to finish is the next to run, so one thread keeps one arena warm.
 
@@ -90,19 +92,24 @@ class Compiled:
 
         An input is a numpy array in any memory order, an NDArray, a list, or anything on the CPU that has DLPack.
         """
-        if args or named.keys() != self._required:
-            named = self._by_name(args, named)
-        arrays = []
-        for name, dtype in self._feeds:
-            x = named[name]
-            is_ready = type(x) is np.ndarray and x.dtype is dtype and x.flags.carray
-            arrays.append(x if is_ready else as_feed(name, x, dtype))
+        if not args and named.keys() == self._required:
+            given: Iterable[Any] = map(named.__getitem__, self._required)
+        elif not named and len(args) == self._positional and type(args[0]) is np.ndarray:
+            given = args
+        else:
+            given = map(self._by_name(args, named).__getitem__, self._required)
+        arrays, sizes = [], []
+        for x, (name, dtype) in zip(given, self._feeds):  # noqa: B905 - The keyword would cost a tiny call 5%.
+            if not (type(x) is np.ndarray and x.dtype is dtype and x.flags.carray):
+                x = as_feed(name, x, dtype)
+            arrays.append(x)
+            sizes.append(x.shape)
         try:
             caller = self._idle.pop()  # Atomic, so no lock is needed, and none is held at a fork.
         except IndexError:
             caller = Caller(self._planner)
         try:
-            outputs = Outputs(caller.run(arrays))
+            outputs = Outputs(caller.run(arrays, tuple(sizes)))
         finally:
             if len(self._idle) < MOST_IDLE_CALLERS:
                 self._idle.append(caller)

@@ -83,7 +83,7 @@ class Planner:
                 plan = self._new_plan(given | self._weight_shapes, answers)
             except OperatorError as error:
                 raise self._misfit(given, error) from None
-            _remember(self._plans, (sizes, answers), plan, MOST_PLANS)
+            remember(self._plans, (sizes, answers), plan, MOST_PLANS)
         return plan
 
     def _new_plan(self, variables: Mapping[str, tuple[int, ...]], answers: Answers) -> Plan:
@@ -98,7 +98,7 @@ class Planner:
         else:
             return Plan(None, (), question)
         task = with_answers(task, answers, network, lambda: survey)
-        family = self._families.get(task) or _remember(
+        family = self._families.get(task) or remember(
             self._families,
             task,
             ProgramFamily(partial(_graph, network, self._types, task, frozenset(self.weights))),
@@ -120,10 +120,11 @@ class Planner:
         return BadValueError(f"The graph cannot run on these inputs: {'; '.join(map(described, given))}.\n{error}")
 
 
-def _remember(cache: dict[K, V], key: K, value: V, most: int) -> V:
+def remember(cache: dict[K, V], key: K, value: V, most: int) -> V:
     """Each step is atomic, so threads need no lock. Of two that bring the same key, both get the first one's value."""
-    for oldest in list(cache)[: -most + 1]:
-        cache.pop(oldest, None)
+    if len(cache) >= most:
+        for oldest in list(cache)[: len(cache) - most * 7 // 8]:
+            cache.pop(oldest, None)
     return cache.setdefault(key, value)
 
 

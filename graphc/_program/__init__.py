@@ -27,12 +27,13 @@ def instantiate(
     host_state: dict[Any, Any] | None = None,
     threads: int | None = None,
     memory: Workspace | None = None,
+    lent: Mapping[str, tuple[int, ...]] | None = None,
 ) -> Instance:
-    """Bind every input and destination by name; other entries are ignored.
+    """Bind every input and destination by name, but for those that are `lent`; other entries are ignored.
 
     Host calls get `host_state`. At most `threads` of the pool's threads work on it.
     """
     from graphc_kernels.cpu.compiler import thread_pool
 
     pool, state = thread_pool(), {} if host_state is None else host_state
-    return Instance(program, tensors, pool, threads or pool.threads, memory or Workspace(), state)
+    return Instance(program, tensors, pool, threads or pool.threads, memory or Workspace(), state, lent)

@@ -12,6 +12,12 @@ caller: at the end of a stage, or to have it make a host call and walk on.
 STEP_WORDS = 3
 STOP, JUMP = 0, 1  # In place of a kernel's address.
 SCRATCH_BYTES = 128 << 10
-POOL_BYTES = 1024
+LANE_BYTES = 512
+MOST_THREADS = 1024
 
 SCRATCH_SLOT, ARENA_SLOT, PREPARED_SLOT, FIRST_TENSOR_SLOT = range(4)
+
+
+def pool_bytes(threads: int) -> int:
+    """How much zeroed memory a pool needs, at a multiple of 64."""
+    return threads * LANE_BYTES

@@ -271,10 +271,19 @@ def _substitute(n: Symbolic, pairs: frozenset[tuple[Atom, Extent]]) -> Extent:
 
 
 def evaluate(n: Extent, sizes: Mapping[Atom, int]) -> int:
-    value = substitute(n, sizes)
-    if not isinstance(value, Symbolic):
-        return value
-    raise ValueError(f"the extent {n} depends on {value}, which has no value")
+    if not isinstance(n, Symbolic):
+        return n
+    result = 0
+    for monomial, term in n.terms.items():
+        for atom in monomial:
+            if (value := sizes.get(atom)) is None:
+                if not isinstance(atom, (Quotient, Extremum)):
+                    raise ValueError(f"the extent {n} depends on {atom}, which has no value")
+                a, b = evaluate(atom.operands[0], sizes), evaluate(atom.operands[1], sizes)
+                value = a // b if isinstance(atom, Quotient) else max(a, b) if atom.larger else min(a, b)
+            term *= value
+        result += term
+    return result
 
 
 def typical(n: Extent) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import ctypes
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,18 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime import tracing
-from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, SCRATCH_SLOT, STOP
+from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, PREPARED_SLOT, SCRATCH_BYTES, SCRATCH_SLOT
 from graphc_runtime.extents import Atom, evaluate
-from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer, Program
-from graphc_runtime.tensor import Tensor, allocate
+from graphc_runtime.program import PREPARE, HostCall, Launch, Operand, Program
+from graphc_runtime.tables import Steps, Table, Template, parts_for, templates_of
+from graphc_runtime.tensor import Tensor, address_of, allocate
 from graphc_runtime.threads import ThreadPool
 
-WORK_PER_THREAD = 40_000  # Less than this is done before another core has fetched its share.
-WORK_PER_PART = 8_000_000  # Longer launches are cut finer, so that a slow core holds nobody up.
-MOST_PARTS_PER_THREAD = 8
+__all__ = ["Instance", "Table", "Workspace"]
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 _count = attrgetter("count")
-_Placer = Callable[[Pointer], tuple[int, int]]  # Gives the slot and the byte offset.
 
 
 class _Prepared:
@@ -43,48 +45,14 @@ class _Prepared:
         key = (program, *parameters)
         return cls._shared.get(key) or cls._shared.setdefault(key, cls(size, parameters))
 
+    def is_stale(self) -> bool:
+        return list(map(_count, self._versions)) != self._seen
+
     def refresh(self, prepare: Callable[[], None]) -> None:
-        counts = list(map(_count, self._versions))
-        if counts != self._seen:
-            with self._lock:
-                if counts != self._seen:
-                    prepare()
-                    self._seen = counts
-
-
-class Table:
-    """The steps of one stage, as the words that native code walks."""
-
-    def __init__(
-        self,
-        steps: Sequence[Launch | Jump | HostCall],
-        place: _Placer,
-        sizes: Mapping[Atom, int],
-        share: Callable[[int], int],
-    ) -> None:
-        rows: list[tuple[int, int, int]] = []
-        words: list[int] = []
-        self.parts = [share(evaluate(step.work, sizes)) if isinstance(step, Launch) else 1 for step in steps]
-        for step, parts in zip(steps, self.parts, strict=True):
-            if isinstance(step, Launch):
-                rows.append((step.address, 8 * len(words), parts))
-                words += (word for pointer in step.pointers for word in place(pointer))
-                words += (evaluate(size, sizes) for size in step.sizes)
-            elif isinstance(step, Jump):
-                rows.append((JUMP, 8 * len(words), step.position))
-                words += *place(step.flag), step.when
-            else:
-                rows.append((STOP, 0, 0))
-        self._rows, self._arguments = np.array([*rows, (STOP, 0, 0)], np.int64), np.array(words, np.int64)
-        self._rows[:, 1] += self._arguments.ctypes.data
-        self.steps, self.address, self.parallel = steps, self._rows.ctypes.data, max([1, *self.parts]) > 1
-
-
-def _parts(work: int, threads: int, finer: bool) -> int:
-    """More parts than `threads` would let more of the pool join in, so that needs `finer`."""
-    if threads == 1 or not finer or work < threads * WORK_PER_THREAD:
-        return max(1, min(threads, work // WORK_PER_THREAD))
-    return threads * max(1, min(MOST_PARTS_PER_THREAD, work // (threads * WORK_PER_PART)))
+        with self._lock:
+            if (counts := list(map(_count, self._versions))) != self._seen:
+                prepare()
+                self._seen = counts
 
 
 class Workspace:
@@ -102,7 +70,10 @@ class Workspace:
 
 
 class Instance:
-    """A Program bound to tensors and to a workspace. One thread at a time may use it."""
+    """A Program bound to tensors and to a workspace. One thread at a time may use it.
+
+    The bindings in `lent` have only a shape: each call of `run_on` brings arrays for them, and keeps none.
+    """
 
     def __init__(
         self,
@@ -112,59 +83,114 @@ class Instance:
         threads: int,
         workspace: Workspace,
         host_state: dict[Any, Any],
+        lent: Shapes | None = None,
     ) -> None:
         self.program, self._pool, self._workspace, self._host_state = program, pool, workspace, host_state
-        self._tensors = [binding.constant or tensors[binding.name] for binding in program.bindings]
-        self._positions = {binding.name: i for i, binding in enumerate(program.bindings) if not binding.constant}
-        self._written = {stage: [self._positions[n] for n in names] for stage, names in program.destinations.items()}
-        self.sizes = _sizes(program, tensors)
-        self._layouts = {slot: plan.lay_out(self.sizes) for slot, plan in program.plans.items()}
-        self.threads = min(threads, pool.threads)
-        self._tables = {name: self.table(stage) for name, stage in program.stages.items()}
+        self.threads, lent = min(threads, pool.threads), lent or {}
         self.layer_names: Mapping[str, str] = {}
         """What this caller calls the Program's layers, where that differs: networks of one structure share Programs."""
 
+        bindings = dict(enumerate(program.bindings, FIRST_TENSOR_SLOT))
+        self._slots = {binding.name: slot for slot, binding in bindings.items() if not binding.constant}
+        self._tensors = {slot: b.constant or tensors[b.name] for slot, b in bindings.items() if b.name not in lent}
+        self._written = {
+            stage: [self._slots[name] for name in names if name not in lent]
+            for stage, names in program.destinations.items()
+        }
+        spare = FIRST_TENSOR_SLOT + len(bindings)  # For arrays that the Program does not use.
+        self._lent_slots = [self._slots.get(name, spare) for name in lent]
+        self._lent: Sequence[NDArray[Any]] = ()
+        self._shapes = {name: tensors[name].array.shape for name, _ in program.dimensions.values() if name not in lent}
+        self._check_tensors()
+        self._take_sizes(lent)
+
         parameters = [tensors[name] for name in sorted(program.parameters)]
         self._prepared = _Prepared.of(program, self._layouts[PREPARED_SLOT][1], parameters)
-        workspace.reserve(pool.threads * SCRATCH_BYTES, self._layouts[ARENA_SLOT][1])
-        slots = range(FIRST_TENSOR_SLOT + len(self._tensors))
-        self._bases = np.array([self._memory(slot).ctypes.data for slot in slots], np.uintp)
-        self._bases_address, self._generation = self._bases.ctypes.data, workspace.generation
+        self._bases = (ctypes.c_size_t * (spare + 1))()
+        self._bases[PREPARED_SLOT] = address_of(self._prepared.memory)
+        for slot, tensor in self._tensors.items():
+            self._bases[slot] = address_of(tensor.array)
+        self._bases_address, self._generation = ctypes.addressof(self._bases), -1
 
-    def table(self, steps: Sequence[Launch | Jump | HostCall]) -> Table:
-        """The Program's steps, or the profiler's version of them, made ready for `walk`."""
-        share = partial(_parts, threads=self.threads, finer=self.threads == self._pool.threads)
-        return Table(steps, self._place, self.sizes, share)
+    def _check_tensors(self) -> None:
+        """Kernels check nothing, so each tensor is checked here, and its shape in `_take_sizes` if that can vary."""
+        self._resizable: list[int] = []
+        for slot, binding in enumerate(self.program.bindings, FIRST_TENSOR_SLOT):
+            array = self._tensors[slot].array if slot in self._tensors else None
+            if array is not None and array.dtype != binding.dtype:
+                raise ValueError(f"{binding.name!r} is {array.dtype}, but must be {binding.dtype}")
+            if array is None or array.shape != binding.shape:
+                self._resizable.append(slot)
+        for slot in (slot for slots in self._written.values() for slot in slots):
+            if not self._tensors[slot].array.flags.writeable:
+                name = self.program.bindings[slot - FIRST_TENSOR_SLOT].name
+                raise ValueError(f"{name!r} is read-only, but the Program writes it")
 
-    def _place(self, pointer: Pointer) -> tuple[int, int]:
-        start = 0 if pointer.block is None else self._layouts[pointer.slot][0][pointer.block]
-        return pointer.slot, start + pointer.offset
+    def _take_sizes(self, lent: Shapes) -> None:
+        program, shapes = self.program, {**self._shapes, **lent}
+        sizes: dict[Atom, int] = {n: shapes[name][axis] for n, (name, axis) in program.dimensions.items()}
+        if not program.serves(sizes):
+            raise ValueError(f"this Program was not compiled for the sizes {sizes}")
+        for slot in self._resizable:
+            binding = program.bindings[slot - FIRST_TENSOR_SLOT]
+            given = self._tensors[slot].array.shape if slot in self._tensors else lent[binding.name]
+            if given != (shape := tuple(evaluate(n, sizes) for n in binding.shape)):
+                raise ValueError(f"{binding.name!r} is {binding.dtype}{given}, but must be {binding.dtype}{shape}")
+        self.sizes = sizes | {size: evaluate(extent, sizes) for size, extent in program.derived.items()}
+        self._layouts = {slot: plan.lay_out(self.sizes) for slot, plan in program.plans.items()}
+        self._tables = {name: self._table(template) for name, template in templates_of(program).items()}
+        self._workspace.reserve(self._pool.threads * SCRATCH_BYTES, self._layouts[ARENA_SLOT][1])
+
+    def resized(self, lent: Shapes) -> Instance:
+        """One for other shapes of the same lent arrays. It shares all else with this one, so they must take turns."""
+        other = copy.copy(self)
+        other._take_sizes(lent)
+        return other
+
+    def table(self, steps: Steps) -> Table:
+        """The profiler's version of the Program's steps, made ready for `walk`."""
+        return self._table(Template(steps, self.program.plans))
+
+    def _table(self, template: Template) -> Table:
+        share = partial(parts_for, threads=self.threads, finer=self.threads == self._pool.threads)
+        return Table(template, [start for starts, _ in self._layouts.values() for start in starts], self.sizes, share)
 
     def _memory(self, slot: int) -> NDArray[Any]:
-        if slot >= FIRST_TENSOR_SLOT:
-            return self._tensors[slot - FIRST_TENSOR_SLOT].array
-        return (self._workspace.scratch, self._workspace.arena, self._prepared.memory)[slot]
+        if slot < FIRST_TENSOR_SLOT:
+            return (self._workspace.scratch, self._workspace.arena, self._prepared.memory)[slot]
+        return self._tensors[slot].array if slot in self._tensors else self._lent[self._lent_slots.index(slot)]
 
     def rebind(self, name: str, tensor: Tensor) -> None:
         """Use another tensor of the same shape and dtype. A name that the Program does not use is ignored."""
-        if (position := self._positions.get(name)) is None:
+        if (slot := self._slots.get(name)) is None:
             return
-        old, new = self._tensors[position].array, tensor.array
+        old, new = self._tensors[slot].array, tensor.array
         if name in self.program.parameters or new.shape != old.shape or new.dtype != old.dtype:
             raise ValueError(f"{name!r} is a parameter, or {new.dtype}{new.shape} is not {old.dtype}{old.shape}")
-        self._tensors[position] = tensor
-        self._bases[FIRST_TENSOR_SLOT + position] = new.ctypes.data
+        self._tensors[slot] = tensor
+        self._bases[slot] = address_of(new)
+
+    def run_on(self, stage: str, arrays: Sequence[NDArray[Any]]) -> None:
+        """`arrays` go with `lent`. Nothing checks that they are C-ordered, aligned, and of their shapes and dtypes."""
+        bases = self._bases
+        for slot, array in zip(self._lent_slots, arrays):  # noqa: B905 - The keyword would cost a tiny call 5%.
+            bases[slot] = address_of(array)
+        self._lent = arrays
+        try:
+            self.run(stage)
+        finally:
+            self._lent = ()
 
     def run(self, stage: str) -> None:
         """Run one stage and bump the versions of what it wrote. A later stage may be run again and again."""
         if self._generation != self._workspace.generation:
             for slot in SCRATCH_SLOT, ARENA_SLOT:
-                self._bases[slot] = self._memory(slot).ctypes.data
+                self._bases[slot] = address_of(self._memory(slot))
             self._generation = self._workspace.generation
-        if PREPARE in self._tables:
-            self._prepared.refresh(lambda: self._walk_stage(PREPARE))
-        for position in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
-            self._tensors[position].version.count += 1
+        if PREPARE in self._tables and self._prepared.is_stale():
+            self._prepared.refresh(partial(self._walk_stage, PREPARE))
+        for slot in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
+            self._tensors[slot].version.count += 1
         self._walk_stage(stage)
 
     def _walk_stage(self, stage: str) -> None:
@@ -174,15 +200,18 @@ class Instance:
             recorder.walk(self, stage)
 
     def walk(self, table: Table) -> None:
-        position, end = -1, len(table.steps)
-        while (position := self._pool.run(table.address, position + 1, self._bases_address, table.parallel)) < end:
+        pool, position, end = self._pool, -1, len(table.steps)
+        if table.parallel and not pool.is_started:
+            pool.start()
+        while (position := pool.run(pool.state, table.address, position + 1, self._bases_address)) < end:
             self._call_host(cast(HostCall, table.steps[position]))
 
     def _call_host(self, call: HostCall) -> None:
         def array(operand: Operand) -> NDArray[Any]:
-            slot, offset = self._place(operand.pointer)
+            pointer = operand.pointer
+            start = 0 if pointer.block is None else self._layouts[pointer.slot][0][pointer.block]
             shape = [evaluate(n, self.sizes) for n in operand.shape]
-            return np.ndarray(shape, operand.dtype, self._memory(slot), offset)
+            return np.ndarray(shape, operand.dtype, self._memory(pointer.slot), start + pointer.offset)
 
         inputs, outputs = list(map(array, call.inputs)), list(map(array, call.outputs))
         for given in inputs:
@@ -205,19 +234,3 @@ class Instance:
             blocks = len(self.program.plans[slot].sizes)
             lines.append(f"{name}: {self._layouts[slot][1]:,} bytes for {blocks} blocks")
         return "\n".join(lines)
-
-
-def _sizes(program: Program, tensors: Mapping[str, Tensor]) -> dict[Atom, int]:
-    """The value of every dimension. Kernels check nothing, so each tensor is checked here."""
-    sizes: dict[Atom, int] = {n: tensors[name].array.shape[axis] for n, (name, axis) in program.dimensions.items()}
-    if not program.serves(sizes):
-        raise ValueError(f"this Program was not compiled for the sizes {sizes}")
-    for binding in program.bindings:
-        array = (binding.constant or tensors[binding.name]).array
-        shape = tuple(evaluate(n, sizes) for n in binding.shape)
-        if (array.shape, array.dtype) != (shape, binding.dtype):
-            raise ValueError(f"{binding.name!r} is {array.dtype}{array.shape}, but must be {binding.dtype}{shape}")
-    for name in (name for names in program.destinations.values() for name in names):
-        if not tensors[name].array.flags.writeable:
-            raise ValueError(f"{name!r} is read-only, but the Program writes it")
-    return sizes | {size: evaluate(extent, sizes) for size, extent in program.derived.items()}

@@ -23,11 +23,12 @@ class Plan:
 
     def lay_out(self, sizes: Mapping[Atom, int]) -> tuple[list[int], int]:
         """The offset of each block, and the size of the region."""
+        rounded = {size: -(-evaluate(size, sizes) // ALIGNMENT) * ALIGNMENT for size in set(self.sizes)}
         starts: list[int] = []
         ends: list[int] = []
         for size, below in zip(self.sizes, self.rests_on, strict=True):
-            starts.append(max((ends[block] for block in below), default=0))
-            ends.append(starts[-1] + -(-evaluate(size, sizes) // ALIGNMENT) * ALIGNMENT)
+            starts.append(start := max(map(ends.__getitem__, below)) if below else 0)
+            ends.append(start + rounded[size])
         return starts, max(ends, default=0)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import mmap
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -55,6 +57,20 @@ class Tensor:
         self.version.count += 1
 
 
+def _address_in_header(array: NDArray[Any]) -> int:
+    return _word_at(id(array) + _HEADER_BYTES).value
+
+
+def _address_by_attribute(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+# `array.ctypes.data` takes a microsecond, which a tiny call cannot spare. NumPy's C ABI puts the pointer first.
+_word_at, _HEADER_BYTES, _probe = ctypes.c_size_t.from_address, object.__basicsize__, np.empty(1)
+_has_header = sys.implementation.name == "cpython" and _address_in_header(_probe) == _probe.ctypes.data
+address_of = _address_in_header if _has_header else _address_by_attribute
+
+
 def allocate(size: int) -> NDArray[np.uint8]:
     """Zeroed, aligned bytes. Large blocks ask for huge pages, without which kernels wait on the TLB."""
     if size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
@@ -68,5 +84,5 @@ def allocate(size: int) -> NDArray[np.uint8]:
             pages.madvise(mmap.MADV_HUGEPAGE, start, size // HUGE_PAGE * HUGE_PAGE)
     else:
         block = np.zeros(size + ALIGNMENT, np.uint8)
-        start = -block.ctypes.data % ALIGNMENT
+        start = -address_of(block) % ALIGNMENT
     return block[start : start + size]

@@ -6,14 +6,13 @@ import ctypes
 import math
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from graphc_runtime.abi import POOL_BYTES
+from graphc_runtime.abi import MOST_THREADS, pool_bytes
 from graphc_runtime.settings import whole_number
 from graphc_runtime.tensor import allocate
-
-MOST_THREADS = 1024
 
 _Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 _Run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -56,23 +55,22 @@ class ThreadPool:
 
     def __init__(self, start: int, run: int, threads: int, code: object) -> None:
         self.threads = threads
-        self._start, self._run = _Start(start), _Run(run)
+        self._start = _Start(start)
+        self.run: Callable[[int, int, int, int], int] = _Run(run)
+        """Of `state`, the steps, the first to run, and the bases. It walks to a STOP, and returns that position."""
         self._code = code  # Owns the memory at those addresses.
         self._forget_workers()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
 
     def _forget_workers(self) -> None:
-        self._lock, self._started = threading.Lock(), False
-        state = allocate(POOL_BYTES)
+        self._lock, self.is_started = threading.Lock(), False
+        state = allocate(pool_bytes(self.threads))
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))  # Workers outlive the interpreter's clean-up.
-        self._state: int = state.ctypes.data
+        self.state: int = state.ctypes.data
 
-    def run(self, steps: int, first: int, bases: int, parallel: bool) -> int:
-        """Walk from the step `first` to a STOP, and return its position."""
-        if parallel and not self._started:
-            with self._lock:
-                if not self._started:
-                    self._start(self._state, self.threads - 1)
-                    self._started = True
-        return self._run(self._state, steps, first, bases)  # type: ignore[no-any-return]
+    def start(self) -> None:
+        with self._lock:
+            if not self.is_started:
+                self._start(self.state, self.threads - 1)
+                self.is_started = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -13,6 +14,7 @@ import graphc_runtime
 from graphc_kernels import arithmetic, cache, llvm
 from graphc_kernels.builder import Module, Reg, integer
 from graphc_kernels.cpu import pool
+from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
 from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.product import emit_product
@@ -44,7 +46,8 @@ def kernel_module(call: Call, target: Target) -> Module:
     bindings: dict[Atom, Reg] = {size: word(i) for i, size in enumerate(call.dimensions, 2 * len(call.parameters))}
     kernel = replace(call.kernel, stores=tuple(arithmetic.legalize(call.kernel.stores, target.converts_half)))
     emit = emit_loops if kernel.product is None else emit_product
-    emit(kernel, Point(fn, buffers, bindings | {PART: part, PARTS: parts}), target)
+    with subnormals_as_zero(fn, target.triple) if flushes_subnormals(call.kernel) else nullcontext():
+        emit(kernel, Point(fn, buffers, bindings | {PART: part, PARTS: parts}), target)
     return module
 
 

@@ -1,164 +1,322 @@
 """The thread pool and the walker of a Program's steps, as LLVM IR that needs only POSIX threads.
 
-A launch is cut into parts. The caller publishes how many are unclaimed, runs the first, and then claims parts like
-any worker, so it never waits for a worker that is asleep or has lost its core before claiming. The job's fields are
-read only after a claim, and the job cannot end before that part does, so they need no lock. Workers spin for a moment
-after each job, then sleep. While one caller has the pool, others run their steps alone.
+Each worker watches a cache line of its own, its lane. A caller hires an equal share of the workers as its team, and
+deals each launch's parts out in runs, in the same order every time, so that a part finds its data in its core's cache.
+A thread takes parts from the front of its lane, and then from the back of the others'. So nobody waits for a thread
+that is asleep or has lost its core, unless that thread is in the middle of a part.
+
+A worker reads a lane's job only once it has claimed a part there, and the caller does not go on before that worker has
+cleared its BUSY bit, so neither the job nor the caller's stack needs a lock.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from graphc_kernels.builder import Function, Module, Reg, integer
-from graphc_runtime.abi import JUMP, POOL_BYTES, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
+from graphc_kernels.cpu.float_mode import FloatMode
+from graphc_runtime.abi import JUMP, LANE_BYTES, MOST_THREADS, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
 
 SYMBOLS = ("graphc_pool_start", "graphc_run")
-SPINS_BEFORE_SLEEP = 1 << 15
-SPINS_PER_YIELD = 1 << 9
+WORKER_PATIENCE_NS = 1_000_000
+CALLER_PATIENCE_NS = 1_000_000
+YIELD_NS = 20_000
+CYIELD_NS = 20_000
+SPINS_PER_LOOK = 1 << 6  # At the clock.
 
-# Byte offsets in the pool's memory. What different threads write lies in different cache lines.
-_UNCLAIMED, _STEP, _BASES = 0, 8, 16
-_FINISHED, _SLEEPERS, _TAKEN, _STARTED, _MUTEX, _WAKE = range(128, POOL_BYTES - 128, 128)
+# Byte offsets. The pool's memory has the size of a lane for these, and then the workers' lanes.
+_WORKERS, _CALLERS = 0, 128
+# In a lane: what changes with every launch, then what seldom does.
+_CLAIMS, _KERNEL, _ARGUMENTS, _BASES, _PARTS, _TEAM, _MEMBERS = range(0, 56, 8)
+_HIRED, _ASLEEP, _THREAD, _MUTEX, _WAKE = 128, 136, 144, 256, 384
+
+# The word _CLAIMS holds the first unclaimed part, the end of the unclaimed ones, and two flags.
+_END_SHIFT, _PART_MASK, _BUSY, _AWAITED = 24, (1 << 24) - 1, 1 << 48, 1 << 49
 
 _ZERO, _ONE, _NULL = integer(0), integer(1), Reg("ptr", "null")
 
 
-class _Pool:
-    """Operations on the pool that a function got as its first argument."""
+class _Code:
+    """What the pool's functions are written with."""
 
     def __init__(self, fn: Function, triple: str) -> None:
-        self.fn, self.triple = fn, triple
+        self.fn, self.triple, self.mode = fn, triple, FloatMode(fn, triple)
 
-    def field(self, offset: int) -> Reg:
-        return self.fn.advance(self.fn.parameters[0], "i8", integer(offset))
+    def field(self, record: Reg, offset: int) -> Reg:
+        return self.fn.advance(record, "i8", integer(offset))
 
-    def get(self, offset: int, type: str = "i64") -> Reg:
-        return self.fn.here(type, f"load atomic {type}, {self.field(offset)} seq_cst, align 8")
+    def get(self, record: Reg, offset: int, type: str = "i64") -> Reg:
+        return self.fn.here(type, f"load atomic {type}, {self.field(record, offset)} acquire, align 8")
 
-    def set(self, offset: int, value: Reg, order: str = "monotonic") -> None:
-        self.fn.do(f"store atomic {value}, {self.field(offset)} {order}, align 8")
+    def set(self, record: Reg, offset: int, value: Reg, order: str = "monotonic") -> None:
+        self.fn.do(f"store atomic {value}, {self.field(record, offset)} {order}, align 8")
 
-    def update(self, operation: str, offset: int, value: Reg) -> Reg:
+    def update(self, operation: str, record: Reg, offset: int, value: Reg) -> Reg:
         """Returns the old value."""
-        return self.fn.here("i64", f"atomicrmw {operation} {self.field(offset)}, {value} seq_cst")
+        return self.fn.here("i64", f"atomicrmw {operation} {self.field(record, offset)}, {value} seq_cst")
+
+    def replace(self, record: Reg, offset: int, old: Reg, new: Reg) -> Reg:
+        """Returns whether the field was still `old`."""
+        swap = self.fn.here("{i64, i1}", f"cmpxchg {self.field(record, offset)}, {old}, {new} seq_cst seq_cst")
+        return self.fn.here("i1", f"extractvalue {swap}, 1")
 
     def call(self, name: str, *arguments: Reg) -> Reg:
         return self.fn.here("i32", self.fn.call_text("i32", name, *arguments))
 
-    def word(self, array: Reg, position: int, type: str) -> Reg:
-        return self.fn.here(type, f"load {type}, {self.fn.advance(array, 'i64', integer(position))}")
+    def word(self, array: Reg, position: Reg | int, type: str = "i64") -> Reg:
+        position = integer(position) if isinstance(position, int) else position
+        return self.fn.here(type, f"load {type}, {self.fn.advance(array, 'i64', position)}")
 
-    def launch(self, step: Reg, bases: Reg, part: Reg, parts: Reg, thread: Reg) -> None:
-        fn = self.fn
-        scratch = fn.advance(self.word(bases, SCRATCH_SLOT, "ptr"), f"[{SCRATCH_BYTES} x i8]", thread)
-        kernel, arguments = self.word(step, 0, "ptr"), self.word(step, 1, "ptr")
-        fn.do(f"call void {kernel.text}({arguments}, {bases}, {part}, {parts}, {scratch})")
+    def test(self, a: Reg, relation: str, b: Reg | int) -> Reg:
+        return self.fn.compare(f"icmp {relation}", a, integer(b) if isinstance(b, int) else b)
 
-    def run_unclaimed(self, thread: Reg) -> None:
+    def has(self, word: Reg, flag: int) -> Reg:
+        return self.test(self.fn.binary("and", word, integer(flag)), "ne", 0)
+
+    def stack(self, words: int) -> Reg:
+        """Only for a function's first lines."""
+        return self.fn.here("ptr", f"alloca [{words} x i64], align 64")
+
+    def lane(self, pool: Reg, thread: Reg) -> Reg:
+        return self.fn.advance(pool, f"[{LANE_BYTES} x i8]", thread)
+
+    def launch(self, job: Reg, part: Reg, thread: Reg) -> None:
+        """Run one part of the job in the lane `job`."""
+        kernel, arguments, bases = (self.get(job, offset, "ptr") for offset in (_KERNEL, _ARGUMENTS, _BASES))
+        scratch = self.fn.advance(self.word(bases, SCRATCH_SLOT, "ptr"), f"[{SCRATCH_BYTES} x i8]", thread)
+        self.fn.do(f"call void {kernel.text}({arguments}, {bases}, {part}, {self.get(job, _PARTS)}, {scratch})")
+
+    def unclaimed(self, claims: Reg) -> tuple[Reg, Reg]:
+        fn, mask = self.fn, integer(_PART_MASK)
+        return fn.binary("and", claims, mask), fn.binary("and", fn.binary("lshr", claims, integer(_END_SHIFT)), mask)
+
+    def has_parts(self, lane: Reg) -> Reg:
+        first, end = self.unclaimed(self.get(lane, _CLAIMS))
+        return self.test(first, "ne", end)
+
+    def drain(self, lane: Reg, job: Reg, thread: Reg) -> None:
+        """Run parts until the lane has none: from the front if it is the thread's own, `job`."""
         fn = self.fn
+        with fn.forever() as empty:
+            first, end = self.unclaimed(claims := self.get(lane, _CLAIMS))
+            fn.leave_if(self.test(first, "eq", end), empty)
+            if lane is job:
+                part, rest = first, fn.binary("or", fn.binary("add", claims, _ONE), integer(_BUSY))
+            else:
+                part, rest = fn.binary("sub", end, _ONE), fn.binary("sub", claims, integer(1 << _END_SHIFT))
+            with fn.when(self.replace(lane, _CLAIMS, claims, rest)):
+                self.launch(job, part, thread)
+
+    def help_team(self, job: Reg, thread: Reg, members: Reg) -> None:
+        """Threads start at different members, so that they seldom meet."""
+        fn = self.fn
+        with fn.when(self.test(members, "ne", 0)), fn.loop(_ZERO, members) as turn:
+            member = fn.here("i64", f"urem {fn.binary('add', turn, thread)}, {members.text}")
+            self.drain(self.word(self.get(job, _TEAM, "ptr"), member, "ptr"), job, thread)
+
+    @contextmanager
+    def locked(self, lane: Reg) -> Iterator[None]:
+        self.call("pthread_mutex_lock", self.field(lane, _MUTEX))
+        yield
+        self.call("pthread_mutex_unlock", self.field(lane, _MUTEX))
+
+    def sleep(self, lane: Reg) -> None:
+        self.call("pthread_cond_wait", self.field(lane, _WAKE), self.field(lane, _MUTEX))
+
+    def wake(self, lane: Reg) -> None:
+        with self.locked(lane):  # Whoever has decided to sleep does so before this.
+            self.set(lane, _ASLEEP, _ZERO)
+        self.call("pthread_cond_broadcast", self.field(lane, _WAKE))
+
+    @contextmanager
+    def spinning(self, patience_ns: int, yield_ns: int) -> Iterator[str]:
+        """Repeat the block until it leaves by the label that it gets, or the time is up."""
+        fn = self.fn
+        spins, since = fn.variable(_ZERO), fn.variable(_ZERO)
         with fn.forever() as done:
-            left = self.get(_UNCLAIMED)
-            fn.leave_if(fn.compare("icmp eq", left, _ZERO), done)
-            fewer = fn.binary("sub", left, _ONE)
-            swap = fn.here("{i64, i1}", f"cmpxchg {self.field(_UNCLAIMED)}, {left}, {fewer} seq_cst seq_cst")
-            with fn.when(fn.here("i1", f"extractvalue {swap}, 1")):
-                step = self.get(_STEP, "ptr")
-                parts = self.word(step, 2, "i64")
-                self.launch(step, self.get(_BASES, "ptr"), fn.binary("sub", parts, left), parts, thread)
-                self.update("add", _FINISHED, _ONE)
+            yield done
+            if self.triple.startswith("x86"):
+                fn.do(fn.call_text("void", "llvm.x86.sse2.pause"))
+            elif self.triple.startswith(("aarch64", "arm64")):
+                fn.do(fn.call_text("void", "llvm.aarch64.isb", integer(15, "i32")))
+            spins.set(count := fn.binary("add", spins.get(), _ONE))
+            with fn.when(self.test(fn.binary("and", count, integer(SPINS_PER_LOOK - 1)), "eq", 0)):
+                now = self._nanoseconds()
+                since.set(fn.select(self.test(count, "eq", SPINS_PER_LOOK), now, since.get()))
+                waited = fn.binary("sub", now, since.get())
+                fn.leave_if(self.test(waited, "sge", patience_ns), done)
+                with fn.when(self.test(waited, "sge", yield_ns)):
+                    self.call("sched_yield")
 
-    def pause(self, spins: Reg) -> None:
-        """One turn of a busy wait. Now and then it offers the core to whoever else needs it."""
-        fn = self.fn
-        if self.triple.startswith("x86"):
-            fn.do(fn.call_text("void", "llvm.x86.sse2.pause"))
-        elif self.triple.startswith(("aarch64", "arm64")):
-            fn.do(fn.call_text("void", "llvm.aarch64.isb", integer(15, "i32")))
-        last = integer(SPINS_PER_YIELD - 1)
-        with fn.when(fn.compare("icmp eq", fn.binary("and", spins, last), last)):
-            self.call("sched_yield")
+    def _nanoseconds(self) -> Reg:
+        time = Reg("ptr", self.fn.variable(Reg("[2 x i64]", "zeroinitializer")).address)
+        self.call("clock_gettime", integer(6 if "apple" in self.triple else 1, "i32"), time)  # CLOCK_MONOTONIC
+        return self.fn.binary("add", self.fn.binary("mul", self.word(time, 0), integer(10**9)), self.word(time, 1))
 
 
 def pool_module(triple: str) -> Module:
     module = Module()
-    _worker(_Pool(module.function("graphc_worker", ["ptr"], "ptr"), triple))
-    _start(_Pool(module.function("graphc_pool_start", ["ptr", "i64"]), triple))
-    _run(_Pool(module.function("graphc_run", ["ptr", "ptr", "i64", "ptr"], "i64"), triple))
+    _worker(_Code(module.function("graphc_worker", ["ptr"], "ptr"), triple))
+    _start(_Code(module.function("graphc_pool_start", ["ptr", "i64"]), triple))
+    _run(_Code(module.function("graphc_run", ["ptr", "ptr", "i64", "ptr"], "i64"), triple))
     return module
 
 
-def _worker(pool: _Pool) -> None:
-    fn = pool.fn
-    thread = fn.binary("add", pool.update("add", _STARTED, _ONE), _ONE)
+def _worker(code: _Code) -> None:
+    fn = code.fn
+    (lane,) = fn.parameters
+    thread = code.get(lane, _THREAD)
+    pool = code.lane(lane, fn.binary("sub", _ZERO, thread))
+    code.mode.set(code.mode.exact)
     with fn.forever():
-        pool.run_unclaimed(thread)
-        spins = fn.variable(_ZERO)
-        with fn.forever() as wanted:
-            fn.leave_if(fn.compare("icmp ne", pool.get(_UNCLAIMED), _ZERO), wanted)
-            pool.pause(count := spins.get())
-            spins.set(fn.binary("add", count, _ONE))
-            with fn.when(fn.compare("icmp eq", count, integer(SPINS_BEFORE_SLEEP))):
-                # The caller publishes, then looks for sleepers. Here the order is reversed, so one sees the other.
-                pool.call("pthread_mutex_lock", pool.field(_MUTEX))
-                pool.update("add", _SLEEPERS, _ONE)
-                with fn.when(fn.compare("icmp eq", pool.get(_UNCLAIMED), _ZERO)):
-                    pool.call("pthread_cond_wait", pool.field(_WAKE), pool.field(_MUTEX))
-                pool.update("sub", _SLEEPERS, _ONE)
-                pool.call("pthread_mutex_unlock", pool.field(_MUTEX))
-                spins.set(_ZERO)
+        code.drain(lane, lane, thread)
+        was_busy = code.has(code.get(lane, _CLAIMS), _BUSY)
+        with fn.when(was_busy):
+            code.help_team(lane, thread, code.get(lane, _MEMBERS))
+            with fn.when(code.has(code.update("xchg", lane, _CLAIMS, _ZERO), _AWAITED)):
+                code.wake(lane)
+        has_work = fn.variable(Reg("i1", "false"))
+        with code.spinning(WORKER_PATIENCE_NS, YIELD_NS) as done:
+            has_work.set(code.has_parts(lane))
+            fn.leave_if(has_work.get(), done)
+            with fn.when(code.test(code.get(lane, _HIRED), "eq", 0)):  # Callers that left it out need its core.
+                fn.leave_if(code.test(code.get(pool, _CALLERS), "sgt", 1), done)
+        with fn.when(fn.binary("xor", has_work.get(), Reg("i1", "true"))), code.locked(lane):
+            # A caller that misses this by a hair does the parts itself, and wakes the worker at its next launch.
+            code.set(lane, _ASLEEP, _ONE, "seq_cst")
+            with fn.when(fn.binary("xor", code.has_parts(lane), Reg("i1", "true"))):
+                code.sleep(lane)
+            code.set(lane, _ASLEEP, _ZERO)
 
 
-def _start(pool: _Pool) -> None:
+def _start(code: _Code) -> None:
     """graphc_pool_start(zeroed memory, workers). If a thread cannot be made, the others do its share."""
-    fn = pool.fn
-    pool.call("pthread_mutex_init", pool.field(_MUTEX), _NULL)
-    pool.call("pthread_cond_init", pool.field(_WAKE), _NULL)
+    fn = code.fn
+    pool, workers = fn.parameters
     handle = Reg("ptr", fn.variable(_NULL).address)
-    with fn.loop(_ZERO, fn.parameters[1]):
-        pool.call("pthread_create", handle, _NULL, Reg("ptr", "@graphc_worker"), fn.parameters[0])
+    with fn.loop(_ONE, fn.binary("add", workers, _ONE)) as thread:
+        lane, failed = code.lane(pool, thread), fn.exit_label
+        code.set(lane, _THREAD, thread)
+        code.call("pthread_mutex_init", code.field(lane, _MUTEX), _NULL)
+        code.call("pthread_cond_init", code.field(lane, _WAKE), _NULL)
+        error = code.call("pthread_create", handle, _NULL, Reg("ptr", "@graphc_worker"), lane)
+        fn.leave_if(fn.compare("icmp ne", error, integer(0, "i32")), failed)
+        code.set(pool, _WORKERS, thread, "release")
 
 
-def _run(pool: _Pool) -> None:
+class _Team:
+    """The lanes of one caller: its own, on its stack, and those of the workers that it has hired."""
+
+    def __init__(self, code: _Code, pool: Reg) -> None:
+        self.code, self.pool = code, pool
+        self.own, self.lanes = code.stack(8), code.stack(MOST_THREADS)
+        code.set(self.lanes, 0, self.own)
+        self.size = code.fn.variable(_ZERO)  # 0 until a launch has several parts; tiny Programs never count as callers.
+
+    def member(self, position: Reg) -> Reg:
+        return self.code.word(self.lanes, position, "ptr")
+
+    def resize(self, parts: Reg) -> Reg:
+        """Hire or dismiss until it has its share of the threads. Returns how many can work on `parts`."""
+        code, fn = self.code, self.code.fn
+        with fn.when(code.test(self.size.get(), "eq", 0)):
+            code.update("add", self.pool, _CALLERS, _ONE)
+            self.size.set(_ONE)
+        threads = fn.binary("add", code.get(self.pool, _WORKERS), _ONE)
+        share = fn.intrinsic("umax", fn.here("i64", f"udiv {threads}, {code.get(self.pool, _CALLERS).text}"), _ONE)
+        self._dismiss(share)
+        wanted = fn.intrinsic("umin", share, parts)
+        with fn.loop(_ONE, threads) as thread:
+            fn.leave_if(code.test(size := self.size.get(), "sge", wanted), fn.exit_label)
+            lane = code.lane(self.pool, thread)
+            with fn.when(code.test(code.get(lane, _HIRED), "eq", 0)), fn.when(code.replace(lane, _HIRED, _ZERO, _ONE)):
+                fn.do(f"store {lane}, {fn.advance(self.lanes, 'ptr', size)}")
+                self.size.set(fn.binary("add", size, _ONE))
+        return fn.intrinsic("umin", self.size.get(), parts)
+
+    def disband(self) -> None:
+        with self.code.fn.when(self.code.test(self.size.get(), "ne", 0)):
+            self.code.update("sub", self.pool, _CALLERS, _ONE)
+            self._dismiss(_ONE)
+
+    def _dismiss(self, kept: Reg) -> None:
+        fn, size = self.code.fn, self.size.get()
+        with fn.loop(kept, size) as position:
+            self.code.set(self.member(position), _HIRED, _ZERO, "release")
+        self.size.set(fn.intrinsic("umin", size, kept))
+
+
+def _run(code: _Code) -> None:
     """graphc_run(pool, steps, first, bases) walks from the step `first`, and returns the position of a STOP."""
-    fn = pool.fn
-    _, steps, first, bases = fn.parameters
-    mine = fn.compare("icmp eq", pool.update("xchg", _TAKEN, _ONE), _ZERO)
+    fn = code.fn
+    pool, steps, first, bases = fn.parameters
+    team = _Team(code, pool)
+    callers_mode = code.mode.get()
+    code.mode.set(code.mode.exact)
     position = fn.variable(first)
     with fn.forever() as stopped:
         step = fn.advance(steps, f"[{STEP_WORDS} x i64]", current := position.get())
-        kind = pool.word(step, 0, "i64")
-        fn.leave_if(fn.compare("icmp eq", kind, integer(STOP)), stopped)
+        kind = code.word(step, 0)
+        fn.leave_if(code.test(kind, "eq", STOP), stopped)
         position.set(fn.binary("add", current, _ONE))
-        with fn.when(fn.compare("icmp eq", kind, integer(JUMP))):
-            slot, offset, wanted = (pool.word(pool.word(step, 1, "ptr"), i, "i64") for i in range(3))
-            base = fn.here("ptr", f"load ptr, {fn.advance(bases, 'ptr', slot)}")
-            flag = fn.here("i8", f"load i8, {fn.advance(base, 'i8', offset)}")
-            with fn.when(fn.compare("icmp eq", fn.convert("zext", flag, "i64"), wanted)):
-                position.set(pool.word(step, 2, "i64"))
-        with fn.when(fn.compare("icmp ne", kind, integer(JUMP))):
-            _share(pool, step, bases, fn.select(mine, pool.word(step, 2, "i64"), _ONE))
-    with fn.when(mine):
-        pool.set(_TAKEN, _ZERO, "release")
+        with fn.when(code.test(kind, "eq", JUMP)):
+            slot, offset, wanted = (code.word(code.word(step, 1, "ptr"), i) for i in range(3))
+            flag = fn.here("i8", f"load i8, {fn.advance(code.word(bases, slot, 'ptr'), 'i8', offset)}")
+            with fn.when(code.test(fn.convert("zext", flag, "i64"), "eq", wanted)):
+                position.set(code.word(step, 2))
+        with fn.when(code.test(kind, "ne", JUMP)):
+            _launch(code, team, step, bases)
+    team.disband()
+    code.mode.set(callers_mode)
     fn.returned = position.get()
 
 
-def _share(pool: _Pool, step: Reg, bases: Reg, parts: Reg) -> None:
-    fn = pool.fn
-    others = fn.binary("sub", parts, _ONE)
-    shared = fn.compare("icmp ne", others, _ZERO)
-    with fn.when(shared):
-        pool.set(_STEP, step)
-        pool.set(_BASES, bases)
-        pool.set(_FINISHED, _ZERO)
-        pool.set(_UNCLAIMED, others, "seq_cst")
-        with fn.when(fn.compare("icmp ne", pool.get(_SLEEPERS), _ZERO)):
-            pool.call("pthread_mutex_lock", pool.field(_MUTEX))
-            pool.call("pthread_cond_broadcast", pool.field(_WAKE))
-            pool.call("pthread_mutex_unlock", pool.field(_MUTEX))
-    pool.launch(step, bases, _ZERO, parts, _ZERO)
-    with fn.when(shared):
-        pool.run_unclaimed(_ZERO)
-        spins = fn.variable(_ZERO)
-        with fn.forever() as finished:
-            fn.leave_if(fn.compare("icmp eq", pool.get(_FINISHED), others), finished)
-            pool.pause(turn := spins.get())
-            spins.set(fn.binary("add", turn, _ONE))
+def _launch(code: _Code, team: _Team, step: Reg, bases: Reg) -> None:
+    fn = code.fn
+    job = {_KERNEL: code.word(step, 0, "ptr"), _ARGUMENTS: code.word(step, 1, "ptr"), _BASES: bases}
+    most_parts, available = code.word(step, 2), fn.variable(_ONE)
+    with fn.when(code.test(most_parts, "sgt", 1)):
+        available.set(team.resize(most_parts))
+    members = available.get()
+    with fn.when(code.test(members, "eq", 1)):
+        for offset, value in (job | {_PARTS: _ONE}).items():
+            code.set(team.own, offset, value)
+        code.launch(team.own, _ZERO, _ZERO)
+    with fn.when(code.test(members, "ne", 1)):
+        each = fn.here("i64", f"udiv {most_parts}, {members.text}")
+        # In a short launch only the caller helps others, since it must look at every lane anyway.
+        helped = fn.select(code.test(each, "sgt", 1), members, _ZERO)
+        job |= {_PARTS: fn.binary("mul", each, members), _TEAM: team.lanes, _MEMBERS: helped}
+        with fn.loop(_ZERO, members) as position:
+            lane, start = team.member(position), fn.binary("mul", position, each)
+            for offset, value in job.items():
+                code.set(lane, offset, value)
+            end = fn.binary("shl", fn.binary("add", start, each), integer(_END_SHIFT))
+            code.set(lane, _CLAIMS, fn.binary("or", start, end), "release")
+        with (
+            fn.loop(_ONE, members) as position,
+            fn.when(code.test(code.get(lane := team.member(position), _ASLEEP), "ne", 0)),
+        ):
+            code.wake(lane)
+        code.drain(team.own, team.own, _ZERO)
+        code.help_team(team.own, _ZERO, members)
+        with fn.loop(_ONE, members) as position:
+            _await(code, team.member(position))
+
+
+def _await(code: _Code, lane: Reg) -> None:
+    """Return once the lane's worker is in the middle of no part."""
+    fn = code.fn
+
+    def is_done() -> Reg:
+        return code.test(fn.binary("and", code.get(lane, _CLAIMS), integer(_BUSY)), "eq", 0)
+
+    with code.spinning(CALLER_PATIENCE_NS, CYIELD_NS) as done:
+        fn.leave_if(is_done(), done)
+    with fn.when(code.has(code.get(lane, _CLAIMS), _BUSY)), code.locked(lane), fn.forever() as done:
+        fn.leave_if(
+            code.test(fn.binary("and", code.update("or", lane, _CLAIMS, integer(_AWAITED)), integer(_BUSY)), "eq", 0),
+            done,
+        )
+        code.sleep(lane)
