@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphc_runtime import tracing
-from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, PREPARED_SLOT, SCRATCH_BYTES, SCRATCH_SLOT
+from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, PREPARED_SLOT, SCRATCH_SLOT
 from graphc_runtime.extents import Atom, evaluate
 from graphc_runtime.program import PREPARE, HostCall, Launch, Operand, Program
 from graphc_runtime.tables import Steps, Table, Template, parts_for, templates_of
@@ -59,14 +59,12 @@ class Workspace:
     """One caller's arena. Instances that share it take turns, each running all its stages before the next."""
 
     def __init__(self) -> None:
-        self.scratch = self.arena = allocate(0)
+        self.arena = allocate(0)
         self.generation = 0
 
-    def reserve(self, scratch: int, arena: int) -> None:
-        if scratch > self.scratch.size:
-            self.scratch, self.generation = allocate(scratch), self.generation + 1
-        if arena > self.arena.size:
-            self.arena, self.generation = allocate(arena), self.generation + 1
+    def reserve(self, size: int) -> None:
+        if size > self.arena.size:
+            self.arena, self.generation = allocate(size), self.generation + 1
 
 
 class Instance:
@@ -139,7 +137,7 @@ class Instance:
         self.sizes = sizes | {size: evaluate(extent, sizes) for size, extent in program.derived.items()}
         self._layouts = {slot: plan.lay_out(self.sizes) for slot, plan in program.plans.items()}
         self._tables = {name: self._table(template) for name, template in templates_of(program).items()}
-        self._workspace.reserve(self._pool.threads * SCRATCH_BYTES, self._layouts[ARENA_SLOT][1])
+        self._workspace.reserve(self._layouts[ARENA_SLOT][1])
 
     def resized(self, lent: Shapes) -> Instance:
         """One for other shapes of the same lent arrays. It shares all else with this one, so they must take turns."""
@@ -157,7 +155,7 @@ class Instance:
 
     def _memory(self, slot: int) -> NDArray[Any]:
         if slot < FIRST_TENSOR_SLOT:
-            return (self._workspace.scratch, self._workspace.arena, self._prepared.memory)[slot]
+            return self._workspace.arena if slot == ARENA_SLOT else self._prepared.memory
         return self._tensors[slot].array if slot in self._tensors else self._lent[self._lent_slots.index(slot)]
 
     def rebind(self, name: str, tensor: Tensor) -> None:
@@ -184,9 +182,7 @@ class Instance:
     def run(self, stage: str) -> None:
         """Run one stage and bump the versions of what it wrote. A later stage may be run again and again."""
         if self._generation != self._workspace.generation:
-            for slot in SCRATCH_SLOT, ARENA_SLOT:
-                self._bases[slot] = address_of(self._memory(slot))
-            self._generation = self._workspace.generation
+            self._bases[ARENA_SLOT], self._generation = address_of(self._workspace.arena), self._workspace.generation
         if PREPARE in self._tables and self._prepared.is_stale():
             self._prepared.refresh(partial(self._walk_stage, PREPARE))
         for slot in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
@@ -203,6 +199,7 @@ class Instance:
         pool, position, end = self._pool, -1, len(table.steps)
         if table.parallel and not pool.is_started:
             pool.start()
+        self._bases[SCRATCH_SLOT] = pool.scratch.address
         while (position := pool.run(pool.state, table.address, position + 1, self._bases_address)) < end:
             self._call_host(cast(HostCall, table.steps[position]))
 

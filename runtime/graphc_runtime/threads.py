@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from graphc_runtime.abi import MOST_THREADS, pool_bytes
+from graphc_runtime.abi import MOST_THREADS, SCRATCH_BYTES, pool_bytes
 from graphc_runtime.settings import whole_number
 from graphc_runtime.tensor import allocate
 
@@ -50,11 +50,19 @@ def cgroup_cores(root: Path, memberships: str) -> float:
     return min(quotas)
 
 
+class _Scratch(threading.local):
+    """For a calling thread and its team. No kernel leaves anything there, so all that thread's Programs share it."""
+
+    def __init__(self, threads: int) -> None:
+        self._memory = allocate(threads * SCRATCH_BYTES)
+        self.address: int = self._memory.ctypes.data
+
+
 class ThreadPool:
     """Runs lists of steps without the GIL. Its workers start when first needed, and again in a forked child."""
 
     def __init__(self, start: int, run: int, threads: int, code: object) -> None:
-        self.threads = threads
+        self.threads, self.scratch = threads, _Scratch(threads)
         self._start = _Start(start)
         self.run: Callable[[int, int, int, int], int] = _Run(run)
         """Of `state`, the steps, the first to run, and the bases. It walks to a STOP, and returns that position."""

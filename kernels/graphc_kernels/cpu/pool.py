@@ -29,7 +29,8 @@ SPINS_PER_LOOK = 1 << 6  # At the clock.
 _WORKERS, _CALLERS = 0, 128
 # In a lane: what changes with every launch, then what seldom does.
 _CLAIMS, _KERNEL, _ARGUMENTS, _BASES, _PARTS, _TEAM, _MEMBERS = range(0, 56, 8)
-_HIRED, _ASLEEP, _THREAD, _MUTEX, _WAKE = 128, 136, 144, 256, 384
+_HIRED, _ASLEEP, _STOPPED, _THREAD, _HANDLE = range(128, 168, 8)
+_MUTEX, _WAKE = 256, 384
 
 # The word _CLAIMS holds the first unclaimed part, the end of the unclaimed ones, and two flags.
 _END_SHIFT, _PART_MASK, _BUSY, _AWAITED = 24, (1 << 24) - 1, 1 << 48, 1 << 49
@@ -159,6 +160,7 @@ def pool_module(triple: str) -> Module:
     module = Module()
     _worker(_Code(module.function("graphc_worker", ["ptr"], "ptr"), triple))
     _start(_Code(module.function("graphc_pool_start", ["ptr", "i64"]), triple))
+    _stop(_Code(module.function("graphc_pool_stop", ["ptr"]), triple))
     _run(_Code(module.function("graphc_run", ["ptr", "ptr", "i64", "ptr"], "i64"), triple))
     return module
 
@@ -169,7 +171,8 @@ def _worker(code: _Code) -> None:
     thread = code.get(lane, _THREAD)
     pool = code.lane(lane, fn.binary("sub", _ZERO, thread))
     code.mode.set(code.mode.exact)
-    with fn.forever():
+    with fn.forever() as stopped:
+        fn.leave_if(code.test(code.get(lane, _STOPPED), "ne", 0), stopped)
         code.drain(lane, lane, thread)
         was_busy = code.has(code.get(lane, _CLAIMS), _BUSY)
         with fn.when(was_busy):
@@ -185,7 +188,8 @@ def _worker(code: _Code) -> None:
         with fn.when(fn.binary("xor", has_work.get(), Reg("i1", "true"))), code.locked(lane):
             # A caller that misses this by a hair does the parts itself, and wakes the worker at its next launch.
             code.set(lane, _ASLEEP, _ONE, "seq_cst")
-            with fn.when(fn.binary("xor", code.has_parts(lane), Reg("i1", "true"))):
+            is_wanted = fn.binary("or", code.has_parts(lane), code.test(code.get(lane, _STOPPED), "ne", 0))
+            with fn.when(fn.binary("xor", is_wanted, Reg("i1", "true"))):
                 code.sleep(lane)
             code.set(lane, _ASLEEP, _ZERO)
 
@@ -194,15 +198,26 @@ def _start(code: _Code) -> None:
     """graphc_pool_start(zeroed memory, workers). If a thread cannot be made, the others do its share."""
     fn = code.fn
     pool, workers = fn.parameters
-    handle = Reg("ptr", fn.variable(_NULL).address)
     with fn.loop(_ONE, fn.binary("add", workers, _ONE)) as thread:
         lane, failed = code.lane(pool, thread), fn.exit_label
         code.set(lane, _THREAD, thread)
         code.call("pthread_mutex_init", code.field(lane, _MUTEX), _NULL)
         code.call("pthread_cond_init", code.field(lane, _WAKE), _NULL)
-        error = code.call("pthread_create", handle, _NULL, Reg("ptr", "@graphc_worker"), lane)
+        error = code.call("pthread_create", code.field(lane, _HANDLE), _NULL, Reg("ptr", "@graphc_worker"), lane)
         fn.leave_if(fn.compare("icmp ne", error, integer(0, "i32")), failed)
         code.set(pool, _WORKERS, thread, "release")
+
+
+def _stop(code: _Code) -> None:
+    """graphc_pool_stop(pool) returns once the workers have gone. Callers carry on alone."""
+    fn = code.fn
+    (pool,) = fn.parameters
+    end = fn.binary("add", code.update("xchg", pool, _WORKERS, _ZERO), _ONE)
+    with fn.loop(_ONE, end) as thread:
+        code.set(code.lane(pool, thread), _STOPPED, _ONE)
+        code.wake(code.lane(pool, thread))
+    with fn.loop(_ONE, end) as thread:
+        code.call("pthread_join", code.get(code.lane(pool, thread), _HANDLE, "ptr"), _NULL)
 
 
 class _Team:
