@@ -35,7 +35,7 @@ class _Prepared:
     _shared: ClassVar[WeakValueDictionary[tuple[object, ...], _Prepared]] = WeakValueDictionary()
 
     def __init__(self, size: int, parameters: Sequence[Tensor]) -> None:
-        self.memory = allocate(size)
+        self.memory = allocate(size, is_hot=True)
         self._versions = [tensor.version for tensor in parameters]
         self._seen: list[int] | None = None
         self._lock = threading.Lock()
@@ -64,7 +64,7 @@ class Workspace:
 
     def reserve(self, size: int) -> None:
         if size > self.arena.size:
-            self.arena, self.generation = allocate(size), self.generation + 1
+            self.arena, self.generation = allocate(size, is_hot=True), self.generation + 1
 
 
 class Instance:

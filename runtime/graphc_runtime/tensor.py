@@ -71,17 +71,21 @@ _has_header = sys.implementation.name == "cpython" and _address_in_header(_probe
 address_of = _address_in_header if _has_header else _address_by_attribute
 
 
-def allocate(size: int) -> NDArray[np.uint8]:
-    """Zeroed, aligned bytes. Large blocks ask for huge pages, without which kernels wait on the TLB."""
-    if size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+def allocate(size: int, *, is_hot: bool = False) -> NDArray[np.uint8]:
+    """Zeroed, aligned bytes. Large blocks ask for huge pages, without which kernels wait on the TLB.
+
+    A block that `is_hot` takes a last huge page even if it fills only a quarter of it.
+    """
+    huge = (size + HUGE_PAGE * 3 // 4 * is_hot) // HUGE_PAGE * HUGE_PAGE
+    if huge and hasattr(mmap, "MADV_HUGEPAGE"):
         try:
-            pages = mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            pages = mmap.mmap(-1, max(size, huge) + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         except (OSError, OverflowError) as error:
             raise MemoryError(f"cannot allocate {size:,} bytes") from error
         block = np.frombuffer(pages, np.uint8)
         start = -block.ctypes.data % HUGE_PAGE
         with suppress(OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE, start, size // HUGE_PAGE * HUGE_PAGE)
+            pages.madvise(mmap.MADV_HUGEPAGE, start, huge)
     else:
         block = np.zeros(size + ALIGNMENT, np.uint8)
         start = -address_of(block) % ALIGNMENT

@@ -54,7 +54,7 @@ class _Scratch(threading.local):
     """For a calling thread and its team. No kernel leaves anything there, so all that thread's Programs share it."""
 
     def __init__(self, threads: int) -> None:
-        self._memory = allocate(threads * SCRATCH_BYTES)
+        self._memory = allocate(threads * SCRATCH_BYTES, is_hot=True)
         self.address: int = self._memory.ctypes.data
 
 

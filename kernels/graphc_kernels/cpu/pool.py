@@ -14,21 +14,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphc_kernels.builder import Function, Module, Reg, integer
+from graphc_kernels.builder import Module, Reg, integer
+from graphc_kernels.cpu.concurrency import Concurrency
 from graphc_kernels.cpu.float_mode import FloatMode
 from graphc_runtime.abi import JUMP, LANE_BYTES, MOST_THREADS, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
 
 SYMBOLS = ("graphc_pool_start", "graphc_run")
-WORKER_PATIENCE_NS = 1_000_000
-CALLER_PATIENCE_NS = 1_000_000
-YIELD_NS = 20_000
-CYIELD_NS = 20_000
-SPINS_PER_LOOK = 1 << 6  # At the clock.
+WORKER_PATIENCE_NS = 1_000_000  # Long enough for the Python between two calls.
+CALLER_PATIENCE_NS = 200_000
 
 # Byte offsets. The pool's memory has the size of a lane for these, and then the workers' lanes.
 _WORKERS, _CALLERS = 0, 128
 # In a lane: what changes with every launch, then what seldom does.
-_CLAIMS, _KERNEL, _ARGUMENTS, _BASES, _PARTS, _TEAM, _MEMBERS = range(0, 56, 8)
+_CLAIMS, _KERNEL, _ARGUMENTS, _BASES, _PARTS, _TEAM, _MEMBERS, _CALLERS_CORE = range(0, 64, 8)
 _HIRED, _ASLEEP, _STOPPED, _THREAD, _HANDLE = range(128, 168, 8)
 _MUTEX, _WAKE = 256, 384
 
@@ -38,46 +36,8 @@ _END_SHIFT, _PART_MASK, _BUSY, _AWAITED = 24, (1 << 24) - 1, 1 << 48, 1 << 49
 _ZERO, _ONE, _NULL = integer(0), integer(1), Reg("ptr", "null")
 
 
-class _Code:
-    """What the pool's functions are written with."""
-
-    def __init__(self, fn: Function, triple: str) -> None:
-        self.fn, self.triple, self.mode = fn, triple, FloatMode(fn, triple)
-
-    def field(self, record: Reg, offset: int) -> Reg:
-        return self.fn.advance(record, "i8", integer(offset))
-
-    def get(self, record: Reg, offset: int, type: str = "i64") -> Reg:
-        return self.fn.here(type, f"load atomic {type}, {self.field(record, offset)} acquire, align 8")
-
-    def set(self, record: Reg, offset: int, value: Reg, order: str = "monotonic") -> None:
-        self.fn.do(f"store atomic {value}, {self.field(record, offset)} {order}, align 8")
-
-    def update(self, operation: str, record: Reg, offset: int, value: Reg) -> Reg:
-        """Returns the old value."""
-        return self.fn.here("i64", f"atomicrmw {operation} {self.field(record, offset)}, {value} seq_cst")
-
-    def replace(self, record: Reg, offset: int, old: Reg, new: Reg) -> Reg:
-        """Returns whether the field was still `old`."""
-        swap = self.fn.here("{i64, i1}", f"cmpxchg {self.field(record, offset)}, {old}, {new} seq_cst seq_cst")
-        return self.fn.here("i1", f"extractvalue {swap}, 1")
-
-    def call(self, name: str, *arguments: Reg) -> Reg:
-        return self.fn.here("i32", self.fn.call_text("i32", name, *arguments))
-
-    def word(self, array: Reg, position: Reg | int, type: str = "i64") -> Reg:
-        position = integer(position) if isinstance(position, int) else position
-        return self.fn.here(type, f"load {type}, {self.fn.advance(array, 'i64', position)}")
-
-    def test(self, a: Reg, relation: str, b: Reg | int) -> Reg:
-        return self.fn.compare(f"icmp {relation}", a, integer(b) if isinstance(b, int) else b)
-
-    def has(self, word: Reg, flag: int) -> Reg:
-        return self.test(self.fn.binary("and", word, integer(flag)), "ne", 0)
-
-    def stack(self, words: int) -> Reg:
-        """Only for a function's first lines."""
-        return self.fn.here("ptr", f"alloca [{words} x i64], align 64")
+class _Code(Concurrency):
+    """Operations on lanes."""
 
     def lane(self, pool: Reg, thread: Reg) -> Reg:
         return self.fn.advance(pool, f"[{LANE_BYTES} x i8]", thread)
@@ -130,31 +90,6 @@ class _Code:
             self.set(lane, _ASLEEP, _ZERO)
         self.call("pthread_cond_broadcast", self.field(lane, _WAKE))
 
-    @contextmanager
-    def spinning(self, patience_ns: int, yield_ns: int) -> Iterator[str]:
-        """Repeat the block until it leaves by the label that it gets, or the time is up."""
-        fn = self.fn
-        spins, since = fn.variable(_ZERO), fn.variable(_ZERO)
-        with fn.forever() as done:
-            yield done
-            if self.triple.startswith("x86"):
-                fn.do(fn.call_text("void", "llvm.x86.sse2.pause"))
-            elif self.triple.startswith(("aarch64", "arm64")):
-                fn.do(fn.call_text("void", "llvm.aarch64.isb", integer(15, "i32")))
-            spins.set(count := fn.binary("add", spins.get(), _ONE))
-            with fn.when(self.test(fn.binary("and", count, integer(SPINS_PER_LOOK - 1)), "eq", 0)):
-                now = self._nanoseconds()
-                since.set(fn.select(self.test(count, "eq", SPINS_PER_LOOK), now, since.get()))
-                waited = fn.binary("sub", now, since.get())
-                fn.leave_if(self.test(waited, "sge", patience_ns), done)
-                with fn.when(self.test(waited, "sge", yield_ns)):
-                    self.call("sched_yield")
-
-    def _nanoseconds(self) -> Reg:
-        time = Reg("ptr", self.fn.variable(Reg("[2 x i64]", "zeroinitializer")).address)
-        self.call("clock_gettime", integer(6 if "apple" in self.triple else 1, "i32"), time)  # CLOCK_MONOTONIC
-        return self.fn.binary("add", self.fn.binary("mul", self.word(time, 0), integer(10**9)), self.word(time, 1))
-
 
 def pool_module(triple: str) -> Module:
     module = Module()
@@ -170,9 +105,12 @@ def _worker(code: _Code) -> None:
     (lane,) = fn.parameters
     thread = code.get(lane, _THREAD)
     pool = code.lane(lane, fn.binary("sub", _ZERO, thread))
-    code.mode.set(code.mode.exact)
+    mode = FloatMode(fn, code.triple)
+    mode.set(mode.exact)
+    moved_at = fn.variable(_ZERO)
     with fn.forever() as stopped:
         fn.leave_if(code.test(code.get(lane, _STOPPED), "ne", 0), stopped)
+        code.avoid_core(code.get(lane, _CALLERS_CORE), moved_at)
         code.drain(lane, lane, thread)
         was_busy = code.has(code.get(lane, _CLAIMS), _BUSY)
         with fn.when(was_busy):
@@ -180,7 +118,7 @@ def _worker(code: _Code) -> None:
             with fn.when(code.has(code.update("xchg", lane, _CLAIMS, _ZERO), _AWAITED)):
                 code.wake(lane)
         has_work = fn.variable(Reg("i1", "false"))
-        with code.spinning(WORKER_PATIENCE_NS, YIELD_NS) as done:
+        with code.spinning(WORKER_PATIENCE_NS) as done:
             has_work.set(code.has_parts(lane))
             fn.leave_if(has_work.get(), done)
             with fn.when(code.test(code.get(lane, _HIRED), "eq", 0)):  # Callers that left it out need its core.
@@ -267,8 +205,9 @@ def _run(code: _Code) -> None:
     fn = code.fn
     pool, steps, first, bases = fn.parameters
     team = _Team(code, pool)
-    callers_mode = code.mode.get()
-    code.mode.set(code.mode.exact)
+    mode = FloatMode(fn, code.triple)
+    callers_mode = mode.get()
+    mode.set(mode.exact)
     position = fn.variable(first)
     with fn.forever() as stopped:
         step = fn.advance(steps, f"[{STEP_WORDS} x i64]", current := position.get())
@@ -283,7 +222,7 @@ def _run(code: _Code) -> None:
         with fn.when(code.test(kind, "ne", JUMP)):
             _launch(code, team, step, bases)
     team.disband()
-    code.mode.set(callers_mode)
+    mode.set(callers_mode)
     fn.returned = position.get()
 
 
@@ -302,7 +241,12 @@ def _launch(code: _Code, team: _Team, step: Reg, bases: Reg) -> None:
         each = fn.here("i64", f"udiv {most_parts}, {members.text}")
         # In a short launch only the caller helps others, since it must look at every lane anyway.
         helped = fn.select(code.test(each, "sgt", 1), members, _ZERO)
-        job |= {_PARTS: fn.binary("mul", each, members), _TEAM: team.lanes, _MEMBERS: helped}
+        job |= {
+            _PARTS: fn.binary("mul", each, members),
+            _TEAM: team.lanes,
+            _MEMBERS: helped,
+            _CALLERS_CORE: code.core(),
+        }
         with fn.loop(_ZERO, members) as position:
             lane, start = team.member(position), fn.binary("mul", position, each)
             for offset, value in job.items():
@@ -327,7 +271,7 @@ def _await(code: _Code, lane: Reg) -> None:
     def is_done() -> Reg:
         return code.test(fn.binary("and", code.get(lane, _CLAIMS), integer(_BUSY)), "eq", 0)
 
-    with code.spinning(CALLER_PATIENCE_NS, CYIELD_NS) as done:
+    with code.spinning(CALLER_PATIENCE_NS) as done:
         fn.leave_if(is_done(), done)
     with fn.when(code.has(code.get(lane, _CLAIMS), _BUSY)), code.locked(lane), fn.forever() as done:
         fn.leave_if(
