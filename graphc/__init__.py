@@ -12,6 +12,7 @@ _ALIASES = {
     "kv": "kvstore",
     "mod": "module",
     "nd": "ndarray",
+    "rnd": "random",
     "sym": "symbol",
 }
 _HOMES = {
@@ -19,6 +20,8 @@ _HOMES = {
     "Compiled": "_models",
     "Model": "_models",
     "compile": "_models",
+    "is_np_array": "util",
+    "is_np_shape": "util",
     "load": "_models",
 }
 
@@ -26,14 +29,18 @@ if _t.TYPE_CHECKING:
     from graphc import (
         attribute,
         autograd,
+        base,
         callback,
         context,
         contrib,
+        engine,
+        error,
         executor,
         gluon,
         initializer,
         io,
         kvstore,
+        log,
         lr_scheduler,
         metric,
         model,
@@ -46,15 +53,19 @@ if _t.TYPE_CHECKING:
         profiler,
         random,
         registry,
+        runtime,
         symbol,
+        util,
     )
     from graphc import initializer as init
     from graphc import kvstore as kv
     from graphc import module as mod
     from graphc import ndarray as nd
+    from graphc import random as rnd
     from graphc import symbol as sym
     from graphc._models import Compiled, Model, compile, load
     from graphc.attribute import AttrScope
+    from graphc.util import is_np_array, is_np_shape
 else:
 
     def __getattr__(name: str) -> _t.Any:
@@ -79,6 +90,7 @@ __all__ = [
     "Model",
     "attribute",
     "autograd",
+    "base",
     "callback",
     "compile",
     "context",
@@ -86,15 +98,20 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "engine",
+    "error",
     "executor",
     "gluon",
     "gpu",
     "init",
     "initializer",
     "io",
+    "is_np_array",
+    "is_np_shape",
     "kv",
     "kvstore",
     "load",
+    "log",
     "lr_scheduler",
     "metric",
     "mod",
@@ -110,6 +127,9 @@ __all__ = [
     "profiler",
     "random",
     "registry",
+    "rnd",
+    "runtime",
     "sym",
     "symbol",
+    "util",
 ]

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc.ndarray import NDArray, _backward, _tape, zeros
 
+if TYPE_CHECKING:
+    from graphc.symbol import Symbol
+
 __all__ = [
     "Function",
     "backward",
+    "get_symbol",
     "grad",
     "is_recording",
     "is_training",
@@ -105,6 +109,13 @@ def grad(
     arrays = _backward.as_list("variables", variables)
     found = _backward.grad(heads, arrays, head_grads, retain, create_graph, train_mode)
     return found[0] if isinstance(variables, NDArray) else found
+
+
+def get_symbol(x: NDArray) -> "Symbol":
+    """The recorded calls that made `x`. Marked and unrecorded arrays become the variables `var0`, `var1` and so on."""
+    from graphc.symbol._recorded import symbol_of
+
+    return symbol_of(x)
 
 
 class Function:

@@ -4,9 +4,9 @@ import operator
 from contextvars import ContextVar
 from typing import ClassVar, Self
 
-from graphc.base import MXNetError
+from graphc.base import MXNetError, classproperty
 
-__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
+__all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
 _entered: ContextVar[tuple["Context", ...]] = ContextVar("entered_contexts", default=())
 
@@ -29,6 +29,11 @@ class Context:
     def device_type(self) -> str:
         return self.devtype2str[self.device_typeid]
 
+    @classproperty
+    def default_ctx(cls) -> "Context":
+        """`current_context()`."""
+        return current_context()
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Context):
             return NotImplemented
@@ -48,7 +53,10 @@ class Context:
         _entered.set(_entered.get()[:-1])
 
     def empty_cache(self) -> None:
-        """Release pooled device memory. The CPU has no pool, so there is nothing to release."""
+        """Release the memory that is kept for the results of later calls."""
+        from graphc_runtime import recycling
+
+        recycling.release()
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -69,6 +77,11 @@ def gpu(device_id: int = 0) -> Context:
 def num_gpus() -> int:
     """How many GPUs graphc can use."""
     return 0
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """Raises, since there are no GPUs."""
+    raise MXNetError(f"gpu({device_id}) has no memory to report: GPUs are not supported yet.")
 
 
 _DEFAULT = cpu()

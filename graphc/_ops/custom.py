@@ -38,7 +38,7 @@ class Custom(Operator, name="Custom"):
     variadic = True
 
     def __init__(self, op_type: str, settings: Mapping[str, str]) -> None:
-        self._registered = REGISTERED[op_type]
+        self._registered, self.settings = REGISTERED[op_type], settings
         try:
             self._prop = self._registered.describe(**settings)
         except TypeError as error:

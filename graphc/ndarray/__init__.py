@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.ndarray import _internal as _internal
-from graphc.ndarray import contrib, image, linalg, op, random, sparse
+from graphc.ndarray import contrib, image, linalg, ndarray, op, random, sparse, utils
 from graphc.ndarray._array import NDArray
 from graphc.ndarray._cached import CachedOp
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
+from graphc.ndarray._exchange import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from graphc.ndarray._files import load, load_frombuffer, save
 from graphc.ndarray._functions import histogram, moveaxis, onehot_encode, split_v2
 from graphc.ndarray._operators import (
@@ -18,6 +19,9 @@ from graphc.ndarray._operators import (
     greater_equal,
     lesser,
     lesser_equal,
+    logical_and,
+    logical_or,
+    logical_xor,
     maximum,
     minimum,
     modulo,
@@ -44,6 +48,8 @@ __all__ = [
     "empty",
     "equal",
     "eye",
+    "from_dlpack",
+    "from_numpy",
     "full",
     "greater",
     "greater_equal",
@@ -55,11 +61,15 @@ __all__ = [
     "linspace",
     "load",
     "load_frombuffer",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
     "maximum",
     "minimum",
     "modulo",
     "moveaxis",
     "multiply",
+    "ndarray",
     "not_equal",
     "onehot_encode",
     "ones",
@@ -70,7 +80,10 @@ __all__ = [
     "sparse",
     "split_v2",
     "subtract",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
     "true_divide",
+    "utils",
     "waitall",
     "zeros",
 ]

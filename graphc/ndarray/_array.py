@@ -5,29 +5,36 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from numpy.typing import NDArray as Array
 
-from graphc._exceptions import BadValueError
+from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ops import Operator
 from graphc.context import Context, _usable, cpu
-from graphc.ndarray import _calls, _eager, _indexing, _tape
+from graphc.ndarray import _calls, _eager, _exchange, _indexing, _tape
 from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
-from graphc_runtime import Tensor
+from graphc.ndarray._writing import write
+from graphc_runtime import Tensor, recycling
 
 _CPU = cpu()
 NUMBERS = (int, float, np.number, np.bool_)
+_OPERANDS = (*NUMBERS, np.ndarray)
+_SEQUENCES = (tuple, list, range, np.ndarray)
+_SAFE_IN_EVERY_FLOAT = 65504
 
 
 def _arithmetic(name: str, *, swapped: bool = False, in_place: bool = False) -> Callable[[NDArray, Any], NDArray]:
     def method(self: NDArray, other: Any) -> Any:
-        if not isinstance(other, (NDArray, np.ndarray, *NUMBERS)):
-            return NotImplemented
-        return combine(name, other, self) if swapped else combine(name, self, other, self if in_place else None)
+        if not isinstance(other, NDArray):
+            if not isinstance(other, _OPERANDS):
+                return NotImplemented
+            other = _operand(other, self)
+        inputs = [other, self] if swapped else [self, other]
+        return _calls.invoke(_eager.plain(name), inputs, self._ctx, [self] if in_place else None)[0]
 
     return method
 
@@ -81,6 +88,11 @@ class NDArray:
         """The storage type: "default", which means dense, or "csr" or "row_sparse"."""
         return "default"
 
+    @property
+    def writable(self) -> bool:
+        """False only for an array on read-only memory from elsewhere."""
+        return self._tensor.array.flags.writeable
+
     def __len__(self) -> int:
         return len(self._tensor.array)
 
@@ -94,9 +106,31 @@ class NDArray:
         return self._tensor.array.copy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array[Any]:
+        """A copy, unless `copy=False` asks for the memory itself."""
         if copy is False:
-            raise BadValueError("An NDArray cannot share its memory with numpy yet; allow a copy.")
+            return np.asarray(_exchange.lend(self._tensor), dtype, copy=False)
         return np.array(self._tensor.array, dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return _exchange.lend(self._tensor).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _exchange.CPU_DEVICE
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule on its memory, which its user must not write."""
+        return _exchange.to_dlpack_for_read(self)
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule on its memory, which its user may write."""
+        return _exchange.to_dlpack_for_write(self)
+
+    def as_nd_ndarray(self) -> Self:
+        """The array itself."""
+        return self
+
+    def as_np_ndarray(self) -> NoReturn:
+        raise UnsupportedError("mx.np is not supported; for a numpy array use asnumpy().")
 
     def asscalar(self) -> Any:
         """The only element, as a numpy scalar."""
@@ -115,6 +149,9 @@ class NDArray:
     def __int__(self) -> int:
         return int(self.asscalar())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.asscalar(), spec) if spec else repr(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         from graphc.ndarray import array  # Pickles name only this public function, so later releases can read them.
 
@@ -126,7 +163,7 @@ class NDArray:
     # Copies
 
     def copy(self) -> NDArray:
-        return self._recorded_copy(Tensor.copy_of(self._tensor.array), self._ctx)
+        return self._recorded_copy(copy_of(self._tensor.array), self._ctx)
 
     def _recorded_copy(self, tensor: Tensor, ctx: Context) -> NDArray:
         """Wrap the same elements, which may be in other memory or under another shape."""
@@ -142,12 +179,12 @@ class NDArray:
             return self
         if self._entry is not None and _tape.state.recording:
             return _calls.invoke(_cast(wanted), [self], self._ctx)[0]
-        return NDArray(Tensor.copy_of(converted(array, wanted)), self._ctx)
+        return wrap(copy_of(array) if array.dtype == wanted else Tensor(converted(array, wanted)), self._ctx)
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy into an array of the same shape, converting to its dtype, or into a new array on a context."""
         if not isinstance(other, NDArray):
-            return self._recorded_copy(Tensor.copy_of(self._tensor.array), _usable(other))
+            return self._recorded_copy(copy_of(self._tensor.array), _usable(other))
         if other.shape != self.shape:
             raise BadValueError(f"Cannot copy an array of shape {self.shape} into one of shape {other.shape}.")
         other[...] = self
@@ -173,15 +210,17 @@ class NDArray:
         """The same memory under another shape, which may use the codes of the `Reshape` operator."""
         if shape is None:
             shape = dims[0] if len(dims) == 1 else dims
-        shape = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+        shape = tuple(shape) if isinstance(shape, _SEQUENCES) else (shape,)
         if not (all(type(n) is int and n > 0 for n in shape) and math.prod(shape) == self.size):
-            reshape = _eager.parse("Reshape", {"shape": shape, "reverse": reverse})
-            shape = _eager.output_shapes(reshape, [self._tensor])[0]
+            shape = _shape_after("Reshape", self.shape, shape=shape, reverse=reverse)
         return self._view_as(shape)
 
     def _reshaped_by(self, name: str, inplace: bool, **attributes: Any) -> NDArray:
-        shape = _eager.output_shapes(_eager.parse(name, attributes), [self._tensor])[0]
-        return (self if inplace else self.copy())._view_as(shape)
+        hashable = {key: tuple(x) if isinstance(x, _SEQUENCES) else x for key, x in attributes.items()}
+        shape = _shape_after(name, self.shape, **hashable)
+        if inplace:
+            return self._view_as(shape)
+        return self._recorded_copy(copy_of(self._tensor.array.reshape(shape)), self._ctx)
 
     def _view_as(self, shape: tuple[int, ...]) -> NDArray:
         tensor = self._tensor
@@ -284,9 +323,7 @@ class NDArray:
 
     def _assign(self, value: NDArray) -> None:
         """Take the contents of an array of the same shape and dtype, off the record."""
-        tensor = self._tensor
-        tensor.array[...] = value._tensor.array
-        tensor.touch()
+        write(self._tensor, value._tensor.array)
 
     if TYPE_CHECKING:
 
@@ -300,6 +337,14 @@ def wrap(tensor: Tensor, ctx: Context) -> NDArray:
     return array
 
 
+def copy_of(array: Array[Any]) -> Tensor:
+    if array.nbytes < recycling.SMALLEST:
+        return Tensor(array.copy())
+    copy = recycling.empty(array.shape, array.dtype)
+    copy[...] = array
+    return Tensor(copy)
+
+
 def numeric(values: Any) -> Array[Any]:
     """`values` as a numpy array, without a copy where it is one. numpy itself would read None as NaN and "1" as 1."""
     array = np.asarray(values)
@@ -308,6 +353,11 @@ def numeric(values: Any) -> Array[Any]:
     if array.dtype.kind == "O" and all(isinstance(element, NUMBERS) for element in array.flat):
         return array.astype(np.float64)
     raise TypeError(f"An NDArray holds real numbers, but got {values!r:.80}.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape_after(name: str, before: tuple[int, ...], /, **attributes: Any) -> tuple[int, ...]:
+    return _eager.output_shapes(_eager.parse(name, attributes), [before])[0]
 
 
 @functools.cache
@@ -331,7 +381,10 @@ def _operand(value: Any, model: NDArray) -> NDArray:
         return value
     if not (isinstance(value, NUMBERS) and isinstance(model, NDArray)):
         raise TypeError(f"Expected an NDArray or a number, not a {type(value).__name__}; convert it with mx.nd.array.")
-    if model.dtype == np.bool_ and value not in (0, 1):
-        raise BadValueError(f"The scalar {value} has no meaning on bool; convert the data, as in x.astype('float32').")
     # A number is passed as data and not as an attribute, so that a new value compiles nothing.
-    return wrap(Tensor(converted(numeric(value), np.dtype(model.dtype))), model._ctx)
+    dtype = model._tensor.array.dtype if type(model) is NDArray else np.dtype(model.dtype)
+    if dtype.kind == "f" and -_SAFE_IN_EVERY_FLOAT < value < _SAFE_IN_EVERY_FLOAT:
+        return wrap(Tensor(np.array(value, dtype)), model._ctx)
+    if dtype == np.bool_ and value not in (0, 1):
+        raise BadValueError(f"The scalar {value} has no meaning on bool; convert the data, as in x.astype('float32').")
+    return wrap(Tensor(converted(numeric(value), dtype)), model._ctx)

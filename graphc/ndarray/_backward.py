@@ -106,10 +106,13 @@ class _Walk:
             raise MXNetError(f"Cannot differentiate an array that was not recorded. {_HOW}")
         if head is None:
             return result._entry, wrap(Tensor(np.ones(result.shape, result.dtype)), result._ctx)
-        if (head.shape, head.dtype) != (result.shape, result.dtype):
-            kinds = [f"{np.dtype(x.dtype)} {x.shape}" for x in (result, head)]
-            raise BadValueError(f"A result is {kinds[0]}, but its head gradient is {kinds[1]}; they must be alike.")
-        return result._entry, head
+        if head.shape != result.shape:
+            if head.size != result.size:
+                raise BadValueError(
+                    f"A result has shape {result.shape}, but its head gradient has {head.shape}; they must be alike."
+                )
+            head = head._view_as(result.shape)
+        return result._entry, head.astype(result.dtype, copy=False)
 
     def destinations(self, variables: Iterable[Variable]) -> dict[Node, Tensor]:
         """The buffers that a call may write directly: it alone sends them a gradient, and nothing else reads them."""

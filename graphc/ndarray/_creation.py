@@ -58,6 +58,7 @@ def zeros(
     stype: str | None = None,
     *,
     out: NDArray | None = None,
+    name: str | None = None,
 ) -> NDArray:
     """An array of zeros."""
     if stype not in (None, "default") and out is None:
@@ -77,7 +78,12 @@ def empty(
 
 
 def ones(
-    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, *, out: NDArray | None = None
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
 ) -> NDArray:
     """An array of ones."""
     return full(shape, 1, ctx, dtype, out)
@@ -126,9 +132,20 @@ def linspace(
     return array(np.linspace(start, stop, num, endpoint), ctx, dtype)
 
 
-def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+def eye(
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
     """An `N` by `M` matrix with ones on diagonal `k`. It is square if `M` is 0."""
-    return array(np.eye(N, M or N, k, np.bool_), ctx, dtype)
+    result = destination((N, M or N), ctx, dtype, out)
+    result[...] = np.eye(N, M or N, k, np.bool_)
+    return result
 
 
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:

@@ -24,9 +24,9 @@ def plain(name: str) -> Operator:
     return parse(name, {})
 
 
-def output_shapes(operator: Operator, inputs: Sequence[Tensor]) -> list[tuple[int, ...]]:
+def output_shapes(operator: Operator, shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """What `call` would return, without running. Dtypes play no part."""
-    signature = tuple((tensor.array.shape, np.dtype(np.float32)) for tensor in inputs)
+    signature = tuple((shape, np.dtype(np.float32)) for shape in shapes)
     return [shape for shape, _ in plan_for(applied(operator, False), signature).specs]
 
 
@@ -34,11 +34,16 @@ def takes_extra_input(operator: Operator) -> bool:
     return isinstance(operator, Update) or operator.counted_axis is not None
 
 
+@functools.lru_cache(maxsize=256)
+def _fed(operator: Update) -> tuple[Operator, Tensor]:
+    fed, settings = operator.fed()
+    return fed, Tensor(settings)
+
+
 def with_extra_input(operator: Operator, inputs: Sequence[Tensor]) -> tuple[Operator, Tensor]:
     """The operator to run instead, and its last input: an update's settings, or a size that the data decide."""
     if isinstance(operator, Update):
-        fed, settings = operator.fed()
-        return fed, Tensor(settings)
+        return _fed(operator)
     counted, extended = sized.resolved(operator, inputs, call)
     return counted, extended[-1]
 

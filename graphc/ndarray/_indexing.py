@@ -17,6 +17,7 @@ from graphc.ndarray import _array, _calls, _tape
 from graphc.ndarray._computation import Computation, Trace
 from graphc.ndarray._dtypes import converted
 from graphc.ndarray._tape import state
+from graphc.ndarray._writing import require_writable
 from graphc_runtime import Tensor
 
 if TYPE_CHECKING:
@@ -90,7 +91,8 @@ def put(array: NDArray, key: Any, value: Any) -> None:
     if not (type(key) is slice and tensor.array.ndim) or state.recording:
         key = ... if isinstance(key, slice) and key == slice(None) else _numpy_key(key)[0]
     if state.recording:
-        if _tape.is_tracked(array) or (is_array and _tape.is_tracked(value)):
+        # A marked array stays marked when it gets constants.
+        if (_tape.is_tracked(array) and not array._variable) or (is_array and _tape.is_tracked(value)):
             _put_recorded(array, key, value if is_array else _array.wrap(Tensor.copy_of(source), array._ctx))
             return
         _tape.preserve(tensor)
@@ -99,10 +101,7 @@ def put(array: NDArray, key: Any, value: Any) -> None:
     try:
         tensor.array[key] = source
     except ValueError:
-        if not tensor.array.flags.writeable:
-            raise BadValueError(
-                "This array is read-only, as is the memory that it shares; write to a copy()."
-            ) from None
+        require_writable(tensor)
         raise _misfit(source.shape, tensor.array[key].shape) from None
     tensor.touch()
 

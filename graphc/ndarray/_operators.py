@@ -1,16 +1,25 @@
 """`mx.nd.X` for every registered operator, and the functions that take arrays and numbers alike."""
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from graphc._exceptions import BadValueError
-from graphc._ops import FLUENT_METHODS, REGISTRY, make_function, parse_call
+from graphc._ops import FLUENT_METHODS, REGISTRY, Operator, OperatorError, make_function, parse_call
+from graphc._ops.custom import Custom
 from graphc._ops.operator import attributes_of
 from graphc.context import _usable
 from graphc.ndarray import _calls
 from graphc.ndarray._array import NUMBERS, NDArray, combine
+
+_FORMS_KEPT = 1024
+_EXACT = frozenset({int, str, type(None)})
+_WRITTEN_OUT = (tuple, bool, float, list, type, np.generic, np.dtype)  # Compared as text, since 1 == 1.0 == True.
+_OTHER: Any = object()
 
 
 def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
@@ -30,11 +39,7 @@ def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
     ctx = inputs[0].context if inputs else _usable(arguments.get("ctx"))
     if out is None:
         results = _calls.invoke(call.operator, inputs, ctx)
-        if (stype := call.texts.get("stype") or call.texts.get("forward_stype")) not in (
-            None,
-            "None",
-            results[0].stype,
-        ):
+        if (stype := _storage_asked_for(call.texts)) not in (None, results[0].stype):
             return results[0].tostype(stype)
         return results[0] if len(results) == 1 else results
     targets = out if isinstance(out, list | tuple) else [out]
@@ -44,9 +49,65 @@ def _invoke(spelling: str, arguments: dict[str, Any]) -> Any:
     return out
 
 
+def _storage_asked_for(texts: Mapping[str, str]) -> Any:
+    stype = texts.get("stype") or texts.get("forward_stype")
+    return None if stype == "None" else stype
+
+
+class _Place(NamedTuple):
+    """Stands for the array at this position among those that a call was given."""
+
+    position: int
+
+
+def _parse_form(spelling: str, arguments: dict[str, Any]) -> tuple[Operator, list[int]] | None:
+    """The operator and where its inputs are, or None if calls of this form need all of `_invoke`."""
+    try:
+        call = parse_call(REGISTRY[spelling], arguments, _Place)
+    except OperatorError:
+        return None
+    places = [place.position for place in call.inputs if place is not None]
+    is_plain = not ({"out", "name"} & arguments.keys() or _storage_asked_for(call.texts))
+    return (call.operator, places) if is_plain and 0 < len(places) == len(call.inputs) else None
+
+
 @functools.cache
 def function_for(spelling: str) -> Callable[..., Any]:
-    return make_function(spelling, _invoke, ("out", "name"), "graphc.ndarray")
+    """Parsing costs more than a small call, so it is done once for each form: all arguments but the arrays."""
+    general = make_function(spelling, _invoke, ("out", "name"), "graphc.ndarray")
+    kind = REGISTRY[spelling]
+    if kind is Custom or kind.deduces_shape or "out" in kind.inputs:
+        return general
+    parse_form = make_function(spelling, _parse_form, ("out", "name"), "graphc.ndarray")
+    forms: dict[tuple[Any, ...], tuple[Operator, list[int]] | None] = {}
+
+    @functools.wraps(general)
+    def function(*args: Any, out: Any = None, name: Any = None, **kwargs: Any) -> Any:
+        arrays: list[NDArray] = []
+        parts: list[Any] = [*kwargs]
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, NDArray):
+                arrays.append(value)
+                parts.append(NDArray)
+            elif type(value) in _EXACT:
+                parts.append(value)
+            else:
+                parts.append((repr(value),) if isinstance(value, _WRITTEN_OUT) else _OTHER)
+        key = len(args), *parts
+        if (form := forms.get(key, _OTHER)) is _OTHER:
+            if len(forms) >= _FORMS_KEPT:
+                forms.clear()
+            places = map(_Place, itertools.count())
+            given = [next(places) if isinstance(x, NDArray) else x for x in (*args, *kwargs.values())]
+            named = dict(zip(kwargs, given[len(args) :], strict=True))
+            form = forms[key] = None if _OTHER in parts else parse_form(*given[: len(args)], **named)
+        if form is None or not (out is None or isinstance(out, NDArray)):
+            return general(*args, **kwargs) if out is None else general(*args, **kwargs, out=out)
+        inputs = [arrays[position] for position in form[1]]
+        results = _calls.invoke(form[0], inputs, inputs[0]._ctx, None if out is None else [out])
+        return results[0] if len(results) == 1 else results
+
+    return function
 
 
 def _add_methods() -> None:
@@ -99,3 +160,8 @@ lesser_equal = _mixed("lesser_equal", "broadcast_lesser_equal", operator.le)
 def power(base: Any, exp: Any) -> Any:
     """`broadcast_power`, where either side may also be a number."""
     return base**exp
+
+
+logical_and = _mixed("logical_and", "broadcast_logical_and", lambda a, b: bool(a and b))
+logical_or = _mixed("logical_or", "broadcast_logical_or", lambda a, b: bool(a or b))
+logical_xor = _mixed("logical_xor", "broadcast_logical_xor", lambda a, b: bool(a) != bool(b))

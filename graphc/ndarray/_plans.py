@@ -1,33 +1,28 @@
 """A computation at certain shapes and dtypes, and the choice between the numpy interpreter and generated code.
 
-The choice depends on the shapes alone, never on how often a call was made, so that a call always gives the same bits.
+The choice depends on shapes and counts of calls, never on a clock, so a script gives the same bits in every run.
 """
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import Value, prim, topological_order
-from graphc._ops import RANDOM_KEY
 from graphc.ndarray._compiled import Compiled
 from graphc.ndarray._computation import Computation, Signature, Spec, Trace, placeholders
-from graphc.ndarray._script import Script
+from graphc.ndarray._script import Script, cost_of
 from graphc_runtime import Tensor
 
 _PLANS_KEPT = 256
 
-# Past these bounds, a handful of calls repay the time that compiling takes.
-_MOST_INTERPRETED_ELEMENTS = 1 << 20
-_MOST_INTERPRETED_PRODUCTS = 1 << 26
-_MOST_COSTLY_ELEMENTS = 1 << 11
-_COSTLY = {"philox", "erf", "erfinv", "gamma", "lgamma"}
+_MOST_INTERPRETED_WORK = 30  # Microseconds; past this, generated code wins by far.
+_MOST_LASTING_OVERHEAD = 10  # Microseconds; a longer script gives way to generated code once it is hot.
+_CALLS_UNTIL_HOT = 1000
 
 
 def _mode_is_compiled() -> bool:
@@ -37,29 +32,18 @@ def _mode_is_compiled() -> bool:
     return mode == "compiled"
 
 
-def _count(shape: Any) -> int:
-    return math.prod(map(int, shape))
+class _Warming:
+    """A script that hands its plan over to generated code when compiling has become worth its time."""
 
+    def __init__(self, plan: Plan, script: Script) -> None:
+        self._plan, self._script, self._calls = plan, script, 0
+        self.is_random, self.updated = script.is_random, script.updated
 
-def _products(value: Value) -> int:
-    """The multiplications of a contraction."""
-    if value.op == "matmul":
-        return _count((*value.shape, value.inputs[0].shape[-1]))
-    if value.op == "conv_weight_grad":
-        return _count((*value.inputs[1].shape, *value.shape[1:]))
-    result = value if value.op == "conv" else value.inputs[0]
-    return _count((*result.shape, *value.inputs[1].shape[1:]))
-
-
-def _is_heavy(values: Sequence[Value]) -> bool:
-    elements = max((_count(value.shape) for value in values), default=0)
-    products = sum(_products(value) for value in values if value.op in prim.CONTRACTIONS)
-    return (
-        elements > _MOST_INTERPRETED_ELEMENTS
-        or products > _MOST_INTERPRETED_PRODUCTS
-        or any(value.op in ("routine", "loop") for value in values)  # The interpreter crawls through these.
-        or (elements > _MOST_COSTLY_ELEMENTS and any(value.op in _COSTLY for value in values))
-    )
+    def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
+        self._calls += 1
+        if self._calls == _CALLS_UNTIL_HOT:
+            self._plan.runner = Compiled(self._plan.computation, self._plan.signature, self._plan.specs)
+        return self._script.run(inputs, key, out)
 
 
 class Plan:
@@ -84,11 +68,13 @@ class Plan:
         return topological_order([*self.trace.outputs, *self.trace.updates.values()])
 
     @cached_property
-    def runner(self) -> Script | Compiled:
-        if self.computation.is_network or _mode_is_compiled() or _is_heavy(self._values):
-            return Compiled(self.computation, self.signature, self.specs)
-        is_random = any(value.op == "input" and value.attrs == RANDOM_KEY for value in self._values)
-        return Script(self.trace, is_random)
+    def runner(self) -> Script | _Warming | Compiled:
+        if not (self.computation.is_network or _mode_is_compiled()):
+            cost = cost_of(self._values)
+            if cost.work <= _MOST_INTERPRETED_WORK:
+                script = Script(self.trace)
+                return script if sum(cost) <= _MOST_LASTING_OVERHEAD else _Warming(self, script)
+        return Compiled(self.computation, self.signature, self.specs)
 
     @cached_property
     def keeps_values(self) -> bool:

@@ -1,4 +1,4 @@
-"""Operators of your own: `define` composes one from others and compiles it, and `CustomOp` runs any Python."""
+"""Operators that run any Python between kernels."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -6,12 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from graphc._exceptions import BadValueError
-from graphc._ops import REGISTRY, custom
+from graphc._ops import custom
 from graphc.context import Context
 from graphc.ndarray import NDArray
-from graphc.symbol._define import define
-
-__all__ = ["CustomOp", "CustomOpProp", "define", "get_all_registered_operators", "register"]
 
 _Prop = TypeVar("_Prop", bound=type["CustomOpProp"])
 
@@ -120,8 +117,3 @@ def register(reg_name: str) -> Callable[[_Prop], _Prop]:
         return prop_cls
 
     return decorate
-
-
-def get_all_registered_operators() -> list[str]:
-    """The names and aliases of all operators."""
-    return list(REGISTRY)
