@@ -118,7 +118,7 @@ class _Walk:
         """The buffers that a call may write directly: it alone sends them a gradient, and nothing else reads them."""
         uses = Counter([source[0] for node in self.nodes for source in node.sources if source])
         uses.update(entry[0] for entry, _ in self._seeds)
-        buffers = {x: x.grad._tensor for x in variables if type(x.grad) is NDArray}
+        buffers = {x: x.grad._tensor for x in variables if type(x.grad) is NDArray and x.grad.writable}
         held = Counter([tensor.version for tensor in buffers.values()])
         held.update([head._tensor.version for _, head in self._seeds])
         read = {tensor.version for node in self.nodes if type(node) is Call for tensor in node.tensors}

@@ -10,10 +10,10 @@ from graphc._ops import Operator
 from graphc.base import MXNetError
 from graphc.context import Context
 from graphc.ndarray import _array, _eager, _tape
-from graphc.ndarray._computation import Applied, Computation, applied
+from graphc.ndarray._computation import Computation, applied
 from graphc.ndarray._plans import Plan, plan_for, signature_of
 from graphc.ndarray._tape import Backward, Entry, state
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, tracing
 
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
@@ -33,6 +33,15 @@ def invoke(
     operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None = None
 ) -> Sequence[NDArray]:
     """Apply an operator, unless the class of one of the arrays takes over."""
+    if tracing.recorder is None:
+        return _invoke(operator, inputs, ctx, out)
+    with tracing.recorder.span(tracing.OPERATORS, operator.name):
+        return _invoke(operator, inputs, ctx, out)
+
+
+def _invoke(
+    operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None
+) -> Sequence[NDArray]:
     dense = _array.NDArray
     for array in inputs if out is None else (*inputs, *out):
         if type(array) is not dense and (outputs := _offer(array, operator, inputs, out)) is not None:
@@ -40,7 +49,7 @@ def invoke(
     sources = _tape.sources_of(inputs) if state.recording and operator.name in GRADIENTS else None
     if sources and (backward := GRADIENTS[operator.name](operator, inputs)):
         with _tape.Scope(False, None):
-            outputs = invoke(operator, inputs, ctx, out)
+            outputs = _invoke(operator, inputs, ctx, out)
         _tape.attach(_tape.Stated(operator.name, sources, len(outputs), backward), outputs)
         return outputs
     if _eager.takes_extra_input(operator):
@@ -172,8 +181,3 @@ def record(computation: Computation, inputs: Sequence[NDArray], outputs: Sequenc
         node = _tape.Call(sources, plan_for(computation, signature_of(tensors)), tensors + results)
         node.is_view = results[0].version is tensors[0].version
         _tape.attach(node, outputs)
-
-
-def operator_of(node: _tape.Call) -> Operator | None:
-    computation = node.plan.computation
-    return computation.operator if isinstance(computation, Applied) else None

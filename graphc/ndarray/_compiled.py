@@ -13,11 +13,15 @@ from graphc._ops import RANDOM_KEY
 from graphc._program import Instance, ProgramFamily, Workspace, instantiate
 from graphc.ndarray import _tape
 from graphc.ndarray._computation import Computation, Signature, Spec, placeholders
+from graphc.ndarray._writing import require_writable, write
 from graphc_runtime import Tensor
+from graphc_runtime.program import HostCall
+from graphc_runtime.recycling import empty
 
 _SPECIALIZED = 16  # One operator serves many layers, and each deserves code for its own sizes.
-_INSTANCES_KEPT = 64
-_IDLE_LEASES = 64
+_INSTANCES_KEPT = 2048
+_IDLE_LEASES = 256
+_NO_KEY = Tensor(np.zeros(2, np.int64))
 
 
 def _graph(
@@ -30,6 +34,10 @@ def _graph(
         return Graph(stages, frozenset(f"input{i}" for i in computation.parameters))
     heads = {i: prim.placeholder(f"head{i}", x.shape, x.dtype) for i, x in enumerate(trace.outputs)}
     return Graph(stages | {"backward": {f"grad{i}": x for i, x in enumerate(trace.gradients(heads, wanted))}})
+
+
+def _named(prefix: str, specs: Sequence[Spec]) -> dict[str, tuple[int, ...]]:
+    return {f"{prefix}{i}": shape for i, (shape, _) in enumerate(specs)}
 
 
 class _Lease:
@@ -55,99 +63,104 @@ class Compiled:
         shared[Compiled] = shared.get(Compiled, 0) + 1
         if computation.is_network or shared[Compiled] > _SPECIALIZED:
             family = shared.setdefault((dtypes, tuple(len(shape) for shape, _ in signature), wanted), family)
-        self._program = program = family.program_for({f"input{i}": shape for i, (shape, _) in enumerate(signature)})
+        self._program = program = family.program_for(_named("input", signature))
         self._specs, self._grad_specs = specs, [signature[i] for i in wanted]
         self._idle: list[_Lease] = shared.setdefault(_Lease, []) if wanted or computation.is_network else _idle
 
-        inputs = [f"input{i}" for i in range(len(signature))]
-        self._names = [*inputs, *(f"output{i}" for i in range(len(specs))), RANDOM_KEY]
-        self._backward_names = [*(f"head{i}" for i in range(len(specs))), *(f"grad{i}" for i in range(len(wanted)))]
-        self._parameters = [i for i, name in enumerate(inputs) if name in program.parameters]
+        inputs = _named("input", signature)
+        self._parameters = {name: i for i, name in enumerate(inputs) if name in program.parameters}
+        self._lent_inputs = [i for i, name in enumerate(inputs) if name not in program.parameters]
+        self._lent = {name: shape for name, shape in inputs.items() if name not in program.parameters}
+        self._lent |= _named("output", specs) | {RANDOM_KEY: (2,)}
+        self._lent |= _named("head", specs) | _named("grad", self._grad_specs)
+        self._calls_host = any(isinstance(step, HostCall) for stage in program.stages.values() for step in stage)
         self.updated = tuple(i for i, name in enumerate(inputs) if name in program.destinations["forward"])
         self.is_random = RANDOM_KEY in program.inputs
 
     def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
         """Update the states and return the outputs. Those with an entry in `out` go there; it may overlap inputs."""
-        outputs, kept = self.start(inputs, key, out)
-        kept.release()
-        return outputs
-
-    def start(
-        self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()
-    ) -> tuple[list[Tensor], Kept]:
         if self.updated:
-            inputs = _apart_from_states(inputs, self.updated)
-        outputs = [_fresh(spec) for spec in self._specs]
+            inputs = self._with_states_apart(inputs)
+        targets: list[Tensor | None] = [None] * len(self._specs)
         for i, target in enumerate(out):
-            if target is not None and not any(np.may_share_memory(target.array, x.array) for x in (*inputs, *outputs)):
-                outputs[i] = target
-        try:
-            lease = self._idle.pop()
-        except IndexError:
-            lease = _Lease()
-        kept = Kept(self, lease, [*inputs, *outputs, key])
-        self._run("forward", lease, dict(zip(self._names, kept.tensors, strict=True)))
+            if target is not None:
+                require_writable(target)
+                if not any(x and np.may_share_memory(x.array, target.array) for x in (*inputs, *targets)):
+                    targets[i] = target
+                    target.touch()
+        outputs = [target or Tensor(empty(*spec)) for target, spec in zip(targets, self._specs, strict=True)]
+        lease = self._take_lease()
+        self._run("forward", lease, inputs, [*outputs, key or _NO_KEY])
+        self._give_back(lease)
         for i, target in enumerate(out):
             if target is not None and target is not outputs[i]:
-                target.array[...] = outputs[i].array
-                target.touch()
-                outputs[i] = target
-        return outputs, kept
+                outputs[i] = write(target, outputs[i].array)
+        return outputs
 
-    def _run(self, stage: str, lease: _Lease, tensors: dict[str, Any]) -> None:
-        parameters = [tensors[self._names[i]] for i in self._parameters]
-        instance, prepared = lease.instances.get(self, (None, None))
-        if instance is None or prepared != parameters:
+    def start(self, inputs: Sequence[Tensor], key: Tensor | None) -> tuple[list[Tensor], Kept]:
+        if self.updated:
+            inputs = self._with_states_apart(inputs)
+        outputs, lease = [Tensor(empty(*spec)) for spec in self._specs], self._take_lease()
+        self._run("forward", lease, inputs, [*outputs, key or _NO_KEY])
+        return outputs, Kept(self, lease, [*inputs, *outputs, key or _NO_KEY])
+
+    def _take_lease(self) -> _Lease:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Lease()
+
+    def _give_back(self, lease: _Lease) -> None:
+        lease.host_state.clear()
+        if len(self._idle) < _IDLE_LEASES:
+            self._idle.append(lease)
+
+    def _run(self, stage: str, lease: _Lease, inputs: Sequence[Tensor], others: Sequence[Tensor]) -> None:
+        parameters = [inputs[i] for i in self._parameters.values()]
+        bound = lease.instances.get(self)
+        if bound is None or bound[1] != parameters:
+            named = dict(zip(self._parameters, parameters, strict=True))
+            instance = instantiate(self._program, named, lease.host_state, memory=lease.memory, lent=self._lent)
             if len(lease.instances) >= _INSTANCES_KEPT:
-                lease.instances.clear()
-            later = dict(zip(self._backward_names, map(_fresh, [*self._specs, *self._grad_specs]), strict=True))
-            instance = instantiate(self._program, later | tensors, lease.host_state, memory=lease.memory)
-            lease.instances[self] = instance, parameters
+                del lease.instances[next(iter(lease.instances))]
+            bound = lease.instances[self] = instance, parameters
+        arrays = [inputs[i].array for i in self._lent_inputs] + [tensor.array for tensor in others]
+        if self._calls_host:
+            with _tape.Scope(False, None):
+                bound[0].run_on(stage, arrays)
         else:
-            for name, tensor in tensors.items():
-                if name not in self._program.parameters:
-                    instance.rebind(name, tensor)
-        with _tape.Scope(False, None):  # Host calls are not recorded.
-            instance.run(stage)
+            bound[0].run_on(stage, arrays)
+
+    def _with_states_apart(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """A Program assumes that what it writes is nothing else that it reads."""
+        for state in self.updated:
+            require_writable(inputs[state])
+            inputs[state].touch()
+        if len({tensor.version for tensor in inputs}) == len(inputs):
+            return inputs
+        apart = list(inputs)
+        for state in self.updated:
+            for i, tensor in enumerate(apart):
+                if i != state and np.may_share_memory(tensor.array, apart[state].array):
+                    apart[i] = Tensor.copy_of(tensor.array)
+        return apart
 
 
 class Kept:
-    """The values that one forward pass left for its gradient."""
+    """The values that one forward pass left for its gradient. `tensors` are its inputs, its outputs and its key."""
 
-    def __init__(self, runner: Compiled, lease: _Lease, tensors: list[Any]) -> None:
-        self._runner, self.tensors = runner, tensors
-        self._lease: _Lease | None = lease
+    def __init__(self, runner: Compiled, lease: _Lease, tensors: list[Tensor]) -> None:
+        self._runner, self._lease, self.tensors = runner, lease, tensors
 
     def backward(self, heads: Sequence[Tensor | None], out: Sequence[Tensor | None]) -> list[Tensor]:
         """The gradients, each in its entry of `out` if it has one. Those overlap nothing else."""
         runner = self._runner
-        assert self._lease is not None
         given = [head or Tensor(np.zeros(*spec)) for head, spec in zip(heads, runner._specs, strict=True)]
-        grads = [target or _fresh(spec) for target, spec in zip(out, runner._grad_specs, strict=True)]
-        names = [*runner._names, *runner._backward_names]
-        runner._run("backward", self._lease, dict(zip(names, [*self.tensors, *given, *grads], strict=True)))
+        grads = [target or Tensor(empty(*spec)) for target, spec in zip(out, runner._grad_specs, strict=True)]
+        for grad in grads:
+            grad.version.count += 1
+        runner._run("backward", self._lease, self.tensors, [*self.tensors[-len(heads) - 1 :], *given, *grads])
         return grads
 
-    def release(self) -> None:
-        lease, self._lease = self._lease, None
-        if lease is not None and len(self._runner._idle) < _IDLE_LEASES:
-            lease.host_state.clear()
-            self._runner._idle.append(lease)
-
-    __del__ = release
-
-
-def _fresh(spec: Spec) -> Tensor:
-    return Tensor(np.empty(*spec))
-
-
-def _apart_from_states(inputs: Sequence[Tensor], updated: Sequence[int]) -> Sequence[Tensor]:
-    """A Program assumes that what it writes is nothing else that it reads."""
-    if len({tensor.version for tensor in inputs}) == len(inputs):
-        return inputs
-    apart = list(inputs)
-    for state in updated:
-        for i, tensor in enumerate(apart):
-            if i != state and np.may_share_memory(tensor.array, apart[state].array):
-                apart[i] = Tensor.copy_of(tensor.array)
-    return apart
+    def __del__(self) -> None:
+        self._runner._give_back(self._lease)
