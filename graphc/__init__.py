@@ -11,6 +11,7 @@ _ALIASES = {
     "init": "initializer",
     "kv": "kvstore",
     "mod": "module",
+    "mon": "monitor",
     "nd": "ndarray",
     "rnd": "random",
     "sym": "symbol",
@@ -45,6 +46,7 @@ if _t.TYPE_CHECKING:
         metric,
         model,
         module,
+        monitor,
         name,
         ndarray,
         onnx,
@@ -53,6 +55,7 @@ if _t.TYPE_CHECKING:
         profiler,
         random,
         registry,
+        rnn,
         runtime,
         symbol,
         util,
@@ -60,6 +63,7 @@ if _t.TYPE_CHECKING:
     from graphc import initializer as init
     from graphc import kvstore as kv
     from graphc import module as mod
+    from graphc import monitor as mon
     from graphc import ndarray as nd
     from graphc import random as rnd
     from graphc import symbol as sym
@@ -117,6 +121,8 @@ __all__ = [
     "mod",
     "model",
     "module",
+    "mon",
+    "monitor",
     "name",
     "nd",
     "ndarray",
@@ -128,6 +134,7 @@ __all__ = [
     "random",
     "registry",
     "rnd",
+    "rnn",
     "runtime",
     "sym",
     "symbol",

@@ -1,16 +1,18 @@
 """A symbol bound to arrays, which runs forward and backward."""
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc._network import arrays, inference
-from graphc._network.bound import Bound, Runner
+from graphc._network.bound import Bound, Runner, SharedArena
 from graphc._network.groups import ArrayDict
 from graphc._network.lowering import Task, gradient_key
 from graphc._network.network import Network
+from graphc._network.watching import Watch
 from graphc._ops.slots import from_mxnet
 from graphc.base import MXNetError
 from graphc.context import Context
@@ -54,7 +56,8 @@ class Executor:
         self._outputs = self._allocate(network.outputs)
         self._output_list = list(self._outputs)
         self._last_pass: tuple[str, Runner] | None = None
-        self._monitor: _Monitor | None = None
+        self._monitor: Watch | None = None
+        self._arena = SharedArena()
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -116,8 +119,9 @@ class Executor:
         runner = self._runners.get(mode) or self._prepare(mode)
         if runner.is_random and not asked:
             self._bound.draw_key()
-        if self._monitor is not None:
+        if self._monitor is not None and self._monitor.is_active():
             self._watch(self._monitor, mode)
+        self._arena.owner = runner
         runner.instance.run("forward")
         self._last_pass = mode, runner
         return self._output_list
@@ -134,9 +138,14 @@ class Executor:
             raise MXNetError("backward needs a forward pass on the arrays now bound; call forward(is_train=True).")
         mode = "training" if is_train and self._last_pass[0] == "training" else "inference gradients"
         runner = self._runners.get(mode) or self._prepare(mode)
+        if mode == "training" and self._arena.owner is not runner:
+            raise MXNetError("backward needs this graph's forward pass, but another bucket or shape has run since.")
         if runner.heads or out_grads is not None:
             self._load_heads(runner.heads, out_grads)
         runner.instance.run("backward")
+        if self._monitor is not None and self._monitor.is_active():
+            for shown, name in self._monitor.gradients:
+                self._monitor.callback(shown, self._grad_dict[name])
 
     def copy_params_from(
         self,
@@ -190,17 +199,29 @@ class Executor:
 
         `monitor_all` adds their inputs. Fusion removes such tensors, so a second pass makes them, in reused arrays.
         """
-        watched = [
-            (f"{node.name}_{slot}", tensor)
-            for node, operator, tensors in self._network.steps
-            for slot, tensor in list(zip(operator.slots, tensors, strict=True))[
-                0 if monitor_all else len(node.inputs) :
-            ]
-        ]
-        tensors = tuple(tensor for _, tensor in watched)
-        self._monitor = _Monitor(callback, [name for name, _ in watched], tensors, self._allocate(tensors))
+        self._watch_with(callback, monitor_all, lambda: True, bool, gradients=False)
+
+    def _watch_with(
+        self,
+        callback: Callable[[str, NDArray], object],
+        with_inputs: bool,
+        is_active: Callable[[], bool],
+        is_wanted: Callable[[str], object],
+        gradients: bool,
+    ) -> None:
+        differentiated = dict(self._requests) if gradients else ()
+        self._monitor = Watch.of(self._network, callback, with_inputs, is_active, is_wanted, differentiated)
+        self._monitor.arrays[:] = self._allocate(self._monitor.tensors)
         for mode in ("training", "inference"):
             self._runners.pop(f"watched {mode}", None)
+
+    def _share_arena(self, arena: SharedArena) -> None:
+        """Call before the first pass."""
+        self._arena = arena
+
+    def get_optimized_symbol(self) -> Any:
+        """The bound symbol itself, since graphc optimizes below the level of symbols; `debug_str` shows how."""
+        return importlib.import_module("graphc.symbol").Symbol(self._network.heads)
 
     def debug_str(self) -> str:
         """The fused kernels and the arena of each pass that has run, or else of the one that `grad_req` implies."""
@@ -230,12 +251,16 @@ class Executor:
             "training": Task(is_train=True, results=outputs, updates_states=True, requests=self._requests),
             "inference gradients": Task(is_train=False, requests=self._requests),
         }[mode]
-        self._runners[mode] = self._instantiate(task, self._outputs)
+        self._runners[mode] = self._instantiate(task, self._outputs, shares=task.results is not None)
         return self._runners[mode]
 
-    def _instantiate(self, task: Task, results: Sequence[NDArray]) -> Runner:
+    def _instantiate(self, task: Task, results: Sequence[NDArray], shares: bool = False) -> Runner:
+        if shares:
+            self._arena.owner = None  # The arena may grow, which loses what it holds.
         grads = {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
-        return self._bound.instantiate(task, [array._tensor for array in results], grads)
+        return self._bound.instantiate(
+            task, [array._tensor for array in results], grads, self._arena.memory if shares else None
+        )
 
     def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
         entries = self._network.heads
@@ -256,20 +281,15 @@ class Executor:
             copies.append((f"the gradient of {name}", out_grads[position], head))
         _copy(copies)
 
-    def _watch(self, monitor: "_Monitor", mode: str) -> None:
+    def _watch(self, monitor: Watch, mode: str) -> None:
         """Run before the real pass, with its random key, and leave the auxiliary states to it."""
+        if not monitor.tensors:
+            return
         if (key := f"watched {mode}") not in self._runners:
             self._runners[key] = self._instantiate(Task(mode == "training", monitor.tensors), monitor.arrays)
         self._runners[key].instance.run("forward")
         for name, array in zip(monitor.names, monitor.arrays, strict=True):
             monitor.callback(name, array)
-
-
-class _Monitor(NamedTuple):
-    callback: Callable[[str, NDArray], object]
-    names: list[str]
-    tensors: tuple[int, ...]
-    arrays: list[NDArray]
 
 
 def _copy(copies: Sequence[tuple[str, Any, Tensor]]) -> None:

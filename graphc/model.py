@@ -3,10 +3,11 @@
 # MXNet's scripts configure the root logger, often with nothing but setLevel.
 # ruff: noqa: LOG015
 
+import importlib
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphc import ndarray as nd
 from graphc import symbol as sym
@@ -14,7 +15,17 @@ from graphc.base import MXNetError
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
 
-__all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
+if TYPE_CHECKING:
+    from graphc.module._feed_forward import FeedForward
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name != "FeedForward":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("graphc.module._feed_forward").FeedForward  # It builds on this module.
+
+
+__all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 _Path = str | os.PathLike[str]
 _Arrays = dict[str, NDArray]

@@ -12,7 +12,7 @@ from graphc._network.answering import Answers, Question, answer_all, carriers, o
 from graphc._network.lowering import Task, family_for, head_key, output_key, variable_key
 from graphc._network.network import Network
 from graphc._ops import RANDOM_KEY
-from graphc._program import Instance, instantiate
+from graphc._program import Instance, Workspace, instantiate
 from graphc_runtime import Tensor
 
 _SURVEYS_KEPT = 64
@@ -23,6 +23,14 @@ class Runner(NamedTuple):
     is_random: bool
     heads: dict[int, Tensor]
     """Where the head gradients that it reads go, by the output's position."""
+
+
+class SharedArena:
+    """Memory for passes that take turns. `owner` is the one whose values it holds now."""
+
+    def __init__(self) -> None:
+        self.memory = Workspace()
+        self.owner: Runner | None = None
 
 
 class _Probe(NamedTuple):
@@ -99,9 +107,15 @@ class Bound:
             self.runners.clear()
         return bool(answers)
 
-    def instantiate(self, task: Task, results: Sequence[Tensor], others: Mapping[str, Tensor] | None = None) -> Runner:
+    def instantiate(
+        self,
+        task: Task,
+        results: Sequence[Tensor],
+        others: Mapping[str, Tensor] | None = None,
+        memory: Workspace | None = None,
+    ) -> Runner:
         """Bind a Program for the sizes last settled. `others` are the gradients that it writes, by their keys."""
-        return self._instantiate(task, self._answers, results, others or {})
+        return self._instantiate(task, self._answers, results, others or {}, memory)
 
     def _adopt(self, survey: inference.Survey) -> None:
         self.shapes = arrays.decided_shapes(self.network, survey.shapes)
@@ -129,7 +143,12 @@ class Bound:
         return probe.result.array
 
     def _instantiate(
-        self, task: Task, answers: Answers, results: Sequence[Tensor], others: Mapping[str, Tensor]
+        self,
+        task: Task,
+        answers: Answers,
+        results: Sequence[Tensor],
+        others: Mapping[str, Tensor],
+        memory: Workspace | None = None,
     ) -> Runner:
         task = with_answers(task, answers, self.network, lambda: self._survey(task.is_train, answers))
         tensors = {variable_key(name): tensor for name, tensor in self._variables.items()} | carriers(answers)
@@ -141,7 +160,7 @@ class Bound:
         outputs = enumerate(self.network.outputs)
         heads = {i: self.allocate([tensor])[0] for i, tensor in outputs if head_key(i) in program.inputs}
         tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        instance = instantiate(program, tensors, self._host_state)
+        instance = instantiate(program, tensors, self._host_state, memory=memory)
         if source is not self.network:
             pairs = zip(source.steps, self.network.steps, strict=True)
             instance.layer_names = {theirs.node.name: ours.node.name for theirs, ours in pairs}

@@ -156,6 +156,11 @@ class KVStore(KVStoreBase):
         """Have `push` call `updater(key, sum, stored)`. MXNet's tutorials use this name."""
         self._updater = updater
 
+    def _share(self, arrays: Mapping[str, NDArray], updater: Updater) -> None:
+        """Hold a Module's own parameters, which it updates in place."""
+        self._values.update(arrays.items())
+        self._updater = updater
+
     def _barrier(self) -> None:
         """Wait for the other workers, of which there are none."""
 

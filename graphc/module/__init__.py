@@ -1,6 +1,9 @@
 """Training and running a symbol. Also available as `mx.mod`."""
 
 from graphc.module._base import BaseModule
+from graphc.module._bucketing import BucketingModule
 from graphc.module._module import Module
+from graphc.module._python import PythonLossModule, PythonModule
+from graphc.module._sequential import SequentialModule
 
-__all__ = ["BaseModule", "Module"]
+__all__ = ["BaseModule", "BucketingModule", "Module", "PythonLossModule", "PythonModule", "SequentialModule"]

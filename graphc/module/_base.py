@@ -12,7 +12,7 @@ import numpy as np
 
 from graphc import metric as metrics
 from graphc import ndarray as nd
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
 from graphc.initializer import Uniform
 from graphc.io import DataBatch
@@ -51,6 +51,26 @@ class BaseModule:
     def symbol(self) -> Any:
         return self._symbol
 
+    @property
+    def data_names(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def output_names(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def data_shapes(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def label_shapes(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def output_shapes(self) -> Any:
+        raise NotImplementedError
+
     def fit(
         self,
         train_data: Any,
@@ -58,7 +78,7 @@ class BaseModule:
         eval_metric: Any = "acc",
         epoch_end_callback: Callbacks = None,
         batch_end_callback: Callbacks = None,
-        kvstore: str | None = "local",
+        kvstore: Any = "local",
         optimizer: Any = "sgd",
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         eval_end_callback: Callbacks = None,
@@ -101,10 +121,12 @@ class BaseModule:
         for epoch in range(begin_epoch, num_epoch):
             start = time.monotonic()
             eval_metric.reset()
+            self._begin_epoch(epoch, train_data)
             with EpochProgress(epoch, num_epoch, operator.length_hint(train_data, batches), eval_metric) as progress:
                 batches, values = self._train_epoch(
-                    train_data, eval_metric, epoch, _listed(batch_end_callback), progress, sparse_row_id_fn
+                    train_data, eval_metric, epoch, _listed(batch_end_callback), progress, monitor, sparse_row_id_fn
                 )
+            self._end_epoch()
             for name, value in values:
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.monotonic() - start)
@@ -120,6 +142,12 @@ class BaseModule:
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
 
+    def _begin_epoch(self, epoch: int, train_data: Any) -> None:
+        """`fit` calls this before each epoch's first batch."""
+
+    def _end_epoch(self) -> None:
+        """`fit` calls this after each epoch's last batch."""
+
     def _train_epoch(
         self,
         train_data: Iterable[DataBatch],
@@ -127,6 +155,7 @@ class BaseModule:
         epoch: int,
         callbacks: Sequence[Callable[..., Any]],
         progress: EpochProgress,
+        monitor: Any,
         sparse_row_id_fn: Any,
     ) -> tuple[int, list[tuple[str, float]]]:
         """Return the number of batches and the metric's values. Callbacks read the locals here by MXNet's names."""
@@ -140,9 +169,14 @@ class BaseModule:
         nbatch = 0
         while (data_batch := next_data_batch) is not None:
             self.prepare(data_batch, sparse_row_id_fn)
+            if monitor is not None:
+                monitor.tic()
             self.forward_backward(data_batch)
             self.update()
-            self.update_metric(eval_metric, data_batch.label)
+            self._score_batch(eval_metric, data_batch)
+            if monitor is not None:
+                with progress.hidden():
+                    monitor.toc_print()
             progress.advance()
             next_data_batch = next(data_iter, None)
             if end_of_batch := next_data_batch is None:
@@ -155,6 +189,12 @@ class BaseModule:
             nbatch += 1
         progress.finish(values)
         return nbatch, values
+
+    def _score_batch(self, metric: metrics.EvalMetric, batch: Any) -> None:
+        if isinstance(batch, list):
+            self.update_metric(metric, [part.label for part in batch], pre_sliced=True)
+        else:
+            self.update_metric(metric, batch.label)
 
     def _run_inference(
         self, eval_data: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: Any
@@ -183,7 +223,7 @@ class BaseModule:
         metric.reset()
         nbatch = 0
         for eval_batch in self._run_inference(eval_data, num_batch, reset, sparse_row_id_fn):
-            self.update_metric(metric, eval_batch.label)
+            self._score_batch(metric, eval_batch)
             for callback in _listed(batch_end_callback):
                 callback(BatchEndParam(epoch, nbatch, metric, locals()))
             nbatch += 1
@@ -247,15 +287,25 @@ class BaseModule:
         """Read what `save_params` or `save_checkpoint` wrote."""
         self.set_params(*_load_tagged(fname))
 
-    def install_monitor(self, mon: Any) -> None:
-        raise UnsupportedError("Monitors are not supported yet; to see inner values, bind symbol.get_internals().")
-
     def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:
-        """Called before each batch of `fit`, `score` and `predict`."""
-        if sparse_row_id_fn is not None:
-            raise UnsupportedError("sparse_row_id_fn needs sparse parameters, which are not supported yet.")
+        """Called before each batch of `fit`, `score` and `predict`.
+
+        In MXNet it fetches the rows of sparse parameters that `sparse_row_id_fn(data_batch)` names. Here every row is
+        always at hand and up to date, so there is nothing to fetch.
+        """
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """The arrays that the module keeps between batches: none, unless a subclass has some."""
+        return []
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        if states:
+            raise BadValueError(f"A {type(self).__name__} has no states to set.")
 
     # The steps that a subclass defines; `Module` describes them.
+
+    def install_monitor(self, mon: Any) -> None:
+        raise NotImplementedError
 
     def bind(
         self,
@@ -285,7 +335,7 @@ class BaseModule:
 
     def init_optimizer(
         self,
-        kvstore: str | None = "local",
+        kvstore: Any = "local",
         optimizer: Any = "sgd",
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,

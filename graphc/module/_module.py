@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from graphc import kvstore as kvstores
 from graphc import model
 from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._network.bound import SharedArena
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu
 from graphc.initializer import InitDesc
@@ -24,21 +26,21 @@ from graphc.module._base import (
     Initializer,
     Params,
 )
-from graphc.module._binding import Binding, describe, is_label
+from graphc.module._group import Devices, ExecutorGroup, batch_axis, describe, is_label, merged, part_of
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
 from graphc_runtime.files import write_atomically
 
-_DEFAULT_CONTEXT = cpu()
-# On one device, all of these mean the same: update in place.
-_LOCAL_STORES = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+DEFAULT_CONTEXT = cpu()
+_NO_COMPRESSION = "A Module sums its contexts' gradients in place, so it cannot compress them; leave compression out."
 
 
 class Module(BaseModule):
     """Trains and runs `symbol`. Its arguments that are not in `data_names` or `label_names` are parameters.
 
     The steps go in this order: `bind`, `init_params`, `init_optimizer`, then `forward`, `backward` and `update` for
-    each batch. `fit` does them all.
+    each batch. `fit` does them all. Arguments in `state_names` keep their values between batches, and are not learned.
+    Several contexts each take a part of the batch, in proportion to `work_load_list`.
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class Module(BaseModule):
         data_names: Sequence[str] | None = ("data",),
         label_names: Sequence[str] | None = ("softmax_label",),
         logger: Any = logging,
-        context: Context | Sequence[Context] = _DEFAULT_CONTEXT,
+        context: Context | Sequence[Context] = DEFAULT_CONTEXT,
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
@@ -56,25 +58,32 @@ class Module(BaseModule):
     ) -> None:
         super().__init__(logger)
         contexts = [_usable(ctx) for ctx in (context if isinstance(context, Sequence) else [context])]
-        if len(contexts) != 1 or (work_load_list is not None and len(work_load_list) != 1):
-            raise UnsupportedError("Several devices are not supported yet; context=mx.cpu() already uses every core.")
-        unsupported = {"state_names": state_names, "group2ctxs": group2ctxs, "compression_params": compression_params}
-        for name, value in unsupported.items():
-            if value:
-                raise UnsupportedError(f"Module's {name} is not supported yet.")
-        self._symbol, self._context = symbol, contexts[0]
+        loads = [1.0] * len(contexts) if work_load_list is None else list(work_load_list)
+        if not contexts or len(loads) != len(contexts) or min(loads) <= 0:
+            raise BadValueError(f"Each of the contexts {contexts} needs one positive load, but the loads are {loads}.")
+        for groups in group2ctxs if isinstance(group2ctxs, Sequence) else [group2ctxs or {}]:
+            for placed in groups.values():  # All usable contexts are one memory, so they need only be checked.
+                for ctx in placed if isinstance(placed, Sequence) else [placed]:
+                    _usable(ctx)
+        if compression_params and len(contexts) > 1:
+            raise UnsupportedError(_NO_COMPRESSION)
+        self._symbol, self._context, self._devices = symbol, contexts, Devices(contexts, loads)
         self._arguments = symbol.list_arguments()
         self._data_names = self._checked_names("data_names", data_names)
         self._label_names = self._checked_names("label_names", label_names, required=False)
         self._fixed_param_names = self._checked_names("fixed_param_names", fixed_param_names)
-        inputs = {*self._data_names, *self._label_names}
+        self._state_names = self._checked_names("state_names", state_names)
+        inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in self._arguments if name not in inputs]
         self._output_names = symbol.list_outputs()
+        layouts = (symbol[i].attr("__layout__") for i in range(len(self._output_names)))
+        self._output_axes = [DataDesc.get_batch_axis(layout) for layout in layouts]
+        self._arena, self._monitor = SharedArena(), None
         self._data_shapes: list[DataDesc] = []
         self._label_shapes: list[DataDesc] | None = None
         self._needed_labels = [name for name in self._label_names if name in self._arguments]
         self._label_slots: list[DataDesc] = []  # Where a batch's labels go. With none, they are left out.
-        self._binding: Binding | None = None
+        self._exec_group: ExecutorGroup | None = None
         self._loaded: tuple[dict[str, NDArray], dict[str, NDArray]] = {}, {}  # From `load`, until `bind`.
         self._states_path: str | None = None  # From `load`, until `init_optimizer`.
         self._updater: optimizers.Updater | None = None
@@ -118,19 +127,20 @@ class Module(BaseModule):
 
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
-        outputs = self._bound("output_shapes").executor.outputs
+        self._bound("output_shapes")
+        outputs = self._outputs(merge=True)
         return [(name, output.shape) for name, output in zip(self._output_names, outputs, strict=True)]
 
-    def _bound(self, action: str) -> Binding:
-        if self._binding is None:
+    def _bound(self, action: str) -> ExecutorGroup:
+        if self._exec_group is None:
             raise MXNetError(f"Call bind(data_shapes=...) before {action}.")
-        return self._binding
+        return self._exec_group
 
-    def _ready(self, action: str) -> Binding:
-        binding = self._bound(action)
+    def _ready(self, action: str) -> ExecutorGroup:
+        group = self._bound(action)
         if not self.params_initialized:
             raise MXNetError(f"Call init_params() or set_params() before {action}.")
-        return binding
+        return group
 
     # Binding
 
@@ -151,26 +161,42 @@ class Module(BaseModule):
         if self.binded and not force_rebind:
             self.logger.warning("The module is already bound, so bind() does nothing; pass force_rebind=True.")
             return
+        shared = None if shared_module is None else shared_module._ready("sharing a module")
+        self._bind(data_shapes, label_shapes, for_training, inputs_need_grad, shared, grad_req)
+        if shared_module is not None and shared_module.optimizer_initialized:
+            self.borrow_optimizer(shared_module)
+
+    def _bind(
+        self,
+        data_shapes: Sequence[Any],
+        label_shapes: Descriptions,
+        for_training: bool,
+        inputs_need_grad: bool,
+        shared: ExecutorGroup | None,
+        grad_req: str | Sequence[str] | Mapping[str, str],
+    ) -> None:
         if inputs_need_grad and not for_training:
             raise BadValueError("inputs_need_grad=True needs for_training=True.")
         data, labels = self._checked_inputs(data_shapes, label_shapes, for_training)
-        shared = None if shared_module is None else shared_module._ready("sharing a module")
         requests = self._grad_requests(grad_req if for_training else "null", inputs_need_grad)
-        binding = Binding(self._symbol, self._context, data + labels, self._param_names, requests, shared)
+        names = self._param_names, self._state_names
+        group = ExecutorGroup(self._symbol, self._devices, data + labels, *names, requests, shared, self._arena)
+        if self._monitor is not None:
+            group.install_monitor(self._monitor)
         if shared is not None:
-            if own := [name for name in binding.params if name not in shared.params and not is_label(name)]:
+            if own := [name for name in group.params if name not in shared.params and not is_label(name)]:
                 raise BadValueError(f"shared_module lacks the parameters {own}, so they would have no values.")
             self.params_initialized = True
         elif self.params_initialized:
-            previous = self._loaded if self._binding is None else (self._binding.params, self._binding.aux)
-            self._fill(binding, None, *previous, allow_missing=False)
-        self._binding, self._step, self._loaded = binding, None, ({}, {})
+            previous = (
+                self._loaded if self._exec_group is None else (self._exec_group.params, self._exec_group.mean_aux())
+            )
+            self._fill(group, None, *previous, allow_missing=False)
+        self._exec_group, self._step, self._loaded = group, None, ({}, {})
         self._data_shapes, self._label_shapes = data, labels or None
         expects_labels = for_training and self._needed_labels
         self._label_slots = labels or [DataDesc(name, ()) for name in self._label_names if expects_labels]
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
-        if shared_module is not None and shared_module.optimizer_initialized:
-            self.borrow_optimizer(shared_module)
 
     def _checked_inputs(
         self, data_shapes: Sequence[Any], label_shapes: Descriptions, for_training: bool
@@ -206,9 +232,9 @@ class Module(BaseModule):
 
     def reshape(self, data_shapes: Sequence[Any], label_shapes: Descriptions = None) -> None:
         """Change the input shapes and keep the parameters. `forward` does this by itself when a batch differs."""
-        binding = self._bound("reshape")
+        group = self._bound("reshape")
         data, labels = self._checked_inputs(data_shapes, label_shapes, self.for_training)
-        binding.reshape(data + labels)
+        group.reshape(data + labels)
         self._label_slots = labels or self._label_slots
         self._data_shapes, self._label_shapes = data, labels or None
 
@@ -231,27 +257,32 @@ class Module(BaseModule):
         if self.params_initialized and not force_init:
             warnings.warn("The parameters are already set and stay as they are; pass force_init=True.", stacklevel=2)
             return
-        binding = self._bound("setting parameters")
-        known = {*self._arguments, *binding.aux}
+        group = self._bound("setting parameters")
+        known = {*self._arguments, *group.aux}
         extra = [name for given in (arg_params, aux_params) for name in given or () if name not in known]
         if extra and not allow_extra:
             message = f"The symbol has no parameters named {extra}; drop them, or call set_params with allow_extra."
             if allow_missing and initializer is None:  # Misspelt names would make this call do nothing.
                 raise BadValueError(message)
             self.logger.warning(message)
-        self._fill(binding, initializer, arg_params, aux_params, allow_missing)
+        self._fill(group, initializer, arg_params, aux_params, allow_missing)
         self.params_initialized = True
 
     def _fill(
-        self, binding: Binding, initializer: Initializer, arg_params: Params, aux_params: Params, allow_missing: bool
+        self,
+        group: ExecutorGroup,
+        initializer: Initializer,
+        arg_params: Params,
+        aux_params: Params,
+        allow_missing: bool,
     ) -> None:
         copies, fresh, missing = [], [], []
-        for targets, given in ((binding.params, arg_params), (binding.aux, aux_params)):
+        for targets, given in ((group.params, arg_params), (group.aux, aux_params)):
             for name, target in targets.items():
                 source = None if given is None else given.get(name)
                 if source is not None and source.shape == target.shape:
                     copies.append((target, source))
-                elif is_label(name) and not binding.grads:
+                elif is_label(name) and not group.grads:
                     continue  # Inference does not read it.
                 elif source is not None:
                     raise BadValueError(
@@ -270,32 +301,81 @@ class Module(BaseModule):
                 initializer(InitDesc(name, attributes.get(name)), target)
         for target, source in copies:
             target[:] = source
+        filled = {name for name, _ in fresh if initializer is not None} | {*(aux_params or ())}
+        group.spread_aux({name: array for name, array in group.aux.items() if name in filled})
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         """Copies of the arguments and of the auxiliary states, by name."""
-        if self._binding is None and self.params_initialized:
+        if self._exec_group is None and self.params_initialized:
             args, aux = self._loaded
         else:
-            binding = self._ready("get_params")
-            args, aux = binding.params, binding.aux
+            group = self._ready("get_params")
+            args, aux = group.params, group.mean_aux()
         return {name: array.copy() for name, array in args.items()}, {name: array.copy() for name, array in aux.items()}
+
+    @property
+    def _arg_params(self) -> dict[str, NDArray]:
+        """Scripts know the arrays themselves by this name and the next."""
+        return self._loaded[0] if self._exec_group is None else self._exec_group.params
+
+    @property
+    def _aux_params(self) -> dict[str, NDArray]:
+        return self._loaded[1] if self._exec_group is None else self._exec_group.aux
+
+    def _preload(self, arg_params: Mapping[str, NDArray], aux_params: Mapping[str, NDArray]) -> None:
+        self._loaded, self.params_initialized = (dict(arg_params), dict(aux_params)), True
+
+    def _end_epoch(self) -> None:
+        if self._exec_group is not None and len(self._context) > 1:
+            self._exec_group.spread_aux(self._exec_group.mean_aux())
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """The arrays of `state_names`. Unmerged, each is a list with one array for each context."""
+        executors = self._ready("get_states").execs
+        states = [[executor.arg_dict[name] for executor in executors] for name in self._state_names]
+        return [merged(parts, 0) for parts in states] if merge_multi_context else states
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        """Copy `states`, in either form of `get_states`, or fill all states with `value`."""
+        targets = self.get_states(merge_multi_context=False)
+        if (states is None) == (value is None) or len(states or targets) != len(targets):
+            raise BadValueError(f"set_states takes either a value or one state for each of {self._state_names}.")
+        copies = []
+        for name, parts, given in zip(self._state_names, targets, states or [value] * len(targets), strict=True):
+            if isinstance(given, NDArray):
+                given = [part_of(given, 0, part) for part in self._bound("set_states").slices]
+            if states and [array.shape for array in given] != [array.shape for array in parts]:
+                shapes = [[array.shape for array in arrays] for arrays in (parts, given)]
+                raise BadValueError(f"The state {name!r} has the shapes {shapes[0]}, but was given {shapes[1]}.")
+            copies += zip(parts, given if states else [value] * len(parts), strict=True)
+        for target, source in copies:
+            target[:] = source
+
+    def install_monitor(self, mon: Any) -> None:
+        """Have a `mx.mon.Monitor` watch this module, at every input shape."""
+        if mon is not self._monitor:
+            self._bound("install_monitor").install_monitor(mon)
+        self._monitor = mon
 
     # Training
 
     def init_optimizer(
         self,
-        kvstore: str | None = "local",
+        kvstore: Any = "local",
         optimizer: str | optimizers.Optimizer = "sgd",
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
         """Choose the optimizer. One given by name divides gradients by the batch size and spares biases from decay."""
-        self._ready("init_optimizer")
+        group = self._ready("init_optimizer")
         if self.optimizer_initialized and not force_init:
             self.logger.warning("The module keeps the optimizer that it has; pass force_init=True to init_optimizer.")
             return
-        if kvstore is not None and kvstore not in _LOCAL_STORES:
-            raise UnsupportedError(f"The kvstore {kvstore!r} is not supported yet; use 'local'.")
+        store = kvstores.create(kvstore or "local") if kvstore is None or isinstance(kvstore, str) else kvstore
+        if not isinstance(store, kvstores.KVStore):
+            raise UnsupportedError(f"A Module takes the name of a local kvstore or a KVStore, not {kvstore!r}.")
+        if store._threshold is not None:
+            raise UnsupportedError(_NO_COMPRESSION)
         names = dict(enumerate(self._param_names))
         rescale = 1 / self._batch_size()
         if isinstance(optimizer, str):
@@ -312,10 +392,11 @@ class Module(BaseModule):
             updater._restore(Path(self._states_path).read_bytes(), self._states_path)
         self._states_path = None
         self._use(updater)
+        store._share(group.params, updater)
 
     def _batch_size(self) -> int:
         for desc in self._data_shapes:
-            if (axis := DataDesc.get_batch_axis(desc.layout)) >= 0:
+            if (axis := batch_axis(desc)) >= 0:
                 return desc.shape[axis]
         raise BadValueError(f"No layout of {self._data_shapes} has an 'N', so the batch size is unknown.")
 
@@ -332,17 +413,29 @@ class Module(BaseModule):
             raise MXNetError(f"Call init_optimizer() before {action}.")
         return self._updater
 
-    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: DataBatch | list[DataBatch], is_train: bool | None = None) -> None:
         """Copy the batch in and compute the outputs. `is_train` defaults to the `for_training` of `bind`."""
-        binding = self._ready("forward")
+        group = self._ready("forward")
+        if isinstance(data_batch, list):
+            data_batch = self._joined(data_batch)
         data = data_batch.data or ()
         labels = (getattr(data_batch, "label", None) or ())[: len(self._label_slots)]
         arrays = [*data, *labels]
         shapes = [array.shape for array in arrays]
-        if len(data) != len(self._data_shapes) or shapes != binding.input_shapes[: len(shapes)]:
+        if len(data) != len(self._data_shapes) or shapes != group.input_shapes[: len(shapes)]:
             self._reshape_for(data, labels)
-        binding.feed(arrays)
-        binding.executor.forward(self.for_training if is_train is None else is_train)
+        group.forward(arrays, self.for_training if is_train is None else is_train)
+
+    def _joined(self, batches: Sequence[DataBatch]) -> DataBatch:
+        """One batch from those for each context, which `forward` cuts up again."""
+        data, labels = (
+            [merged(parts, batch_axis(desc)) for desc, parts in zip(descs, zip(*lists, strict=True), strict=False)]
+            for descs, lists in (
+                (self._data_shapes, [batch.data or () for batch in batches]),
+                (self._label_slots, [batch.label or () for batch in batches]),
+            )
+        )
+        return DataBatch(data, labels)
 
     def _reshape_for(self, data: Sequence[NDArray], labels: Sequence[NDArray]) -> None:
         label_descs = self._label_slots
@@ -357,18 +450,18 @@ class Module(BaseModule):
 
         self.reshape(resized(self._data_shapes, data), resized(label_descs, labels))
 
-    def _training(self, action: str) -> Binding:
-        binding = self._ready(action)
+    def _training(self, action: str) -> ExecutorGroup:
+        group = self._ready(action)
         if not self.for_training:
             raise MXNetError(f"{action} needs a module bound with for_training=True; bind it with force_rebind=True.")
-        return binding
+        return group
 
     def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         """Compute gradients for the last `forward`. Outputs that are not losses need their `out_grads`."""
-        binding = self._training("backward")
+        group = self._training("backward")
         if self._needed_labels and self._label_shapes is None:
             raise BadValueError(f"The batch had no labels, but training needs {self._needed_labels}.")
-        binding.executor.backward(out_grads)
+        group.backward(out_grads, self._output_axes)
 
     def update(self) -> None:
         """Apply the optimizer to every parameter that has a gradient."""
@@ -377,32 +470,46 @@ class Module(BaseModule):
         self._step()
 
     def _bind_step(self) -> Callable[[], None]:
-        binding, updater = self._training("update"), self._optimizing("update")
+        group, updater = self._training("update"), self._optimizing("update")
         # A borrowed optimizer numbers the parameters as its first module did.
         indices: dict[str, int | str] = {name: index for index, name in enumerate(self._param_names)}
         indices.update({name: index for index, name in updater.optimizer.idx2name.items()})
-        weights = [binding.params[name] for name in binding.grads]
-        return updater._bind([indices[name] for name in binding.grads], list(binding.grads.values()), weights)
+        weights = [group.params[name] for name in group.grads]
+        return updater._bind([indices[name] for name in group.grads], list(group.grads.values()), weights)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
-        """The outputs of the last `forward`, which the next one overwrites. Unmerged, each is in a list of one."""
-        outputs = self._ready("get_outputs").executor.outputs
-        return list(outputs) if merge_multi_context else [[output] for output in outputs]
+        """The outputs of the last `forward`, which the next one overwrites. Unmerged, each is a list by context."""
+        self._ready("get_outputs")
+        return self._outputs(merge_multi_context)
+
+    def _outputs(self, merge: bool) -> list[Any]:
+        executors = self._bound("get_outputs").execs
+        if merge and len(executors) == 1:
+            return list(executors[0].outputs)
+        outputs = [list(parts) for parts in zip(*(executor.outputs for executor in executors), strict=True)]
+        return list(map(merged, outputs, self._output_axes)) if merge else outputs
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         """The gradients of the data from the last `backward`, in the order of `data_names`."""
-        grads = self._ready("get_input_grads").executor.grad_dict
+        executors = self._ready("get_input_grads").execs
         if not self.inputs_need_grad:
             raise MXNetError("get_input_grads needs a module bound with inputs_need_grad=True.")
-        return [grads[name] if merge_multi_context else [grads[name]] for name in self._data_names]
+        grads = [[executor.grad_dict[name] for executor in executors] for name in self._data_names]
+        axes = {desc.name: batch_axis(desc) for desc in self._data_shapes}
+        return list(map(merged, grads, map(axes.__getitem__, self._data_names))) if merge_multi_context else grads
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
-        """Add the last outputs to a metric. With `pre_sliced`, `labels` has one list of arrays for each device."""
-        labels = labels[0] if pre_sliced else [labels] if isinstance(labels, NDArray) else labels or ()
-        names = [desc.name for desc in self._label_slots] or list(self._label_names)
-        names += [f"label{position}" for position in range(len(names), len(labels))]
-        outputs = dict(zip(self._output_names, self.get_outputs(), strict=True))
-        eval_metric.update_dict(dict(zip(names, labels, strict=False)), outputs)
+        """Add the last outputs to a metric. With `pre_sliced`, `labels` has one list of arrays for each context."""
+        group, slots = self._ready("update_metric"), self._label_slots
+        for position, (executor, part) in enumerate(zip(group.execs, group.slices, strict=True)):
+            own = labels[position] if pre_sliced else [labels] if isinstance(labels, NDArray) else labels or ()
+            if part.stop is not None and not pre_sliced:
+                axes = [*map(batch_axis, slots), *[0] * len(own)]
+                own = [part_of(label, axis, part) for label, axis in zip(own, axes, strict=False)]
+            names = [desc.name for desc in slots] or list(self._label_names)
+            names += [f"label{number}" for number in range(len(names), len(own))]
+            outputs = dict(zip(self._output_names, executor.outputs, strict=True))
+            eval_metric.update_dict(dict(zip(names, own, strict=False)), outputs)
 
     # Files
 
@@ -413,7 +520,7 @@ class Module(BaseModule):
         """Build a module from a checkpoint; `kwargs` go to the constructor. States are read by `init_optimizer`."""
         symbol, args, aux = model.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
-        module._loaded, module.params_initialized = (args, aux), True
+        module._preload(args, aux)
         if load_optimizer_states:
             module._states_path = model._epoch_path(prefix, epoch, "states")
         return module
@@ -438,4 +545,6 @@ class Module(BaseModule):
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Read what `save_optimizer_states` wrote for the same model and kind of optimizer."""
-        self._optimizing("loading optimizer states")._restore(Path(fname).read_bytes(), os.fspath(fname))
+        updater = self._optimizing("loading optimizer states")
+        updater._restore(Path(fname).read_bytes(), os.fspath(fname))
+        self._optimizer = updater.optimizer

@@ -201,14 +201,13 @@ def test_refused_parameters_change_nothing():
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: mx.mod.Module(classifier(), context=[mx.cpu(0), mx.cpu(1)]), "Several devices are not supported"),
+        (lambda: mx.mod.Module(classifier(), context=[mx.cpu(0), mx.cpu(1)], work_load_list=[1]), "load"),
         (lambda: mx.mod.Module(classifier(), context=mx.gpu()), "GPUs are not supported"),
         (lambda: mx.mod.Module(classifier(), data_names=["image"]), r"image.*choose from \['data'"),
         (lambda: mx.mod.Module(classifier()).forward(batch(slice(8))), "Call bind"),
         (lambda: ready().update(), "Call init_optimizer"),
         (lambda: ready(for_training=False).backward(), "for_training=True"),
         (lambda: ready().init_optimizer("dist_sync"), "not supported"),
-        (lambda: ready().fit(NDArrayIter(X, Y, 8), num_epoch=1, monitor=object()), "not supported"),
         (lambda: ready().fit(NDArrayIter(X, Y, 30, last_batch_handle="discard"), num_epoch=1), "no batch"),
         (lambda: mx.mod.Module(classifier()).fit(NDArrayIter(X, Y, label_name="y"), num_epoch=1), "label_name"),
         (lambda: mx.mod.Module(classifier()).fit(NDArrayIter(X), num_epoch=1), "no labels"),

@@ -1,0 +1,243 @@
+"""A symbol's arrays, and its executors: one for each context, at each of the input shapes seen lately."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphc import ndarray as nd
+from graphc._exceptions import BadValueError
+from graphc._network.bound import SharedArena
+from graphc.context import Context
+from graphc.executor import Executor
+from graphc.io import DataDesc
+from graphc.ndarray import NDArray
+from graphc.symbol import Symbol
+
+# Training, its last short batch, validation and its last short batch can alternate without binding again.
+_SHAPES_KEPT = 4
+
+
+def describe(inputs: Sequence[Any]) -> list[DataDesc]:
+    """Turn `(name, shape)` pairs and DataDescs into DataDescs whose shapes are tuples."""
+    described = []
+    for entry in inputs:
+        if not (isinstance(entry, tuple | list) and len(entry) >= 2 and isinstance(entry[0], str)):
+            raise TypeError(f"Expected a list of (name, shape) pairs or DataDescs, but got {inputs!r}.")
+        rest = (entry.dtype, entry.layout) if isinstance(entry, DataDesc) else entry[2:]
+        described.append(DataDesc(entry[0], tuple(entry[1]), *rest))
+    return described
+
+
+def is_label(name: str) -> bool:
+    """Scripts bind a classifier for inference with `label_names=None`, which leaves its label among the parameters."""
+    return name.endswith("label")
+
+
+class Devices(NamedTuple):
+    """Contexts, with the share of a batch that each takes."""
+
+    contexts: Sequence[Context]
+    loads: Sequence[float]
+
+    def slices(self, inputs: Sequence[DataDesc]) -> list[slice]:
+        if len(self.contexts) == 1:
+            return [slice(None)]
+        sizes = {desc.shape[axis] for desc in inputs if (axis := batch_axis(desc)) >= 0}
+        if len(sizes) != 1:
+            raise BadValueError(f"To be split among contexts, the inputs need one batch size, but they are {inputs}.")
+        size = sizes.pop()
+        ends = accumulate(round(size * load / sum(self.loads)) for load in self.loads[:-1])
+        parts = [slice(*pair) for pair in pairwise([0, *(min(end, size) for end in ends), size])]
+        if any(part.start == part.stop for part in parts):
+            raise BadValueError(f"A batch of {size} leaves one of {len(parts)} contexts nothing; use fewer contexts.")
+        return parts
+
+
+def batch_axis(desc: DataDesc) -> int:
+    return DataDesc.get_batch_axis(desc.layout)
+
+
+def part_of(array: NDArray, axis: int, part: slice) -> NDArray:
+    return array if axis < 0 or part.stop is None else array[(*[slice(None)] * axis, part) if axis else part]
+
+
+def _share_of(desc: DataDesc, part: slice) -> DataDesc:
+    if part.stop is None or (axis := batch_axis(desc)) < 0:
+        return desc
+    shape = *desc.shape[:axis], part.stop - part.start, *desc.shape[axis + 1 :]
+    return DataDesc(desc.name, shape, desc.dtype, desc.layout)
+
+
+class ExecutorGroup:
+    """All contexts are one memory, so every executor shares `params`, and they sum their gradients into `grads`.
+
+    Each context has its own auxiliary states, as in MXNet, whose scripts also know `execs` and the `_arrays` lists.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        devices: Devices,
+        inputs: Sequence[DataDesc],
+        param_names: Sequence[str],
+        state_names: Sequence[str],
+        grad_req: Mapping[str, str],
+        shared: "ExecutorGroup | None",
+        arena: SharedArena,
+    ) -> None:
+        self._arguments, self._devices, self._arena = frozenset(symbol.list_arguments()), devices, arena
+        self.param_names, self.aux_names = list(param_names), symbol.list_auxiliary_states()
+        self.params: dict[str, NDArray] = {}
+        self.grads: dict[str, NDArray] = {}
+        self._monitor: Any = None
+        self._first: list[Executor] = []
+        for position, (ctx, part) in enumerate(zip(devices.contexts, devices.slices(inputs), strict=True)):
+            args, aux = _allocate(symbol, ctx, [_share_of(d, part) for d in inputs if d.name in self._arguments])
+            grads = _allocate_grads(symbol, args, grad_req)
+            if shared is not None:
+                twin = shared._first[min(position, len(shared._first) - 1)]
+                for own, theirs in ((args, shared.params), (aux, twin.aux_dict), (grads, shared.grads)):
+                    _adopt(own, theirs)
+                for name in (name for name in state_names if name in twin.arg_dict):
+                    args[name] = twin.arg_dict[name] if twin.arg_dict[name].shape == args[name].shape else args[name]
+            learned = {name: args[name] for name in param_names if name in grads or not is_label(name)}
+            if not position:
+                self.params = {name: args[name] for name in param_names}
+                self.grads = {name: grads[name] for name in param_names if name in grads}
+            _adopt(args, {name: self.params[name] for name in learned})
+            requests = {**grad_req, **dict.fromkeys(self.grads if position else (), "add")}
+            self._first.append(symbol.bind(ctx, args, grads | self.grads or None, requests, aux))
+        self.aux: dict[str, NDArray] = dict(self._first[0].aux_dict)
+        self._executors = {tuple(inputs): self._adopted(self._first)}
+        self.reshape(inputs)
+
+    def _adopted(self, executors: list[Executor]) -> list[Executor]:
+        if len(executors) == 1:  # Several all keep their values from forward to backward.
+            executors[0]._share_arena(self._arena)
+        for executor in executors if self._monitor is not None else ():
+            self._monitor.install(executor)
+        return executors
+
+    def install_monitor(self, monitor: Any) -> None:
+        self._monitor = monitor
+        for executors in self._executors.values():
+            for executor in executors:
+                monitor.install(executor)
+
+    def reshape(self, inputs: Sequence[DataDesc]) -> None:
+        """Switch to executors for these shapes. Inputs that are left out follow from the others."""
+        key, slices = tuple(inputs), self._devices.slices(inputs)
+        if key in self._executors:
+            self.execs = self._executors.pop(key)
+        else:
+            pairs = zip(self._first, slices, strict=True)
+            self.execs = self._adopted([self._reshaped(first, inputs, part) for first, part in pairs])
+        self._executors[key], self.slices = self.execs, slices
+        if len(self._executors) > _SHAPES_KEPT:
+            del self._executors[next(iter(self._executors))]
+        self.input_shapes, self.axes = [desc.shape for desc in inputs], [batch_axis(desc) for desc in inputs]
+        self._targets = [[executor.arg_dict.get(desc.name) for desc in inputs] for executor in self.execs]
+
+    def _reshaped(self, first: Executor, inputs: Sequence[DataDesc], part: slice) -> Executor:
+        shapes = {desc.name: _share_of(desc, part).shape for desc in inputs if desc.name in self._arguments}
+        executor = first.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
+        arrays = {**executor.arg_dict, **executor.aux_dict}
+        for name, array in {**self.params, **self.aux}.items():
+            if arrays[name].shape != array.shape and (name in self.grads or not is_label(name)):
+                raise BadValueError(
+                    f"The input shapes {shapes} would change the parameter {name!r} from {array.shape} to "
+                    f"{arrays[name].shape}. Resize the data, or use a network that pools globally."
+                )
+        return executor
+
+    def forward(self, arrays: Sequence[NDArray], is_train: bool) -> None:
+        """Copy the leading inputs in, and run. A label that only a metric reads has no place in the graph."""
+        for executor, targets, part in zip(self.execs, self._targets, self.slices, strict=False):
+            for target, array, axis in zip(targets, arrays, self.axes, strict=False):
+                if target is not None:
+                    _copy(array if part.stop is None else part_of(array, axis, part), target)
+            executor.forward(is_train)
+
+    def backward(self, out_grads: Any, axes: Sequence[int]) -> None:
+        if out_grads is None or len(self.execs) == 1:
+            for executor in self.execs:
+                executor.backward(out_grads)
+            return
+        heads = list(zip(out_grads if isinstance(out_grads, list | tuple) else [out_grads], axes, strict=False))
+        for executor, part in zip(self.execs, self.slices, strict=True):
+            executor.backward([None if grad is None else part_of(grad, axis, part) for grad, axis in heads])
+
+    def mean_aux(self) -> dict[str, NDArray]:
+        """Copies of the auxiliary states, averaged over the contexts."""
+        if len(self.execs) == 1:
+            return {name: array.copy() for name, array in self.aux.items()}
+        means = (np.mean([array.asnumpy() for array in arrays], axis=0) for arrays in self.aux_arrays)
+        return {name: nd.array(x, dtype=self.aux[name].dtype) for name, x in zip(self.aux_names, means, strict=True)}
+
+    def spread_aux(self, values: Mapping[str, NDArray]) -> None:
+        """Give every context these auxiliary states."""
+        for executor in self._first if len(self._first) > 1 else ():
+            for name, value in values.items():
+                executor.aux_dict[name][:] = value
+
+    @property
+    def param_arrays(self) -> list[list[NDArray]]:
+        return [[self.params[name]] for name in self.param_names]
+
+    @property
+    def grad_arrays(self) -> list[list[NDArray | None]]:
+        return [[self.grads.get(name)] for name in self.param_names]
+
+    @property
+    def aux_arrays(self) -> list[list[NDArray]]:
+        return [[executor.aux_dict[name] for executor in self.execs] for name in self.aux_names]
+
+
+def merged(parts: Sequence[NDArray], axis: int) -> NDArray:
+    """One array from those of the contexts. With no batch axis, they are all alike."""
+    return parts[0] if len(parts) == 1 or axis < 0 else nd.concatenate(parts, axis)
+
+
+def _copy(source: Any, target: NDArray) -> None:
+    if type(source) is type(target) is NDArray and source._tensor.array.dtype == target._tensor.array.dtype:
+        target._tensor.array[...] = source._tensor.array
+        target._tensor.touch()
+    else:
+        target[:] = source
+
+
+def _allocate(symbol: Symbol, ctx: Context, inputs: Sequence[DataDesc]) -> tuple[dict[str, NDArray], ...]:
+    names = symbol.list_arguments(), symbol.list_auxiliary_states()
+    given = dict(inputs)
+    arg_shapes, _, aux_shapes = symbol.infer_shape_partial(**given)
+    unknown = [name for name, shape in zip(names[0], arg_shapes, strict=True) if not shape or 0 in shape]
+    if unknown:
+        raise BadValueError(
+            f"The shapes of {unknown} do not follow from the inputs {given}. List each input in data_names or "
+            "label_names and give its shape, or declare the variable with shape=."
+        )
+    # Iterators and bare shapes say float32 by default, which must not override the type of an imported input.
+    imported = {name for name, attrs in symbol.attr_dict().items() if "__dims__" in attrs}
+    dtypes = {desc.name: desc.dtype for desc in inputs if desc.name not in imported or desc.dtype != np.float32}
+    arg_types, _, aux_types = symbol.infer_type_partial(**dtypes)
+    groups = zip(names, (arg_shapes, aux_shapes), (arg_types, aux_types), strict=True)
+    return tuple(
+        {name: nd.zeros(shape, ctx, dtype or np.float32) for name, shape, dtype in zip(*group, strict=True)}
+        for group in groups
+    )
+
+
+def _allocate_grads(symbol: Symbol, args: Mapping[str, NDArray], grad_req: Mapping[str, str]) -> dict[str, NDArray]:
+    wanted: Iterable[tuple[str, NDArray]] = (item for item in args.items() if grad_req[item[0]] != "null")
+    return {name: nd.zeros(array.shape, array.context, array.dtype) for name, array in wanted}
+
+
+def _adopt(own: dict[str, NDArray], theirs: Mapping[str, NDArray]) -> None:
+    for name in own.keys() & theirs.keys():
+        if (own[name].shape, own[name].dtype) == (theirs[name].shape, theirs[name].dtype):
+            own[name] = theirs[name]
+        elif not is_label(name):
+            mine, other = (f"{np.dtype(array.dtype)} {array.shape}" for array in (own[name], theirs[name]))
+            raise BadValueError(f"Cannot share {name!r}: it is {mine} here, but {other} in shared_module.")
