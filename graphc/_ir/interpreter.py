@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from graphc._ir import prim
 from graphc._ir.compound import COMPOUND
 from graphc._ir.routine_interpreter import run_routine
-from graphc._ir.value import Graph, Value, Window, topological_order
+from graphc._ir.value import DType, Graph, Value, Window, topological_order
 
 Array = NDArray[Any]
 Rule = Callable[..., Any]  # (value, *input arrays) -> array
@@ -68,12 +68,17 @@ def _divide(value: Value, a: Array, b: Array) -> Any:
 
 
 def _cast(value: Value, x: Array) -> Any:
-    if x.dtype.kind != "f" or value.dtype.kind not in "iu":
-        return x.astype(value.dtype)
-    limits = np.iinfo(np.int64 if value.dtype.itemsize == 8 or value.dtype == np.uint32 else np.int32)
+    return truncated(x, value.dtype) if x.dtype.kind == "f" and value.dtype.kind in "iu" else x.astype(value.dtype)
+
+
+def truncated(x: Array, dtype: DType) -> Array:
+    """Floats as integers. numpy alone would leave NaN and overflow to the processor."""
+    wide = np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32
+    if float(np.maximum.reduce(np.abs(x), None, initial=0)) < 2**31:
+        return np.asarray(x.astype(wide).astype(dtype, copy=False))
+    limits = np.iinfo(wide)
     x = np.nan_to_num(x.astype(np.float64))
-    whole = np.where(x >= limits.max, limits.max, np.maximum(x, limits.min).astype(limits.dtype))
-    return whole.astype(value.dtype)
+    return np.where(x >= limits.max, limits.max, np.maximum(x, limits.min).astype(wide)).astype(dtype)
 
 
 def _philox(value: Value, seed: Array, call: Array, position: Array) -> Any:
@@ -110,7 +115,7 @@ def _reduce(value: Value, x: Array) -> Any:
 
 
 def _clipped(coordinates: Sequence[Array], target: Array) -> tuple[Array, ...]:
-    return tuple(np.clip(c.astype(np.int64), 0, n - 1) for c, n in zip(coordinates, target.shape, strict=True))
+    return tuple(np.minimum(np.maximum(c.astype(np.int64), 0), n - 1) for c, n in zip(coordinates, target.shape, strict=True))
 
 
 def _scatter(value: Value, base: Array, updates: Array, *coordinates: Array) -> Any:

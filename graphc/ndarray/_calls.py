@@ -83,9 +83,11 @@ def call(
     key: Tensor | None = None,
 ) -> Sequence[NDArray]:
     """Return the outputs, which are `out` if that is given. A random computation draws a `key` if it gets none."""
-    tensors = [array._tensor for array in inputs]
-    signature = tuple([(tensor.array.shape, tensor.array.dtype) for tensor in tensors])
-    plan: Plan = computation.plans.get(signature) or plan_for(computation, signature)
+    tensors, specs = [], []
+    for array in inputs:  # One plain loop, as a small call's time is all spent on such things.
+        tensors.append(tensor := array._tensor)
+        specs.append((tensor.array.shape, tensor.array.dtype))
+    plan: Plan = computation.plans.get(signature := tuple(specs)) or plan_for(computation, signature)
     sources = _tape.sources_of(inputs) if state.recording else None
     if out is not None:
         return _call_into(out, plan, tensors, sources, key)
@@ -94,7 +96,8 @@ def call(
     runner, wrap = plan.runner, _array.wrap
     if runner.is_random and key is None:
         key = Tensor(_seeds.next_key())
-    return [wrap(tensor, ctx) for tensor in runner.run(tensors, key)]
+    results = runner.run(tensors, key)
+    return [wrap(results[0], ctx)] if len(results) == 1 else [wrap(tensor, ctx) for tensor in results]
 
 
 def _recorded(

@@ -20,7 +20,7 @@ ShapeLike: TypeAlias = int | Sequence[int]
 
 
 def as_shape(shape: ShapeLike) -> tuple[int, ...]:
-    extents = tuple(map(operator.index, shape if isinstance(shape, Sequence | np.ndarray) else (shape,)))
+    extents = tuple(map(operator.index, shape if isinstance(shape, tuple | Sequence | np.ndarray) else (shape,)))
     if min(extents, default=0) < 0:
         raise BadValueError(f"The shape {extents} has a negative extent.")
     return extents

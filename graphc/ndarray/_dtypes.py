@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
-from graphc._ir import DType, evaluate, prim
+from graphc._ir import DType
+from graphc._ir.interpreter import truncated
 
 FLOAT32 = np.dtype(np.float32)
 NAMES = (
@@ -43,7 +44,10 @@ def converted(array: Array[Any], dtype: DType) -> Array[Any]:
     """`array` in `dtype`, rounded as generated code rounds it. This is `array` itself if it has that dtype."""
     if array.dtype == dtype:
         return array
-    if array.dtype.kind == "f" and dtype.kind in "iu":  # numpy leaves NaN and overflow to the processor.
-        return evaluate([prim.cast(prim.placeholder("x", array.shape, array.dtype), dtype)], {"x": array})[0]
+    if array.dtype.kind == "f" and dtype.kind in "iu":
+        with np.errstate(invalid="ignore"):
+            return truncated(array, dtype)
+    if array.dtype.kind in "biu" and dtype != np.float16:  # Nothing to warn of.
+        return array.astype(dtype)
     with np.errstate(over="ignore"):
         return array.astype(dtype)

@@ -22,7 +22,7 @@ _PLANS_KEPT = 256
 
 _MOST_INTERPRETED_WORK = 30  # Microseconds; past this, generated code wins by far.
 _MOST_LASTING_OVERHEAD = 10  # Microseconds; a longer script gives way to generated code once it is hot.
-_CALLS_UNTIL_HOT = 1000
+_CALLS_UNTIL_HOT = 250
 
 
 def _mode_is_compiled() -> bool:

@@ -24,7 +24,7 @@ _FRESH = prim.ELEMENTWISE | {"concat", "embed", "matmul", "reduce"}
 _WINDOWS = frozenset({"conv", "conv_input_grad", "conv_weight_grad", "pool", "unpool", "pool_choice"})
 
 # Rough microseconds for a step, and nanoseconds for each element that it reads or writes.
-_STEP_COSTS = {"reduce": 2.5, "matmul": 1.2, "embed": 3, "gather": 12, "scatter": 20, "philox": 80, "broadcast": 3}
+_STEP_COSTS = {"reduce": 2.5, "matmul": 1.2, "embed": 3, "gather": 12, "scatter": 20, "philox": 80}
 _ELEMENT_COSTS = dict.fromkeys(prim.FLOAT_FUNCTIONS | {"select", "reduce"}, 1.5) | dict.fromkeys(_MOVES, 0.03)
 _ELEMENT_COSTS |= {"gather": 3, "scatter": 8, "philox": 15} | dict.fromkeys(("erf", "erfinv", "gamma", "lgamma"), 15)
 
@@ -57,7 +57,8 @@ def cost_of(values: Sequence[Value]) -> Cost:
             overhead += 8 * _count(window.size)
             work += 1e-3 * _count(window.size) * min(elements, _count(value.inputs[0].shape))
         else:
-            overhead += _STEP_COSTS.get(value.op, 0.6)
+            is_truncation = value.op == "cast" and value.inputs[0].dtype.kind == "f" and value.dtype.kind in "iu"
+            overhead += _STEP_COSTS.get(value.op, 5 if is_truncation else 0.7)
             read = _count(value.inputs[value.op == "scatter"].shape) if value.op in ("reduce", "scatter") else elements
             work += 1e-3 * _ELEMENT_COSTS.get(value.op, 0.3) * max(read, elements / 16)
         if value.op in prim.CONTRACTIONS:
@@ -109,8 +110,12 @@ def _function(value: Value) -> Callable[..., Any]:
         return methodcaller("reshape", value.shape)
     if op == "transpose":
         return methodcaller("transpose", value.attrs)
+    if op == "cast" and value.ndim and value.dtype.kind not in "iu":
+        return methodcaller("astype", dtype)
     if op == "select":
         return np.where
+    if op in prim.COMPARISONS and value.ndim:
+        return UFUNCS[op]
     if is_float and value.ndim:
         if op in UFUNCS or op in ("div", "matmul"):
             return UFUNCS.get(op) or (np.divide if op == "div" else np.matmul)

@@ -4,6 +4,7 @@ A distribution's parameters are numbers, or arrays of one shape; then `shape` sa
 a parameter outside its range gives NaN. `NAME_like(data, ...)` draws an array with the shape and dtype of `data`.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,9 +14,9 @@ from numpy.typing import DTypeLike
 
 from graphc._exceptions import BadValueError
 from graphc._ops.random_operators import LAWS, Law, Refill, like_functions, rate_of
-from graphc.context import Context
+from graphc.context import Context, _usable
 from graphc.ndarray import _eager
-from graphc.ndarray._array import NDArray, numeric
+from graphc.ndarray._array import NDArray, numeric, wrap
 from graphc.ndarray._creation import ShapeLike, as_shape, destination
 from graphc.ndarray._dtypes import as_dtype
 from graphc.ndarray._operators import function_for
@@ -47,6 +48,19 @@ def __dir__() -> list[str]:
     return sorted(__all__)
 
 
+@functools.cache
+def _refill(distribution: str) -> Refill:
+    return Refill(distribution=distribution)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _columns(distribution: str, dtype: np.dtype[Any], **numbers: float) -> list[Tensor]:
+    """Check a distribution's parameters, and return them as `Refill` takes them."""
+    law = _eager.parse(LAWS[distribution].name, numbers | {"dtype": dtype})
+    assert isinstance(law, Law)
+    return [Tensor(np.array([[number]])) for number in law.parameters()]
+
+
 def _draw(
     distribution: str,
     parameters: Mapping[str, Any],
@@ -68,20 +82,24 @@ def _draw(
     if distribution != "randint" and kind.kind != "f":
         raise BadValueError(f"This distribution gives floats, not {kind}; for integers use randint.")
     if not leading:
-        numbers = dict(zip(parameters, (x.item() for x in arrays), strict=True))
-        law = _eager.parse(LAWS[distribution].name, numbers | {"dtype": kind})
-        assert isinstance(law, Law)
-        arrays = [np.array(number) for number in law.parameters()]
+        columns = _columns(distribution, kind, **dict(zip(parameters, (x.item() for x in arrays), strict=True)))
     elif distribution == "randint":
         raise BadValueError("randint takes its bounds as whole numbers, not as arrays.")
+    else:
+        columns = [Tensor(x.reshape(-1, 1).copy()) for x in arrays]
     if shape is None and out is not None:
         shape = out.shape[len(leading) :]
     each = () if shape is None else as_shape(shape)
-    ctx = next((x.context for x in parameters.values() if isinstance(x, NDArray)), None) if ctx is None else ctx
+    if ctx is None:
+        ctx = next((x.context for x in parameters.values() if isinstance(x, NDArray)), None)
+    # Its memory stands for the sizes, and is never read.
+    like = Tensor(np.empty((math.prod(leading), math.prod(each)), kind))
+    if out is None:
+        (drawn,) = _eager.call(_refill(distribution), [like, *columns])
+        return wrap(Tensor(drawn.array.reshape(leading + each or (1,))), _usable(ctx))
     result = destination(leading + each or (1,), ctx, kind, out)
-    matrix = result._tensor.array.reshape(math.prod(leading), math.prod(each))
-    inputs = [Tensor(np.empty_like(matrix)), *(Tensor(x.reshape(-1, 1).copy()) for x in arrays)]
-    _eager.call(Refill(distribution=distribution), inputs, [result._tensor.view(matrix)])
+    (drawn,) = _eager.call(_refill(distribution), [like, *columns])
+    result[...] = drawn.array.reshape(result.shape)
     return result
 
 
