@@ -22,7 +22,7 @@ help:
 	@echo "make test      run the tests"
 	@echo "make test-all  also run those that are slow, or download PyTorch and pretrained models"
 	@echo "make lint      check style, types and imports"
-	@echo "make bench     time graphc beside MXNet (BENCH_ARGS='-k resnet' chooses workloads)"
+	@echo "make bench     time graphc beside its peers (BENCH_ARGS='-k resnet' chooses workloads)"
 
 demo: $(VENV)/.has-digits
 	$(BIN)/python examples/digits.py
@@ -51,10 +51,8 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 # A missed target fails the command, but only after all reports.
-bench: $(VENV)/.has-core $(if $(filter .venv-mxnet/%,$(MXNET_PYTHON)),.venv-mxnet/.has-mxnet)
-	$(BIN)/python benchmarks/compare.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS); status=$$?; \
-	$(BIN)/python benchmarks/compilation.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS) || status=1; \
-	$(BIN)/python benchmarks/unrolled.py && exit $$status
+bench: $(VENV)/.has-peers $(if $(filter .venv-mxnet/%,$(MXNET_PYTHON)),.venv-mxnet/.has-mxnet)
+	$(BIN)/python benchmarks/run.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -74,6 +72,12 @@ $(VENV)/.has-tests: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.has-pytorch: $(VENV)/.has-tests
 	$(BIN)/python $(INSTALL) --editable ".[pytorch-tests]"
+	@touch $@
+
+# Their dependencies would bring OpenVINO's telemetry, and a torchvision that replaces PyTorch.
+$(VENV)/.has-peers: $(VENV)/.has-tests
+	$(BIN)/python $(INSTALL) --editable ".[bench]"
+	$(BIN)/python $(INSTALL) --no-deps openvino timm
 	@touch $@
 
 $(VENV)/.has-dev: pyproject.toml | $(BIN)/pip

@@ -11,12 +11,13 @@ import os
 import statistics
 import sys
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import Any
 
 import numpy as np
 
 FEWEST_CALLS = 3
+LONG_CALL_SECONDS = 0.2  # Waking threads and refilling caches are no part of so long a call.
 
 
 class Server:
@@ -34,13 +35,33 @@ class Server:
 
     def time(self, seconds: float) -> float:
         """The median seconds of a call, over about `seconds`."""
-        self.step()  # Wakes the threads and refills the caches.
+        start = perf_counter()
+        self.step()
+        if (first := perf_counter() - start) > max(seconds / FEWEST_CALLS, LONG_CALL_SECONDS):
+            return first
         times: list[float] = []
         end = perf_counter() + seconds
         while (start := perf_counter()) < end or len(times) < FEWEST_CALLS:
             self.step()
             times.append(perf_counter() - start)
         return statistics.median(times)
+
+    def rate(self, seconds: float) -> float:
+        """Calls a second, over about `seconds`."""
+        self.step()
+        calls, start = 0, perf_counter()
+        while (elapsed := perf_counter() - start) < seconds or calls < FEWEST_CALLS:
+            self.step()
+            calls += 1
+        return calls / elapsed
+
+    def idle(self, seconds: float) -> float:
+        """The cores that this process uses while it sleeps, from a tenth of a second after a call."""
+        self.step()
+        sleep(0.1)
+        start = process_time()
+        sleep(seconds)
+        return (process_time() - start) / seconds
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
 """The benchmarks run, and refuse to time wrong results. No time is judged here."""
 
+import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -20,11 +23,33 @@ def job():
 """
 
 
-def test_a_training_step_is_timed():
-    command = [sys.executable, BENCHMARKS / "compare.py", "--alone", "-k", "mlp", "--rounds", "1", "--seconds", "0"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
-    assert done.returncode == 0, done.stderr
-    assert re.search(r"\| mlp +\| +\d+\.\d\d \|", done.stdout)
+def script(name, *words):
+    return subprocess.run(
+        [sys.executable, BENCHMARKS / name, *words], capture_output=True, text=True, timeout=300, check=False
+    )
+
+
+def test_a_run_is_printed_saved_and_published(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path))
+    done = script("run.py", "--alone", "-k", "training mlp,memory mlp", "--rounds", "1", "--seconds", "0")
+    assert re.search(r"\| mlp +\| +[\d.]+ \|", done.stdout), done.stderr
+    assert done.returncode == ("MISSED" in done.stdout)
+    run = json.loads((tmp_path / "results.json").read_text())
+    arena, live_set, _ = run["sections"]["memory"]["tables"][0]["rows"]["mlp backward"]
+    assert arena >= live_set >= 128 * (512 + 256) * 4 / 2**20  # The backward pass needs both hidden layers.
+
+    page = Path(shutil.copy(BENCHMARKS.parent / "docs" / "performance.md", tmp_path))
+    assert "unchecked" in script("publish.py", "--page", page).stderr
+    table = {"title": "step (ms)", "columns": ["graphc", "peer", "speed-up"], "rows": {"a<b": [2.0, 3.0, 1.5]}}
+    target = {"name": "mean", "figure": 1.5, "relation": "at least", "bound": 1.6}
+    section = {"tables": [table], "targets": [target], "error": None}
+    run |= {"alone": False, "sections": {"inference": section, "training": section}}
+    (tmp_path / "results.json").write_text(json.dumps(run))
+    for _ in range(2):
+        assert script("publish.py", "--page", page).returncode == 0
+        assert page.read_text().count("| a<b | 2.00 | 3.00 | 1.50 |") == 2
+    assert "| mean | 1.50 | at least 1.6 | MISSED |" in page.read_text()
+    assert "a<b" in ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()
 
 
 @pytest.mark.parametrize(("answer", "complaint"), [("1.1", "differs"), ("nan", "differs"), ("text", "ValueError")])

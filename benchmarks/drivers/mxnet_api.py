@@ -5,45 +5,26 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
-import math
 import os
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from drivers.workloads import CHECKED_STEPS, CLASSES, HIDDEN, LAYERS, SGD, WORDS, Started, batches, seeded
+
 mx: Any = importlib.import_module(os.environ["FRAMEWORK"])
 
-Started = tuple[dict[str, Any], Callable[[], object]]
 
-CLASSES = 10
-CHECKED_STEPS = 3
-# Several batches, a low rate and some decay keep long runs from fitting the noise and sinking into subnormal numbers.
-BATCHES = 16
-SGD = {"learning_rate": 0.002, "momentum": 0.9, "wd": 1e-4}
-
-
-def seeded(name: str, shape: Sequence[int]) -> Any:
-    """The same array in every process, in a range that keeps a deep network's activations near 1."""
-    if name.endswith("weight"):
-        low = -(high := math.sqrt(4 / math.prod(shape[1:])))
-    elif name.endswith(("gamma", "var")):
-        low, high = 0.8, 1.2
-    else:
-        low, high = (-2, 2) if name.startswith("data") else (-0.1, 0.1)
-    return np.random.RandomState(zlib.crc32(name.encode())).uniform(low, high, shape).astype(np.float32)
-
-
-def seeded_parameters(symbol: Any, shape: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+def seeded_parameters(symbol: Any, **inputs: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The weights and the auxiliary states."""
 
     def fill(names: list[str], shapes: list[Sequence[int]]) -> dict[str, Any]:
         pairs = zip(names, shapes, strict=True)
-        return {name: mx.nd.array(seeded(name, dims)) for name, dims in pairs if name not in ("data", "softmax_label")}
+        return {name: mx.nd.array(seeded(name, dims)) for name, dims in pairs if name not in inputs}
 
-    arg_shapes, _, aux_shapes = symbol.infer_shape(data=tuple(shape))
+    arg_shapes, _, aux_shapes = symbol.infer_shape(**{name: tuple(shape) for name, shape in inputs.items()})
     return fill(symbol.list_arguments(), arg_shapes), fill(symbol.list_auxiliary_states(), aux_shapes)
 
 
@@ -59,7 +40,7 @@ def model_zoo_graph(model: str) -> Any:
 
 def inference(graph: str, shape: Sequence[int]) -> Started:
     symbol, images = load_symbol(graph), seeded("data", shape)
-    weights, states = seeded_parameters(symbol, shape)
+    weights, states = seeded_parameters(symbol, data=shape)
     data = mx.nd.zeros(tuple(shape))
 
     def step() -> Any:
@@ -72,20 +53,32 @@ def inference(graph: str, shape: Sequence[int]) -> Started:
     return {"output": output, "seconds_from_bind": perf_counter() - start}, step
 
 
+def gradients(graph: str, shape: Sequence[int]) -> None:
+    """One forward and one backward pass, for the gradients of all weights."""
+    symbol = load_symbol(graph)
+    requests = {name: "null" if name == "data" else "write" for name in symbol.list_arguments()}
+    executor = symbol.simple_bind(mx.cpu(), grad_req=requests, data=tuple(shape))
+    executor.backward(mx.nd.ones_like(executor.forward(is_train=True)[0]))
+
+
 def training(network: str, shape: Sequence[int]) -> Started:
-    symbol = mx.sym.SoftmaxOutput(NETWORKS[network](mx.sym.var("data")), name="softmax")
-    weights, states = seeded_parameters(symbol, shape)
+    all_batches, label = batches(network, shape), mx.sym.var("softmax_label")
+    inputs = {"data": tuple(shape), "softmax_label": all_batches[0][1].shape}
+    if network == "lstm":
+        symbol = mx.sym.SoftmaxOutput(lstm(mx.sym.var("data"), shape[0]), label.transpose().reshape((-1,)))
+    else:
+        symbol = mx.sym.SoftmaxOutput(NETWORKS[network](mx.sym.var("data")), label)
+    weights, states = seeded_parameters(symbol, **inputs)
     before = {name: weight.asnumpy() for name, weight in weights.items()}
     module = mx.mod.Module(symbol, context=mx.cpu())
-    module.bind([("data", tuple(shape))], [("softmax_label", (shape[0],))])
+    module.bind([("data", inputs["data"])], [("softmax_label", inputs["softmax_label"])])
     module.set_params(weights, states)
     module.init_optimizer(optimizer="sgd", optimizer_params=SGD)
-    all_labels = np.random.RandomState(0).randint(CLASSES, size=(BATCHES, shape[0])).astype(np.float32)
-    batches = itertools.cycle([(seeded(f"data{n}", shape), labels) for n, labels in enumerate(all_labels)])
+    endless = itertools.cycle(all_batches)
 
     def step() -> Any:
-        images, labels = next(batches)
-        module.forward_backward(mx.io.DataBatch([mx.nd.array(images)], [mx.nd.array(labels)]))
+        data, labels = next(endless)
+        module.forward_backward(mx.io.DataBatch([mx.nd.array(data)], [mx.nd.array(labels)]))
         module.update()
         output = module.get_outputs()[0].asnumpy()
         mx.nd.waitall()
@@ -93,7 +86,7 @@ def training(network: str, shape: Sequence[int]) -> Started:
 
     outputs = np.stack([step() for _ in range(CHECKED_STEPS)])
     after, _ = module.get_params()
-    update = np.concatenate([(after[name].asnumpy() - old).ravel() for name, old in before.items()])
+    update = np.concatenate([(after[name].asnumpy() - before[name]).ravel() for name in sorted(before)])
     return {"output": outputs, "update": update}, step
 
 
@@ -129,6 +122,13 @@ def resnet20(x: Any) -> Any:
         y = conv_norm(activation(conv_norm(x, f"{name}a", filters, stride=stride)), f"{name}b", filters)
         x = activation(y + (x if stride == 1 else conv_norm(x, f"{name}_shortcut", filters, 1, stride)))
     return dense(mx.sym.Pooling(x, pool_type="avg", global_pool=True), CLASSES, "fc")
+
+
+def lstm(words: Any, batch: int) -> Any:
+    x = mx.sym.Embedding(words.transpose(), input_dim=WORDS, output_dim=HIDDEN, name="embedding")
+    zeros = mx.sym.zeros((LAYERS, batch, HIDDEN))
+    x = mx.sym.RNN(x, state=zeros, state_cell=zeros, state_size=HIDDEN, num_layers=LAYERS, mode="lstm", name="lstm")
+    return dense(x.reshape((-1, HIDDEN)), WORDS, "fc")
 
 
 NETWORKS = {"mlp": mlp, "lenet": lenet, "resnet20": resnet20}

@@ -1,4 +1,4 @@
-"""Make the ONNX files that the benchmarks run: `onnx_models.py [--folder FOLDER] [MODEL ...]`.
+"""Make the ONNX files that the benchmarks run: `model_files.py [--folder FOLDER] [MODEL ...]`.
 
 An image model is timm's, with seeded weights and a named batch axis. Any name that timm knows will do.
 """
@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
-FOLDER = Path(os.environ.get("BENCH_MODELS") or Path(__file__).resolve().parents[1] / "build" / "benchmarks")
+from harness import KEPT
+
 LISTED = "resnet18", "resnet50", "mobilenetv2", "vit_small", "minilm"
 # Networks of other families, which show whether a gain is general.
 UNLISTED = "efficientnet_b0", "densenet121", "convnext_tiny", "mobilenetv3_large_100", "regnety_008"
@@ -28,9 +29,9 @@ OPSET = 17
 
 def path_of(model: str) -> Path:
     """The model's file. A process of its own makes it the first time, which keeps PyTorch out of this one."""
-    path = FOLDER / f"{model}.onnx"
+    path = KEPT / f"{model}.onnx"
     if not path.exists():
-        subprocess.run([sys.executable, __file__, "--folder", FOLDER, model], check=True)
+        subprocess.run([sys.executable, __file__, "--folder", KEPT, model], check=True)
     return path
 
 
@@ -86,7 +87,7 @@ def make(model: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=LISTED, metavar="MODEL")
-    parser.add_argument("--folder", type=Path, default=FOLDER, help="(default: $BENCH_MODELS, or build/benchmarks)")
+    parser.add_argument("--folder", type=Path, default=KEPT, help="(default: $BENCH_CACHE, or build/benchmarks)")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     for model in args.models:
