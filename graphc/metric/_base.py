@@ -43,6 +43,8 @@ class EvalMetric:
     `global_num_inst`, which only `reset` clears.
     """
 
+    sum_metric = global_sum_metric = 0.0
+
     def __init__(self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
         self.name = str(name)
         self.output_names = output_names

@@ -1,5 +1,6 @@
 """Rules that turn gradients into new weights."""
 
+from graphc._old_paths import add_submodules as _add_submodules
 from graphc.optimizer import contrib
 from graphc.optimizer._adaptive import (
     FTML,
@@ -52,3 +53,5 @@ __all__ = [
     "get_updater",
     "register",
 ]
+
+_add_submodules(__name__, "optimizer")

@@ -1,5 +1,6 @@
 """Recurrent cells that build symbols, and batches of sentences for them."""
 
+from graphc._old_paths import add_submodules as _add_submodules
 from graphc.rnn._base import BaseRNNCell, RNNParams
 from graphc.rnn._cells import BaseConvRNNCell, ConvGRUCell, ConvLSTMCell, ConvRNNCell, GRUCell, LSTMCell, RNNCell
 from graphc.rnn._checkpoints import do_rnn_checkpoint, load_rnn_checkpoint, rnn_unroll, save_rnn_checkpoint
@@ -38,3 +39,5 @@ __all__ = [
     "rnn_unroll",
     "save_rnn_checkpoint",
 ]
+
+_add_submodules(__name__, "io", "rnn", "rnn_cell")

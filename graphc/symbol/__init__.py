@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from graphc._old_paths import add_submodules as _add_submodules
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.symbol import _internal as _internal
 from graphc.symbol import _methods as _methods
@@ -63,3 +64,5 @@ __all__ = [
 _namespace = _Namespace(__name__, _function_for)
 __getattr__, __dir__ = _namespace.find, _namespace.listing
 __all__.extend(_namespace.names())
+
+_add_submodules(__name__, "symbol")
