@@ -31,7 +31,9 @@ class Block:
         self._empty_prefix = prefix == ""
         parent = _scope.get()
         if prefix is None:
-            prefix = (parent._number(self._alias()) if parent is not None else NameManager.current.get(None, self._alias())) + "_"
+            prefix = (
+                parent._number(self._alias()) if parent is not None else NameManager.current.get(None, self._alias())
+            ) + "_"
         if params is not None:
             self._params = ParameterDict(params.prefix, params)
         elif parent is not None:

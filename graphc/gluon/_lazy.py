@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def loader(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A `__getattr__` for `package`. A name in its `__all__` is a submodule, unless `homes` says which one holds it."""
+def hooks(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. A name in its `__all__` is a submodule, or is in the one in `homes`."""
 
     def load(name: str) -> Any:
         if name not in sys.modules[package].__all__:
@@ -17,4 +17,4 @@ def loader(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
         setattr(sys.modules[package], name, found)
         return found
 
-    return load
+    return load, lambda: sorted({*vars(sys.modules[package]), *sys.modules[package].__all__})

@@ -222,9 +222,7 @@ class Parameter:
         if ctx is not None and (self._data or self._deferred_init) and set(wanted) != set(self.list_ctx()):
             raise MismatchError(f"{self.name!r} is on {self.list_ctx()} and not on {wanted}; move it with reset_ctx.")
 
-    def _load_init(
-        self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current"
-    ) -> None:
+    def _load_init(self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current") -> None:
         """Take values from a file, whether or not the parameter was initialized. Scripts call it by this name."""
         self._check_load(data, ctx, cast_dtype, dtype_source)
         self._shape = data.shape

@@ -84,7 +84,9 @@ class ParameterDict:
             constant = self._params[name] = Constant(name, value)
         elif not isinstance(constant, Constant):
             raise MismatchError(f"{name!r} is a parameter already, so it cannot be a constant.")
-        elif value is not None and not np.array_equal(np.asarray(value, constant.value.dtype), constant.value.asnumpy()):
+        elif value is not None and not np.array_equal(
+            np.asarray(value, constant.value.dtype), constant.value.asnumpy()
+        ):
             raise MismatchError(f"The constant {name!r} exists already, with another value.")
         return constant
 
@@ -208,7 +210,9 @@ def load_into(
             "or pass allow_missing=True."
         )
     if extra and not ignore_extra:
-        raise MismatchError(f"{failure}: the network has no {listing(extra)}. Pass ignore_extra=True to skip such names.")
+        raise MismatchError(
+            f"{failure}: the network has no {listing(extra)}. Pass ignore_extra=True to skip such names."
+        )
     try:
         for parameter, array in pairs:
             parameter._check_load(array, ctx, cast_dtype, dtype_source)
@@ -216,5 +220,3 @@ def load_into(
         raise MismatchError(f"{failure}: {error}") from None
     for parameter, array in pairs:
         parameter._load_init(array, ctx, cast_dtype, dtype_source)
-
-

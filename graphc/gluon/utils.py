@@ -44,7 +44,9 @@ def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: b
     return [data[(*leading, slice(*edge)) if leading else slice(*edge)].copy() for edge in pairwise(edges)]
 
 
-def split_and_load(data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
     """Like `split_data`, with one part on each context."""
     if not isinstance(data, NDArray):
         data = nd.array(data, ctx_list[0])

@@ -4,7 +4,9 @@ import typing as _t
 
 from graphc.gluon import _lazy
 
-__all__ = ["data"]
+if _t.TYPE_CHECKING:
+    from graphc.gluon.contrib import cnn, data, estimator, nn, rnn
+else:
+    __getattr__, __dir__ = _lazy.hooks(__name__, {})
 
-if not _t.TYPE_CHECKING:
-    __getattr__ = _lazy.loader(__name__, {})
+__all__ = ["cnn", "data", "estimator", "nn", "rnn"]

@@ -25,7 +25,9 @@ def weight_shape(outer: int, inner: int, kernel: tuple[int, ...], layout: str) -
     return (outer, *kernel, inner) if layout.endswith("C") else (outer, inner, *kernel)
 
 
-def window_settings(rank: int, kernel_size: Extents, strides: Extents, padding: Extents, dilation: Extents) -> dict[str, Any]:
+def window_settings(
+    rank: int, kernel_size: Extents, strides: Extents, padding: Extents, dilation: Extents
+) -> dict[str, Any]:
     return {
         "kernel": per_axis("kernel_size", kernel_size, rank),
         "stride": per_axis("strides", strides, rank),

@@ -54,7 +54,9 @@ class _RNNLayer(HybridBlock):
                 shapes["h2r_weight"] = projection_size, hidden_size
             for role, shape in shapes.items():
                 name, init = f"{side}{layer}_{role}", initializers[role]
-                setattr(self, name, self.params.get(name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True))
+                setattr(
+                    self, name, self.params.get(name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True)
+                )
 
     def _places(self) -> Iterator[tuple[int, str]]:
         """Each layer's number, with "l" for its forward half and "r" for its backward one."""
