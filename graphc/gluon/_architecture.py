@@ -56,7 +56,7 @@ def _describe(block: Block, numbers: Iterator[int]) -> dict[str, Any]:
 def _match(block: Block, parent: Any, numbers: Iterator[int]) -> Iterator[tuple[Block, dict[str, Any]]]:
     key = _key(block, numbers)
     if not isinstance(parent, dict) or not isinstance(record := parent.get(key), dict):
-        raise ValueError(f"it has no {key!r} for the block {block.name!r}; build the network as it was when saved")
+        raise MismatchError(f"it has no {key!r} for the block {block.name!r}; build the network as it was when saved")
     yield block, record
     for child in block._children.values():
         yield from _match(child, record, numbers)

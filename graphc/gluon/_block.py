@@ -222,7 +222,7 @@ class Block:
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
     def save(self, prefix: File) -> None:
-        """Write `prefix-model.params`, and to `prefix-model.json` the tree of blocks with the hybridized ones' graphs."""
+        """Write `prefix-model.params`, and to `prefix-model.json` the tree of blocks and their graphs."""
         from graphc.gluon import _architecture
 
         _architecture.save(self, prefix)

@@ -34,7 +34,7 @@ class SymbolBlock(HybridBlock):
             if not isinstance(variable, Symbol) or variable.get_children() is not None:
                 raise MismatchError(f"The inputs of a SymbolBlock must be variables, but one is {variable!r:.80}.")
         self._declare_parameters()
-        start = len(os.path.commonprefix(list(self._params)))
+        start = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071  (These are names, not paths.)
         self._reg_params = {name[start:]: parameter for name, parameter in self._params.items()}
 
     def _declare_parameters(self) -> None:

@@ -172,7 +172,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """`label * (log(label) - pred)` for log-probabilities `pred`, or without `from_logits` for scores along `axis`."""
+    """The sum of `label * (log(label) - pred)` for log-probabilities, or without `from_logits` for scores."""
 
     def __init__(
         self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
@@ -182,7 +182,8 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._per_sample(F, label * (F.log(label + _TINY) - logs), sample_weight)
+        loss = _apply_weighting(F, label * (F.log(label + _TINY) - logs), self._weight, sample_weight)
+        return F.sum(loss, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):

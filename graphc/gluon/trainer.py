@@ -157,7 +157,7 @@ class Trainer:
             optimizer._index_update_count = own_counts
 
     def save_states(self, fname: File) -> None:
-        """Write the optimizer's settings and states, such as momenta. A failed write leaves an earlier file as it was."""
+        """Write the optimizer's settings and states. A failed write leaves an earlier file as it was."""
         contents = self._replicas[0].updater.get_states(dump_optimizer=True)
         with write_atomically(fname) as stream:
             stream.write(contents)
@@ -180,7 +180,7 @@ def _distinct(params: Any) -> list[Parameter]:
     for parameter in found:
         if not isinstance(parameter, Parameter):
             raise BadValueError(
-                f"A Trainer takes a list or dict of Parameters, as from collect_params(), not a {type(parameter).__name__}."
+                f"A Trainer takes Parameters, as from net.collect_params(), and not a {type(parameter).__name__}."
             )
     return list(dict.fromkeys(found))
 

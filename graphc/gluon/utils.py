@@ -32,7 +32,7 @@ __all__ = [
 
 
 def split_data(data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True) -> list[NDArray]:
-    """Cut `data` into `num_slice` parts along `batch_axis`. Without `even_split`, the first ones may be longer by one."""
+    """Cut `data` into `num_slice` parts along `batch_axis`. Without `even_split`, the first may be longer by one."""
     length, longer = divmod(data.shape[batch_axis], num_slice)
     if even_split and longer:
         raise BadValueError(

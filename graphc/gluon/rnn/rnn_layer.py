@@ -167,7 +167,7 @@ class RNN(_RNNLayer):
 
 
 class LSTM(_RNNLayer):
-    """Layers of `LSTMCell`. `projection_size` narrows each layer's output, and the `state_clip` bounds hold its memory."""
+    """Layers of `LSTMCell`. `projection_size` narrows each layer's output, and `state_clip_*` bound its memory."""
 
     def __init__(
         self,
