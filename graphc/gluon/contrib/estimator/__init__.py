@@ -1,6 +1,6 @@
 """A training loop that handlers extend."""
 
-from graphc.gluon.contrib.estimator import batch_processor, estimator, event_handler
+from graphc.gluon.contrib.estimator import batch_processor, estimator, event_handler, utils
 from graphc.gluon.contrib.estimator.batch_processor import BatchProcessor
 from graphc.gluon.contrib.estimator.estimator import Estimator
 from graphc.gluon.contrib.estimator.event_handler import (
@@ -38,4 +38,5 @@ __all__ = [
     "batch_processor",
     "estimator",
     "event_handler",
+    "utils",
 ]
