@@ -107,7 +107,7 @@ class ValidationHandler(Counting):
 
 
 class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, BatchEnd):
-    """Logs `metrics` to `estimator.logger` after each epoch, and if `log_interval` is a number, every so many batches."""
+    """Logs `metrics` after each epoch, and every `log_interval` batches if that is a number."""
 
     def __init__(self, log_interval: int | str = "epoch", metrics: Any = None, priority: float = math.inf) -> None:
         if log_interval != "epoch" and not (isinstance(log_interval, int) and log_interval > 0):
