@@ -14,8 +14,10 @@ from graphc._network.answering import Answers, Question, carriers, open_question
 from graphc._network.lowering import Task, lower, output_key, variable_key
 from graphc._network.network import Network
 from graphc._ops import OperatorError
+from graphc._ops.questions import UnansweredError
 from graphc._program import Program, ProgramFamily
 from graphc.ndarray._dtypes import as_dtype
+from graphc_runtime.extents import Atom, evaluate
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -57,6 +59,7 @@ class Planner:
             for axis, n in enumerate(shape or ())
             if not isinstance(n, int)
         }
+        self._needs_no_survey = network.is_traced and all(step.operator.is_traced for step in network.steps)
         self._families: dict[Task, ProgramFamily] = {}
         self._plans: dict[tuple[Sizes, Answers], Plan] = {}
 
@@ -80,11 +83,41 @@ class Planner:
         if (plan := self._plans.get((sizes, answers))) is None:
             given = dict(zip(self.feeds, sizes, strict=True))
             try:
-                plan = self._new_plan(given | self._weight_shapes, answers)
+                variables = given | self._weight_shapes
+                plan = (None if answers else self._unsurveyed_plan(variables)) or self._new_plan(variables, answers)
             except OperatorError as error:
                 raise self._misfit(given, error) from None
             remember(self._plans, (sizes, answers), plan, MOST_PLANS)
         return plan
+
+    def _unsurveyed_plan(self, variables: Mapping[str, tuple[int, ...]]) -> Plan | None:
+        """Imported operators have no shape rules but their lowering, whose guards a Program keeps.
+
+        So unless one of them asks about data, a Program that serves the sizes has checked them, and knows the outputs.
+        """
+        if not self._needs_no_survey:
+            return None
+        task = Task(is_train=False, results=tuple(self.network.outputs), askers=())
+        shapes = {variable_key(name): shape for name, shape in variables.items()}
+        try:
+            program = self._family(task).program_for(shapes, self._varying)
+        except UnansweredError:
+            self._needs_no_survey = False
+            return None
+        except OperatorError:  # The survey tells it in numbers.
+            return None
+        sizes: dict[Atom, int] = {n: shapes[name][axis] for n, (name, axis) in program.dimensions.items()}
+        written = {binding.name: binding for binding in program.bindings}
+        outputs = (written[output_key(position)] for position in range(len(self.network.outputs)))
+        return Plan(
+            program, tuple((x.name, tuple(evaluate(n, sizes) for n in x.shape), x.dtype) for x in outputs), None
+        )
+
+    def _family(self, task: Task) -> ProgramFamily:
+        if (family := self._families.get(task)) is None:
+            family = ProgramFamily(partial(_graph, self.network, self._types, task, frozenset(self.weights)))
+            family = remember(self._families, task, family, MOST_FAMILIES)
+        return family
 
     def _new_plan(self, variables: Mapping[str, tuple[int, ...]], answers: Answers) -> Plan:
         network = self.network
@@ -98,15 +131,9 @@ class Planner:
         else:
             return Plan(None, (), question)
         task = with_answers(task, answers, network, lambda: survey)
-        family = self._families.get(task) or remember(
-            self._families,
-            task,
-            ProgramFamily(partial(_graph, network, self._types, task, frozenset(self.weights))),
-            MOST_FAMILIES,
-        )
         shapes = {variable_key(name): shape for name, shape in variables.items()}
         shapes |= {key: carrier.array.shape for key, carrier in carriers(answers).items()}
-        program = family.program_for(shapes, self._varying)
+        program = self._family(task).program_for(shapes, self._varying)
         return Plan(program, tuple((output_key(i), *result) for i, result in enumerate(results)), question)
 
     def _misfit(self, given: Mapping[str, tuple[int, ...]], error: OperatorError) -> Exception:

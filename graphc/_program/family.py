@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from graphc._ir import Graph, Shape
 from graphc_runtime.extents import Atom, Dimension, evaluate
 from graphc_runtime.program import Program
 
 MOST_PROGRAMS = 16
+SWITCH_SECONDS = 2**-12
 
 Shapes = Mapping[str, tuple[int, ...]]
+
+
+@contextmanager
+def _sharing_the_interpreter() -> Iterator[None]:
+    """A call that returns from its kernels would otherwise wait 5 ms for the GIL, each time, while this compiles."""
+    if (usual := sys.getswitchinterval()) <= SWITCH_SECONDS:  # Another compilation has seen to it.
+        yield
+        return
+    sys.setswitchinterval(SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual + 5e-7)  # Python rounds down to microseconds.
 
 
 class ProgramFamily:
@@ -35,7 +51,7 @@ class ProgramFamily:
             return program
         from graphc._program.build import build_program  # It loads LLVM.
 
-        with self._compiling:
+        with self._compiling, _sharing_the_interpreter():
             if program := self._find(shapes):
                 return program
             pattern = {name: self._generalized(name, shape, varying or {}) for name, shape in shapes.items()}
@@ -63,8 +79,11 @@ class ProgramFamily:
 
 
 def _match(pattern: Mapping[str, Shape], shapes: Shapes) -> dict[Atom, int] | None:
-    if pattern.keys() != shapes.keys() or any(len(pattern[name]) != len(shape) for name, shape in shapes.items()):
+    if pattern.keys() != shapes.keys():
         return None
-    pairs = [pair for name, shape in shapes.items() for pair in zip(pattern[name], shape, strict=True)]
+    differing = [(pattern[name], shape) for name, shape in shapes.items() if pattern[name] != shape]
+    if any(len(wanted) != len(shape) for wanted, shape in differing):
+        return None
+    pairs = [pair for wanted, shape in differing for pair in zip(wanted, shape, strict=True)]
     sizes: dict[Atom, int] = {wanted: n for wanted, n in pairs if isinstance(wanted, Dimension)}
     return sizes if all(evaluate(wanted, sizes) == n for wanted, n in pairs) else None

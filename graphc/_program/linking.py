@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
@@ -16,6 +16,14 @@ from graphc_runtime.abi import FIRST_TENSOR_SLOT
 from graphc_runtime.program import HostCall, Jump, Launch, Operand, Pointer
 
 
+def _launches(steps: Iterable[AnyStep]) -> Iterator[Step]:
+    for step in steps:
+        if isinstance(step, Repeat):
+            yield from _launches(step.body)
+        elif isinstance(step, Step):
+            yield step
+
+
 class Linker:
     def __init__(
         self,
@@ -25,10 +33,16 @@ class Linker:
         dump: Dump,
         locate: Callable[[Call], int] | None = None,
     ) -> None:
-        self._target, self._dump, self._locate = target, dump, locate or self._load
+        self._calls = {id(step): call_of(step.kernel) for step in _launches(schedule.steps())}
+        self._locate = locate or (lambda call: self.code[call.signature].addresses[compiler.ENTRY])
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
         self.code: dict[str, LoadedCode] = {}
+        if locate is None:
+            for call in {call.signature: call for call in self._calls.values()}.values():
+                dump("kernel.ll", compiler.kernel_module, call, target)
+                dump("kernel.s", compiler.kernel_assembly, call, target)
+            self.code = compiler.load_kernels(self._calls.values(), target)
 
     def link(self, steps: Sequence[AnyStep], first: int = 0) -> tuple[Launch | Jump | HostCall, ...]:
         """`first` is the position that the first of them will have."""
@@ -50,17 +64,10 @@ class Linker:
         return Pointer(*self._places[buffer], start * buffer.dtype.itemsize)
 
     def _launch(self, step: Step) -> Launch:
-        call = call_of(step.kernel)
+        call = self._calls[id(step)]
         pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
         costs = flops_and_bytes(step.kernel)
         return Launch(self._locate(call), pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
-
-    def _load(self, call: Call) -> int:
-        if call.signature not in self.code:
-            self._dump("kernel.ll", compiler.kernel_module, call, self._target)
-            self._dump("kernel.s", compiler.kernel_assembly, call, self._target)
-            self.code[call.signature] = compiler.load_kernel(call, self._target)
-        return self.code[call.signature].addresses[compiler.ENTRY]
 
     def _host_call(self, step: Callback) -> HostCall:
         node = step.node

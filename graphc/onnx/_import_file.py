@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from graphc._exceptions import MissingFileError
 from graphc._ir import DType
 from graphc._ops.onnx.base import DTYPES
+from graphc.onnx._import_weights import Weights, split_weights
+from graphc_runtime.tensor import Tensor, allocate
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -36,20 +38,21 @@ def title_of(source: ModelSource) -> str:
     return "an ONNX model" if isinstance(source, bytes | onnx.ModelProto) else os.fspath(source)
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Path) -> tuple[bytes, Weights]:
     if path.is_dir() or not path.exists():
         cause = "it is a folder; name the model in it" if path.is_dir() else "there is no such file"
         raise MissingFileError(f"Cannot import {path}: {cause}.")
-    return path.read_bytes()
+    return split_weights(path)
 
 
-def read_model(source: ModelSource) -> onnx.ModelProto:
-    """External data stays where it is."""
+def read_model(source: ModelSource) -> tuple[onnx.ModelProto, Weights]:
+    """Only a TensorReader with these weights can read the model's tensors. External data stays where it is."""
+    weights: Weights = {}
     if isinstance(source, onnx.ModelProto):
         model = source
     else:
         model = onnx.ModelProto()
-        contents = source if isinstance(source, bytes) else _contents(Path(source))
+        contents, weights = (source, {}) if isinstance(source, bytes) else _contents(Path(source))
         if not contents:
             raise ModelError("it is empty; save or download it again")
         try:
@@ -64,7 +67,7 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     if not model.graph.output:
         raise ModelError("its graph has no output")
     _check_text(model)
-    return model
+    return model, weights
 
 
 def _check_text(model: Message) -> None:
@@ -99,8 +102,20 @@ def dtype_of(code: int, owner: str) -> DType:
 class TensorReader:
     """External data must lie in the model's folder. If the model is a link, its target's folder counts too."""
 
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, weights: Weights | None = None) -> None:
         self._path = None if isinstance(source, bytes | onnx.ModelProto) else Path(source)
+        self._weights = weights or {}
+        self._fresh: dict[int, NDArray[Any]] = {}
+
+    def own(self, array: NDArray[Any]) -> Tensor:
+        """A tensor of an array that `read` gave. One that already lies in fit memory is not copied."""
+        is_fresh = self._fresh.pop(id(array), None) is not None
+        return Tensor(array) if is_fresh and array.dtype.isnative else Tensor.copy_of(array)
+
+    def _typed(self, memory: NDArray[np.uint8], tensor: onnx.TensorProto, dtype: DType) -> NDArray[Any]:
+        array = memory.view(dtype.newbyteorder("<")).reshape(tuple(tensor.dims))
+        self._fresh[id(array)] = array
+        return array
 
     def read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> NDArray[Any]:
         try:
@@ -111,6 +126,10 @@ class TensorReader:
                 raise ValueError("a negative extent")
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 return self._external(tensor, dtype)
+            if self._weights and (memory := self._weights.get(tensor.raw_data)) is not None:
+                if tensor.HasField("segment"):
+                    raise ValueError("it is a segment of a tensor")
+                return self._typed(memory, tensor, dtype)
             return np.asarray(onnx.numpy_helper.to_array(tensor), dtype)
         except (ValueError, IndexError) as error:
             name = tensor.values.name if isinstance(tensor, onnx.SparseTensorProto) else tensor.name
@@ -142,4 +161,9 @@ class TensorReader:
             raise ValueError("its offset or length does not fit its shape")
         if offset + size > path.stat().st_size:
             raise ModelError(f"{where}, which is truncated; save or download it again")
-        return np.fromfile(path, dtype.newbyteorder("<"), count, offset=offset).reshape(tuple(tensor.dims))
+        memory = allocate(size)
+        with open(path, "rb") as file:
+            file.seek(offset)
+            if file.readinto(memory.data) != size:
+                raise ValueError("its file has changed")
+        return self._typed(memory, tensor, dtype)

@@ -20,7 +20,6 @@ from graphc.ndarray import NDArray
 from graphc.onnx._import_file import ModelError, ModelSource, TensorReader, dtype_of, read_model, tensor_type, title_of
 from graphc.onnx._import_graph import Flattener, Op, Wire, initializers_of
 from graphc.symbol import Symbol
-from graphc_runtime import Tensor
 
 MOST_LITERAL = 256
 """A stored tensor with more elements goes with the parameters, and not into the graph's JSON."""
@@ -61,8 +60,8 @@ def _naming(source: ModelSource) -> Iterator[None]:
 def import_model(source: ModelSource) -> Imported:
     """`source` is a path, the bytes of a file, or a ModelProto."""
     with _naming(source):
-        model = read_model(source)
-        flattener = Flattener(model, TensorReader(source))
+        model, weights = read_model(source)
+        flattener = Flattener(model, reader := TensorReader(source, weights))
         inputs, ops, outputs = flattener.flatten()
         declared_inputs, declared_outputs = _interface(model.graph)
         for info in model.graph.input:
@@ -76,7 +75,7 @@ def import_model(source: ModelSource) -> Imported:
         builder.add(op)
     symbol = Symbol(tuple(map(builder.entry, outputs)))
     arg_params, aux_params = (
-        {name: NDArray(Tensor.copy_of(builder.stored[name])) for name in names if name in builder.stored}
+        {name: NDArray(reader.own(builder.stored[name])) for name in names if name in builder.stored}
         for names in (symbol.list_arguments(), symbol.list_auxiliary_states())
     )
     metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -87,7 +86,7 @@ def import_model(source: ModelSource) -> Imported:
 def read_interface(source: ModelSource) -> tuple[dict[str, TensorInfo], dict[str, TensorInfo]]:
     """The inputs and outputs of a model, whether or not it can be imported."""
     with _naming(source):
-        return _interface(read_model(source).graph)
+        return _interface(read_model(source)[0].graph)
 
 
 def _interface(graph: onnx.GraphProto) -> tuple[dict[str, TensorInfo], dict[str, TensorInfo]]:

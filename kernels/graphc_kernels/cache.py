@@ -33,7 +33,11 @@ def folder() -> Path:
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The entry for `key`, which `build` makes if need be."""
-    path = folder() / (hashlib.sha256(key.encode()).hexdigest()[:40] + SUFFIX)
+    return find(key) or keep(key, build())
+
+
+def find(key: str) -> bytes | None:
+    path = _path(key)
     with suppress(OSError):
         entry = path.read_bytes()
         code = entry[len(_header(key, b"")) :]
@@ -41,13 +45,21 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
             with suppress(OSError):
                 path.touch()  # Eviction goes by the time of last use.
             return code
-    code = build()
+    return None
+
+
+def keep(key: str, code: bytes) -> bytes:
+    path = _path(key)
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with write_atomically(path, durable=False) as file:
             size = file.write(_header(key, code) + code)
         _keep_within_limit(path.parent, size)
     return code
+
+
+def _path(key: str) -> Path:
+    return folder() / (hashlib.sha256(key.encode()).hexdigest()[:40] + SUFFIX)
 
 
 def _header(key: str, code: bytes) -> bytes:

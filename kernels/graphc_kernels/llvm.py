@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -61,21 +62,27 @@ def assembly(text: str, triple: str, cpu: str, features: str) -> str:
         return str(machine.emit_assembly(module))
 
 
+class Jit:
+    """Making one takes a millisecond, but it keeps memory for every library that it ever had. So a batch shares one."""
+
+    def __init__(self) -> None:
+        self.engine, self.libraries = binding.create_lljit_compiler(), itertools.count()
+        weakref.finalize(self, self.engine.close).atexit = False  # At exit, threads may still be in the code.
+
+
 class LoadedCode:
     """Object code in executable memory, for as long as this object lives."""
 
-    def __init__(self, code: bytes, symbols: Sequence[str]) -> None:
-        # A JIT of its own, because a shared one keeps memory for every library that it ever had.
-        jit = binding.create_lljit_compiler()
+    def __init__(self, code: bytes, symbols: Sequence[str], jit: Jit | None = None) -> None:
+        jit = jit or Jit()
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
-        library = builder.link(jit, "code")
+        library = builder.link(jit.engine, f"code{next(jit.libraries)}")
         self.addresses: dict[str, int] = {symbol: library[symbol] for symbol in symbols}
-        # Left to the garbage collector, the JIT could go before its library. At exit, threads may still be in the code.
         weakref.finalize(self, _unload, library, jit).atexit = False
 
 
-def _unload(library: Any, jit: Any) -> None:
+def _unload(library: Any, jit: Jit) -> None:
+    """It holds on to the JIT, which the garbage collector could otherwise take before its library."""
     library.close()
-    jit.close()

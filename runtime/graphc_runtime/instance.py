@@ -99,6 +99,9 @@ class Instance:
         self._lent_slots = [self._slots.get(name, spare) for name in lent]
         self._lent: Sequence[NDArray[Any]] = ()
         self._shapes = {name: tensors[name].array.shape for name, _ in program.dimensions.values() if name not in lent}
+        # What is prepared depends on no size.
+        self._layouts = {PREPARED_SLOT: program.plans[PREPARED_SLOT].lay_out({})}
+        self._tables: dict[str, Table] = {}
         self._check_tensors()
         self._take_sizes(lent)
 
@@ -135,8 +138,11 @@ class Instance:
             if given != (shape := tuple(evaluate(n, sizes) for n in binding.shape)):
                 raise ValueError(f"{binding.name!r} is {binding.dtype}{given}, but must be {binding.dtype}{shape}")
         self.sizes = sizes | {size: evaluate(extent, sizes) for size, extent in program.derived.items()}
-        self._layouts = {slot: plan.lay_out(self.sizes) for slot, plan in program.plans.items()}
-        self._tables = {name: self._table(template) for name, template in templates_of(program).items()}
+        self._layouts = self._layouts | {ARENA_SLOT: program.plans[ARENA_SLOT].lay_out(self.sizes)}
+        self._tables = {
+            name: (self._tables.get(name) if name == PREPARE else None) or self._table(template)
+            for name, template in templates_of(program).items()
+        }
         self._workspace.reserve(self._layouts[ARENA_SLOT][1])
 
     def resized(self, lent: Shapes) -> Instance:
@@ -151,7 +157,8 @@ class Instance:
 
     def _table(self, template: Template) -> Table:
         share = partial(parts_for, threads=self.threads, finer=self.threads == self._pool.threads)
-        return Table(template, [start for starts, _ in self._layouts.values() for start in starts], self.sizes, share)
+        starts = [start for slot in self.program.plans for start in self._layouts[slot][0]]
+        return Table(template, starts, self.sizes, share)
 
     def _memory(self, slot: int) -> NDArray[Any]:
         if slot < FIRST_TENSOR_SLOT:

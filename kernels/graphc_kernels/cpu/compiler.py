@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import graphc_runtime
-from graphc_kernels import arithmetic, cache, llvm
+from graphc_kernels import arithmetic, cache, llvm, parallel
 from graphc_kernels.builder import Module, Reg, integer
 from graphc_kernels.cpu import pool
 from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
@@ -51,11 +51,23 @@ def kernel_module(call: Call, target: Target) -> Module:
     return module
 
 
-def load_kernel(call: Call, target: Target) -> LoadedCode:
-    if (code := _loaded.get((call.signature, target))) is None:
-        code = _load(call.signature, lambda: kernel_module(call, target), [ENTRY], target)
-        _loaded[call.signature, target] = code
-    return code
+def load_kernels(calls: Iterable[Call], target: Target) -> dict[str, LoadedCode]:
+    """The code for each signature. What no cache has is compiled on several cores."""
+    distinct = {call.signature: call for call in calls}
+    loaded = {signature: code for signature in distinct if (code := _loaded.get((signature, target)))}
+    objects = {signature: cache.find(_key(signature, target)) for signature in distinct if signature not in loaded}
+    missing = [signature for signature, code in objects.items() if code is None]
+    texts = [functools.partial(_kernel_text, distinct[signature], target) for signature in missing]
+    made = iter(parallel.object_codes(texts, (target.triple, target.cpu, target.features), target.threads))
+    jit = llvm.Jit() if objects else None
+    for signature, found in objects.items():
+        found = cache.keep(_key(signature, target), next(made)) if found is None else found
+        loaded[signature] = _loaded[signature, target] = LoadedCode(found, [ENTRY], jit)
+    return loaded
+
+
+def _kernel_text(call: Call, target: Target) -> str:
+    return str(kernel_module(call, target))
 
 
 def kernel_object(call: Call, target: Target) -> bytes:
@@ -74,18 +86,18 @@ def kernel_assembly(call: Call, target: Target) -> str:
 @functools.cache
 def thread_pool() -> ThreadPool:
     target = host_target()
-    code = _load("thread pool", lambda: pool.pool_module(target.triple), pool.SYMBOLS, target)
+    code = LoadedCode(pool_object(target), pool.SYMBOLS)
     start, run = (code.addresses[symbol] for symbol in pool.SYMBOLS)
     return ThreadPool(start, run, target.threads, code)
 
 
-def _load(what: str, module: Callable[[], Module], symbols: Sequence[str], target: Target) -> LoadedCode:
-    return LoadedCode(_object(what, module, target), symbols)
-
-
 def _object(what: str, module: Callable[[], Module], target: Target) -> bytes:
-    key = f"{_compiler_version()}\n{target}\n{what}"
-    return cache.cached(key, lambda: llvm.object_code(str(module()), target.triple, target.cpu, target.features))
+    machine = target.triple, target.cpu, target.features
+    return cache.cached(_key(what, target), lambda: llvm.object_code(str(module()), *machine))
+
+
+def _key(what: str, target: Target) -> str:
+    return f"{_compiler_version()}\n{target}\n{what}"
 
 
 @functools.cache
