@@ -15,14 +15,16 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import graphc
-from graphc._cli import bench, cache, convert, doctor, inspect, profile, run
+from graphc._cli import bench, cache, compile, convert, doctor, inspect, profile, run
 from graphc._cli.console import Report, UsageError, printable, strict_json
 from graphc._ops.operator import suggest
+from graphc_runtime import LibraryError
 
 COMMANDS = {
     "inspect": inspect,
     "run": run,
     "convert": convert,
+    "compile": compile,
     "bench": bench,
     "profile": profile,
     "cache": cache,
@@ -52,7 +54,9 @@ def _parsers() -> dict[str, _Parser]:
 
     listing = "\n".join(f"  {name:9}{str(module.__doc__).splitlines()[0]}" for name, module in COMMANDS.items())
     examples = "\n".join(module.EXAMPLES.strip().splitlines()[0] for module in COMMANDS.values())
-    top = parser("", f"Inspect, run, convert and time MXNet and ONNX models.\n\ncommands:\n{listing}", examples)
+    top = parser(
+        "", f"Inspect, run, convert, compile and time MXNet and ONNX models.\n\ncommands:\n{listing}", examples
+    )
     top.usage = "graphc COMMAND [--help] [--json] ..."
     top.add_argument("--version", action="version", version=f"graphc {graphc.__version__}")
     parsers = {"": top}
@@ -101,7 +105,7 @@ def _explain(error: Exception) -> tuple[str, int]:
         return f"{error.filename}: {error.strerror}.", FAILED
     if isinstance(error, MemoryError):
         return f"Out of memory; try a smaller --shape. {error}".strip(), FAILED
-    if isinstance(error, graphc.MXNetError | OSError):
+    if isinstance(error, graphc.MXNetError | LibraryError | OSError):
         return str(error), FAILED
     return f"{type(error).__name__}: {error}\nThis is a fault in graphc. GRAPHC_TRACEBACK=1 shows where.", BUG
 

@@ -9,9 +9,10 @@ import time
 
 import numpy as np
 
-from graphc._cli import feeding, options
+from graphc._cli import feeding, options, runnable
 from graphc._cli.console import Report, duration, shape_text, table, working
 from graphc._models.feeds import as_feed
+from graphc_runtime.c_api import is_binary
 from graphc_runtime.threads import thread_count
 
 EXAMPLES = """
@@ -24,7 +25,7 @@ _FEWEST_RUNS, _WARM_UP_SECONDS = 5, 0.2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_model_options(parser)
+    options.add_model_options(parser, also=runnable.ALSO)
     feeding.add_input_option(parser, "a .npy, .npz or image file in place of random numbers")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=options.positive_number, default=2.0, metavar="S", help="default: 2")
@@ -35,14 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> Report:
     clock = time.perf_counter
     start = clock()
-    model = options.load_model(args)
+    model = runnable.open_runnable(args)
     report: Report = {"load_seconds": clock() - start}
-    inputs = options.stated_inputs(model, args)
+    inputs = model.inputs
     arrays = feeding.with_random_inputs(inputs, feeding.read_inputs(args.input, inputs, args))
     arrays = {x.name: as_feed(x.name, arrays[x.name], np.dtype(x.dtype)) for x in inputs}  # Not to be timed.
 
     start = clock()
-    compiled = feeding.compile_for(model, arrays, args, args.threads)
+    compiled = model.ready_for(arrays)
     with working("Timing"):
         compiled(**arrays)
         report["first_result_seconds"] = clock() - start
@@ -55,9 +56,10 @@ def execute(args: argparse.Namespace) -> Report:
             start = clock()
             compiled(**arrays)
             times.append(clock() - start)
+    most = thread_count()  # For the JIT. A library starts as many as it is asked to.
     return report | {
         "inputs": [{"name": name, "shape": x.shape, "dtype": x.dtype.name} for name, x in arrays.items()],
-        "threads": min(args.threads or thread_count(), thread_count()),
+        "threads": args.threads if args.threads and is_binary(args.model) else min(args.threads or most, most),
         "runs": len(times),
         "min_seconds": min(times),
         "median_seconds": float(np.median(times)),

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc._cli import classes, feeding, files, options
+from graphc._cli import classes, feeding, files, options, runnable
 from graphc._cli.console import Report, UsageError, shape_text, table, working
 from graphc._cli.files import Array
 
@@ -25,7 +25,7 @@ _VALUES_SHOWN, _ROWS_RANKED = 8, 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_model_options(parser)
+    options.add_model_options(parser, also=runnable.ALSO)
     parser.add_argument("files", nargs="*", metavar="[NAME=]FILE", help="the inputs; a .npz may hold several, by name")
     feeding.add_input_option(parser, "another way to give one")
     parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs as .npz, or the only one as .npy")
@@ -39,9 +39,9 @@ def execute(args: argparse.Namespace) -> Report:
         if not args.output.lower().endswith((".npy", ".npz")):
             raise UsageError("--output names a .npy or .npz file to write. To choose layers, pass --outputs.")
         files.check_destination(args.output)
-    model = options.load_model(args)
+    model = runnable.open_runnable(args)
     class_names = classes.read_names(args.labels) if args.labels else classes.stored_names(model.metadata)
-    inputs, names = options.stated_inputs(model, args), [info.name for info in model.outputs]
+    inputs, names = model.inputs, model.output_names
     if args.output and args.output.lower().endswith(".npy") and len(names) > 1:
         raise UsageError(
             f"A .npy holds one array, but the model gives {len(names)}; use .npz, or --outputs {names[0]}."
@@ -51,7 +51,7 @@ def execute(args: argparse.Namespace) -> Report:
         needs = ", ".join(f"{name!r} ({dtype} {shape_text(shape)})" for name, shape, dtype in missing)
         raise UsageError(f"No data for {needs}; pass a file, as in {missing[0].name}=x.npy")
 
-    compiled = feeding.compile_for(model, arrays, args, args.threads)
+    compiled = model.ready_for(arrays)
     with working("Running"):
         outputs = compiled(arrays)
     if args.labels and not any(_is_scores(x) and x.shape[1] == len(class_names) for x in outputs):

@@ -115,7 +115,9 @@ def _reduce(value: Value, x: Array) -> Any:
 
 
 def _clipped(coordinates: Sequence[Array], target: Array) -> tuple[Array, ...]:
-    return tuple(np.minimum(np.maximum(c.astype(np.int64), 0), n - 1) for c, n in zip(coordinates, target.shape, strict=True))
+    return tuple(
+        np.minimum(np.maximum(c.astype(np.int64), 0), n - 1) for c, n in zip(coordinates, target.shape, strict=True)
+    )
 
 
 def _scatter(value: Value, base: Array, updates: Array, *coordinates: Array) -> Any:

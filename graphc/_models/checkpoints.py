@@ -4,6 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from graphc._models import description, parameters
 from graphc._models.description import Description
@@ -12,6 +13,17 @@ from graphc.base import MXNetError
 from graphc.symbol import Symbol
 
 _NUMBERED = re.compile(r"(.*)-(\d{4,})", re.ASCII | re.DOTALL)
+
+
+class Origin(NamedTuple):
+    """The graph file that a model came from, which a library's `MXPredCreate` must recognize."""
+
+    text: bytes
+    was_cut: bool = False
+
+    @classmethod
+    def of(cls, path: str) -> "Origin":
+        return cls(Path(path).read_bytes())
 
 
 def prefix_of(path: str) -> str:

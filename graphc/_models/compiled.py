@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn, SupportsIndex, overload
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._models.callers import Caller
@@ -18,37 +17,24 @@ from graphc._models.planning import Planner
 from graphc._network.arrays import listing
 from graphc._ops.operator import suggest
 from graphc_runtime.abi import MOST_THREADS
+from graphc_runtime.outputs import NamedArrays
+
+if TYPE_CHECKING:
+    from graphc.optimizer import Optimizer
 
 MOST_IDLE_CALLERS = max(8, os.cpu_count() or 1)
 
 
-class Outputs(list[Array[Any]]):
+class Outputs(NamedArrays):
     """A list of arrays that can also be read by name, as in `outputs["softmax_output"]` or `dict(outputs)`."""
 
-    __slots__ = ("_names",)
-    _names: tuple[str, ...]
+    __slots__ = ()
 
-    def keys(self) -> list[str]:
-        return list(self._names)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._names if isinstance(key, str) else list.__contains__(self, key)
-
-    @overload
-    def __getitem__(self, key: SupportsIndex | str, /) -> Array[Any]: ...
-    @overload
-    def __getitem__(self, key: slice, /) -> list[Array[Any]]: ...
-    def __getitem__(self, key: Any, /) -> Any:
-        if isinstance(key, str):
-            if key not in self._names:
-                names = self._names
-                raise UnknownOutputError(
-                    f"No output is named {key!r}{suggest(key, names)}; there are {listing(names)}."
-                )
-            if self._names.count(key) > 1:
-                raise UnknownOutputError(f"Several outputs are named {key!r}; pick one by its position.")
-            key = self._names.index(key)
-        return list.__getitem__(self, key)
+    def _unknown(self, key: str) -> KeyError:
+        names = self._names
+        if key in names:
+            return UnknownOutputError(f"Several outputs are named {key!r}; pick one by its position.")
+        return UnknownOutputError(f"No output is named {key!r}{suggest(key, names)}; there are {listing(names)}.")
 
 
 class UnknownOutputError(BadValueError, KeyError):
@@ -115,6 +101,41 @@ class Compiled:
                 self._idle.append(caller)
         outputs._names = self._output_names
         return outputs
+
+    def export_library(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        target: str | Sequence[str] = "host",
+        typical: Mapping[str, int] | Sequence[Mapping[str, int]] | None = None,
+        weights: str | os.PathLike[str] | None = None,
+        glibc: str | None = None,
+        mxpred: bool = False,
+        train: bool = False,
+        optimizer: str | Optimizer | None = None,
+        optimizer_params: Mapping[str, Any] | None = None,
+        loss: str | None = None,
+        freeze: Collection[str] = (),
+        label_shapes: Shapes | None = None,
+    ) -> None:
+        """Write a shared library (`libNAME.so`) or a static archive (`libNAME.a`), and its C header beside it.
+
+        `name` starts the names of its functions. `target` is "host", "x86-64-v1" to "x86-64-v4", "aarch64", a list of
+        levels to choose from at load, or "x86-64" for the usual list. `typical` gives the sizes of named dimensions to
+        be fastest at, or a list of such. `weights` names a file for them, if they are not to be inside. `glibc` is the
+        oldest to load with, such as "2.17". `mxpred` adds MXNet's predict calls.
+
+        `train` adds a training step with `optimizer`, by default SGD, which is given as to `Module.init_optimizer`.
+        For a model with no loss head, `loss` is "cross-entropy", "squared-error" or "output". `freeze` lists the
+        parameters to leave alone, with `*` for any text. `label_shapes` gives those that do not follow from the inputs.
+        """
+        from graphc._library import Options, export
+
+        planner = self._planner
+        training = train, optimizer, optimizer_params, loss, freeze, label_shapes
+        options = Options(name, target, planner.threads, typical, weights, glibc, mxpred, *training)
+        export(planner.model, planner.inputs, path, options)
 
     def _by_name(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         given: Iterable[tuple[str, Any]] = zip(self._names, args, strict=False)

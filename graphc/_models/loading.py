@@ -55,6 +55,7 @@ def load(
         weights = weights or checkpoints.parameters_for(prefix, None if epoch is None else checked_epoch(epoch))
         arrays, metadata = ({}, {}) if weights is None else parameters.read(weights)
         model = described(symbol, arrays, about._replace(metadata={**about.metadata, **metadata}))
+        model._origin = checkpoints.Origin.of(path)
     if outputs is not None:
         model = model.cut(outputs)
     if not is_onnx:

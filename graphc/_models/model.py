@@ -43,6 +43,8 @@ class Model:
     it is a label that only a loss head reads. The values of `metadata` are what JSON can hold.
     """
 
+    _origin: checkpoints.Origin | None = None
+
     def __init__(
         self, symbol: Symbol, params: Mapping[str, Any] | None = None, metadata: Mapping[str, Any] | None = None
     ) -> None:
@@ -119,7 +121,9 @@ class Model:
             infos += (kept.get(label, TensorInfo(label, None, None)) for label in labels)
         symbol = Symbol(tuple(heads))
         inputs = tuple(info for info in self._declared_inputs if info.name in symbol._network.variables)
-        return described(symbol, self.params, Description(self.metadata, inputs, tuple(infos)))
+        model = described(symbol, self.params, Description(self.metadata, inputs, tuple(infos)))
+        model._origin = self._origin and self._origin._replace(was_cut=True)
+        return model
 
     def with_preprocessing(
         self,

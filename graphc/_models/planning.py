@@ -1,5 +1,6 @@
 """What all callers of a compiled model share: its weights, its Programs, and what each set of shapes leads to."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -44,6 +45,8 @@ class Planner:
 
     def __init__(self, model: Model, shapes: Shapes | None, dtypes: Dtypes | None, threads: int | None) -> None:
         self.network = network = model._network
+        self.model = copy.copy(model)
+        self.model.params = model._arrays()  # Those compiled, whatever the user puts in their place later.
         self.threads, self.labels, self.output_names = threads, frozenset(model._labels), model._output_names
         self.inputs = model._inputs_with(shapes, dtypes)
         self.feeds = {name: as_dtype(dtype) for name, _, dtype in self.inputs if name in network.variables}

@@ -3,7 +3,6 @@
 In the formulas, `clip` bounds each element by `clip_gradient`, and `t` counts a weight's updates from 1.
 """
 
-import math
 from typing import Any, ClassVar
 
 from graphc._exceptions import BadValueError
@@ -55,7 +54,7 @@ class Adam(_WithMoments):
         self.beta1, self.beta2, self.epsilon, self.lazy_update = beta1, beta2, epsilon, lazy_update
 
     def _settings(self, lr: float, t: int) -> dict[str, float]:
-        return super()._settings(lr * (math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)), t)
+        return super()._settings(lr * ((1 - self.beta2**t) ** 0.5 / (1 - self.beta1**t)), t)
 
     def _is_lazy(self) -> bool:
         return self.lazy_update

@@ -72,10 +72,11 @@ class CompiledOptimizer(Optimizer):
         rules.run(settings)
 
     def _bind(self, updater: Any, indices: Sequence[Index], grads: Any, weights: Any) -> Callable[[], None] | None:
-        # A user's subclass that overrides a method of one weight has it called for each.
-        if all(getattr(type(self), hook) is getattr(CompiledOptimizer, hook) for hook in _HOOKS):
-            return _FusedStep(self, updater, indices, grads, weights)
-        return None
+        return _FusedStep(self, updater, indices, grads, weights) if self._is_rule_alone() else None
+
+    def _is_rule_alone(self) -> bool:
+        """A user's subclass that overrides a method of one weight has it called for each."""
+        return all(getattr(type(self), hook) is getattr(CompiledOptimizer, hook) for hook in _HOOKS)
 
     def _layout(self, index: Index, arrays: Sequence[NDArray], has_master: bool) -> Layout:
         grad, weight, *state = arrays

@@ -87,7 +87,6 @@ def _table_type(names: Sequence[str], layouts: Sequence[Layout]) -> tuple[tuple[
 
 @functools.lru_cache(maxsize=256)
 def compile_rules(names: tuple[str, ...], layouts: tuple[Layout, ...]) -> Program:
-    """A rule that is given the setting "deviation" also gets "noise": normal numbers with that deviation."""
     table, context = prim.placeholder("settings", *_table_type(names, layouts)), Lowering(is_train=True)
     written: dict[str, Value] = {}
     for position, layout in enumerate(layouts):
@@ -97,15 +96,23 @@ def compile_rules(names: tuple[str, ...], layouts: tuple[Layout, ...]) -> Progra
             for column, name in enumerate(names)
         }
         keys = [f"{position}.{role}" for role in range(len(layout.dtypes))]
-        grad, *rest = (
-            prim.cast(prim.placeholder(*spec), working) for spec in zip(keys, layout.shapes, layout.dtypes, strict=True)
-        )
-        if "deviation" in settings:
-            zero = prim.full((), 0, working)
-            settings["noise"] = distributions.normal(context, grad.shape, working, zero, settings["deviation"])
-        weight, *state = rest[layout.has_master :]
-        results = list(layout.rule(weight, grad, state, settings))
-        if layout.has_master:
-            results.insert(0, results[0])
-        written.update(zip(keys[1:], map(prim.cast, results, layout.dtypes[1:]), strict=True))
+        given = [prim.placeholder(*spec) for spec in zip(keys, layout.shapes, layout.dtypes, strict=True)]
+        written.update(zip(keys[1:], apply_rule(layout, given, settings, context), strict=True))
     return compile_graph(Graph({"update": written}))
+
+
+def apply_rule(layout: Layout, given: Sequence[Value], settings: Mapping[str, Value], context: Lowering) -> list[Value]:
+    """The new contents of all the layout's tensors but the gradient.
+
+    A rule that is given the setting "deviation" also gets "noise": normal numbers with that deviation.
+    """
+    working = layout.working_dtype
+    grad, *rest = (prim.cast(x, working) for x in given)
+    if "deviation" in settings:
+        noise = distributions.normal(context, grad.shape, working, prim.full((), 0, working), settings["deviation"])
+        settings = {**settings, "noise": noise}
+    weight, *state = rest[layout.has_master :]
+    results = list(layout.rule(weight, grad, state, settings))
+    if layout.has_master:
+        results.insert(0, results[0])
+    return list(map(prim.cast, results, layout.dtypes[1:]))

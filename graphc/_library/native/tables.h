@@ -4,12 +4,6 @@
 
 #include "types.h"
 
-/* A library's slots follow the JIT's first three. The caller's inputs come last, and then its labels or outputs. */
-enum { SCRATCH_SLOT, ARENA_SLOT, PREPARED_SLOT, WEIGHTS_SLOT, STATE_SLOT, FIRST_TENSOR_SLOT };
-
-/* Where the random key and the loss lie in a context's state. */
-enum { KEY_OFFSET = 0, LOSS_OFFSET = 64 };
-
 /* The number `a`, the size of the dimension `a`, or a function of two earlier values. */
 typedef struct {
     enum { NUMBER, SIZE, ADD, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM } operation;
