@@ -39,16 +39,22 @@ def _conv(channels: int, size: int, stride: int = 1, in_channels: int = 0, use_b
 
 
 class _BlockV1(nn.HybridBlock):
+    _shortcut_first = False
+    """The order of the sum decides that of an exported graph's arguments."""
+
     def _join(self, body: list[nn.HybridBlock], downsample: bool, channels: int, stride: int, inputs: int) -> None:
         self.body = chain(*body, nn.BatchNorm())
         self.downsample = chain(_conv(channels, 1, stride, inputs), nn.BatchNorm()) if downsample else None
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return F.Activation(self.body(x) + (x if self.downsample is None else self.downsample(x)), act_type="relu")
+        terms = self.body(x), x if self.downsample is None else self.downsample(x)
+        return F.Activation(terms[1] + terms[0] if self._shortcut_first else terms[0] + terms[1], act_type="relu")
 
 
 class BasicBlockV1(_BlockV1):
     """Two 3x3 convolutions, added to the input; with `downsample`, to a 1x1 convolution of it."""
+
+    _shortcut_first = True
 
     def __init__(
         self, channels: int, stride: int, downsample: bool = False, in_channels: int = 0, **kwargs: Any
