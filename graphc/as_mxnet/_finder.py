@@ -13,16 +13,6 @@ API_VERSION = "1.9.1"
 
 _LEFT_OUT = ("np", "npx", "numpy", "numpy_extension", "rtc", "contrib.tensorrt")
 
-_INNER_MODULES = {
-    "io": ("io", "utils"),
-    "kvstore": ("base", "kvstore"),
-    "module": ("base_module", "bucketing_module", "module", "python_module", "sequential_module"),
-    "optimizer": ("contrib", "optimizer"),
-    "rnn": ("io", "rnn", "rnn_cell"),
-    "symbol": ("symbol",),
-}
-"""MXNet's files whose names graphc has only in the package around them."""
-
 
 def _root(spec: ModuleSpec) -> ModuleType:
     """A stand-in for `graphc` that differs in its version, which libraries compare with MXNet's."""
@@ -36,11 +26,9 @@ def _root(spec: ModuleSpec) -> ModuleType:
 def _counterpart(name: str) -> ModuleType | None:
     parent_name, _, last = name.rpartition(".")
     parent = graphc if parent_name == "mxnet" else sys.modules[parent_name]
-    if importlib.util.find_spec(f"{parent.__name__}.{last}") is not None:
-        return importlib.import_module(f"{parent.__name__}.{last}")
-    if isinstance(alias := getattr(parent, last, None), ModuleType):
-        return alias
-    return parent if last in _INNER_MODULES.get(parent.__name__.removeprefix("graphc."), ()) else None
+    if (real := f"{parent.__name__}.{last}") in sys.modules or importlib.util.find_spec(real) is not None:
+        return importlib.import_module(real)
+    return alias if isinstance(alias := getattr(parent, last, None), ModuleType) else None  # Such as mxnet.nd.
 
 
 class _Finder:
