@@ -1,6 +1,7 @@
 """A batch, the description of its arrays, and the protocol of iterators."""
 
 from collections.abc import Iterable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -85,6 +86,13 @@ class DataIter:
 
     def __init__(self, batch_size: int = 0) -> None:
         self.batch_size = batch_size
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        """The profiler counts a subclass's batches as data, whichever method a script asks for them."""
+        super().__init_subclass__(**settings)
+        for name in "next", "__next__":
+            if isinstance(method := vars(cls).get(name), FunctionType):
+                setattr(cls, name, tracing.timed(tracing.DATA)(method))
 
     def __iter__(self) -> Self:
         return self

@@ -58,6 +58,7 @@ class _Thread(threading.local):
 
     activity: str | None = None
     since = 0
+    operator = ""
 
 
 class Recording:
@@ -103,14 +104,16 @@ class Recording:
     @contextmanager
     def span(self, activity: str, name: str) -> Iterator[None]:
         """The innermost activity gets the time, except that kernels and operators are part of what called them."""
-        outer = self._thread.activity
+        outer, operator = self._thread.activity, self._thread.operator
         if activity == outer == DATA or (activity == OPERATORS and not self.operators_wanted):
             yield
             return
         start = self._switch(outer if outer in (DATA, OPERATORS) and activity in (KERNELS, OPERATORS) else activity)
+        self._thread.operator = name if activity == OPERATORS else operator
         try:
             yield
         finally:
+            self._thread.operator = operator
             self.add_span(activity, name, start, self._switch(outer))
             if self.memory_wanted and start - self._memory_read > _MEMORY_PERIOD:
                 self._read_memory()
@@ -162,7 +165,7 @@ class Recording:
                 alike = self._by_program.setdefault(instance.program, {})
                 key = place, instance.threads, tuple(instance.sizes.items()), tuple(instance.layer_names.items())
                 if key not in alike:
-                    alike[key] = Stopwatch(instance, stage)
+                    alike[key] = Stopwatch(instance, stage, self._thread.operator)
                     self._stopwatches.append(alike[key])
                 known[place] = alike[key], instance.table(alike[key].steps)
             return known[place]

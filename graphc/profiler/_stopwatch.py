@@ -38,10 +38,11 @@ class Kernel(NamedTuple):
 class Stopwatch:
     """The times of one stage of a Program at one set of sizes. One thread uses it."""
 
-    def __init__(self, instance: Instance, stage: str) -> None:
+    def __init__(self, instance: Instance, stage: str, operator: str) -> None:
+        """`operator` is the `mx.nd` function that is being called, if any. It names kernels that have no layer."""
         steps = instance.program.stages[stage]
         self.thread = threading.get_native_id()
-        self.kernels = dict(_kernels(instance, stage))
+        self.kernels = dict(_kernels(instance, stage, operator))
         """By position in the stage."""
         self._tallies = np.zeros((len(steps) + 1, 4), np.int64)  # The last is for the lap that starts the watch.
         self.clear()
@@ -79,7 +80,7 @@ class Stopwatch:
         return ((kernel, rows[position]) for position, kernel in self.kernels.items() if rows[position][meters.COUNT])
 
 
-def _kernels(instance: Instance, stage: str) -> Iterator[tuple[int, Kernel]]:
+def _kernels(instance: Instance, stage: str, operator: str) -> Iterator[tuple[int, Kernel]]:
     program, names = instance.program, instance.layer_names
     readers = _first_named_users(program)
     for position, step in enumerate(program.stages[stage]):
@@ -89,7 +90,7 @@ def _kernels(instance: Instance, stage: str) -> Iterator[tuple[int, Kernel]]:
         if isinstance(step, Launch):
             flops, moved = evaluate(step.flops, instance.sizes), evaluate(step.bytes_moved, instance.sizes)
             layers = layers or readers.get(_block(step.pointers[-1]), ())
-        layers = tuple(names.get(layer, layer) for layer in layers if layer)
+        layers = tuple(names.get(layer, layer) for layer in layers or (operator,) if layer)
         yield position, Kernel(stage, layers, step.label, flops, moved, instance.threads)
 
 

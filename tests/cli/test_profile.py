@@ -24,7 +24,7 @@ import sys, time
 import graphc as mx
 
 class Slow(mx.io.DataIter):
-    def next(self):
+    def __next__(self):
         time.sleep(0.03)
         return mx.io.DataBatch([mx.nd.ones((6, 40))])
 
@@ -126,6 +126,15 @@ def test_every_turn_of_a_loop_is_counted_when_the_trace_is_full(monkeypatch):
     with pytest.warns(UserWarning, match="the totals have all"):
         mx.profiler.dump()
     assert [row["Count"] for row in rows("tanh")] == [2 * HIDDEN]
+
+
+def test_array_functions_are_counted_and_name_their_kernels():
+    large = mx.nd.ones((300, 300))
+    mx.profiler.set_state("run")
+    for _ in range(3):
+        assert mx.nd.dot(large, large).asnumpy().min() == 300
+    assert totals()["Time"]["operator"]["dot"]["Count"] == rows("forward: dot matmul")[0]["Count"] == 3
+    assert totals()["Split"]["operators"] > totals()["Split"]["kernels"] == 0
 
 
 def test_threads_lose_no_counts():

@@ -65,17 +65,15 @@ def peak_flops(threads: int, bursts: int = 10) -> float:
     target, together = host_target(), threading.Barrier(threads)
     spin = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_int64, ctypes.c_float)(_spin_code().addresses[_ENTRY])
 
-    def burst(_: int) -> tuple[int, int]:
+    def burst(_: int) -> float:
         together.wait()
-        start = now()
+        start = time.thread_time()  # Unlike the wall's clock, it is not fooled by a busy machine.
         spin(_TURNS_OF_A_BURST, 0.5)
-        return start, now()
+        return time.thread_time() - start
 
     with ThreadPoolExecutor(threads) as pool:
-        times = [list(zip(*pool.map(burst, range(threads)), strict=True)) for _ in range(bursts)]
-    flops = threads * _TURNS_OF_A_BURST * _chains(target) * 2 * (target.vector_bytes // 4)
-    quickest: int = min(max(ends) - min(starts) for starts, ends in times)
-    return 1e9 * flops / quickest
+        seconds = min(max(pool.map(burst, range(threads))) for _ in range(bursts))
+    return threads * _TURNS_OF_A_BURST * _chains(target) * 2 * (target.vector_bytes // 4) / seconds
 
 
 def _chains(target: Target) -> int:
