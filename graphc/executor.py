@@ -16,7 +16,7 @@ from graphc._network.watching import Watch
 from graphc._ops.slots import from_mxnet
 from graphc.base import MXNetError
 from graphc.context import Context
-from graphc.ndarray import NDArray
+from graphc.ndarray import NDArray, sparse
 from graphc_runtime import Tensor
 
 __all__ = ["Executor"]
@@ -41,23 +41,36 @@ class Executor:
         self._network, self._ctx = network, ctx
         self._bound = bound = Bound(network, {name: array._tensor for name, array in {**args, **aux}.items()})
         self._shapes, self._dtypes = bound.variable_shapes, bound.variable_dtypes
-        for name, grad in grads.items():
-            arrays.check_like(f"The gradient array of {name!r}", grad, self._shapes[name], self._dtypes[name])
-        arrays.warn_of_tied_parameters(network)
-
-        self._requests = tuple((name, requests[name]) for name in args if name in requests and name in grads)
         self._runners = bound.runners
-        self._arg_dict = ArrayDict("arg_dict", network.arguments, args, bound.rebind)
-        self._grad_dict = ArrayDict("grad_dict", network.arguments, grads, lambda *_: bound.runners.clear())
-        self._aux_dict = ArrayDict("aux_dict", network.auxiliary_states, aux, bound.rebind)
-        self._arg_arrays = self._arg_dict.as_list()
-        self._grad_arrays = self._grad_dict.as_list()
-        self._aux_arrays = self._aux_dict.as_list()
+        self._hold(
+            args, grads, requests, aux, lambda name, x: bound.rebind(name, x._tensor), lambda *_: bound.runners.clear()
+        )
         self._outputs = self._allocate(network.outputs)
         self._output_list = list(self._outputs)
         self._last_pass: tuple[str, Runner] | None = None
         self._monitor: Watch | None = None
         self._arena = SharedArena()
+
+    def _hold(
+        self,
+        args: Mapping[str, NDArray],
+        grads: Mapping[str, NDArray],
+        requests: Mapping[str, str],
+        aux: Mapping[str, NDArray],
+        on_new_variable: Callable[[str, NDArray], None],
+        on_new_grad: Callable[[str, NDArray], None],
+    ) -> None:
+        network = self._network
+        for name, grad in grads.items():
+            arrays.check_like(f"The gradient array of {name!r}", grad, self._shapes[name], self._dtypes[name])
+        arrays.warn_of_tied_parameters(network)
+        self._requests = tuple((name, requests[name]) for name in args if name in requests and name in grads)
+        self._arg_dict = ArrayDict("arg_dict", network.arguments, args, on_new_variable)
+        self._grad_dict = ArrayDict("grad_dict", network.arguments, grads, on_new_grad)
+        self._aux_dict = ArrayDict("aux_dict", network.auxiliary_states, aux, on_new_variable)
+        self._arg_arrays = self._arg_dict.as_list()
+        self._grad_arrays = self._grad_dict.as_list()
+        self._aux_arrays = self._aux_dict.as_list()
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -111,9 +124,7 @@ class Executor:
         With `is_train`, dropout is on, and BatchNorm uses the batch's statistics and updates its auxiliary states.
         """
         if kwargs:
-            if stray := kwargs.keys() - self._arg_dict.keys():
-                raise TypeError(arrays.unknown_name(min(stray), "argument", self._network.arguments))
-            _copy([(name, source, self._arg_dict[name]._tensor) for name, source in kwargs.items()])
+            self._feed(kwargs)
         mode = "training" if is_train else "inference"
         asked = self._settle(bool(is_train))
         runner = self._runners.get(mode) or self._prepare(mode)
@@ -125,6 +136,11 @@ class Executor:
         runner.instance.run("forward")
         self._last_pass = mode, runner
         return self._output_list
+
+    def _feed(self, values: Mapping[str, Any]) -> None:
+        if stray := values.keys() - self._arg_dict.keys():
+            raise TypeError(arrays.unknown_name(min(stray), "argument", self._network.arguments))
+        _copy([(name, source, self._arg_dict[name]) for name, source in values.items()])
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Compute the gradients of the last forward pass.
@@ -159,7 +175,7 @@ class Executor:
         for what, params, bound in groups:
             for name, source in params.items():
                 if name in bound:
-                    copies.append((name, source, bound[name]._tensor))
+                    copies.append((name, source, bound[name]))
                 elif not allow_extra_params:
                     problem = arrays.unknown_name(name, what, list(bound))
                     raise BadValueError(f"{problem} Pass allow_extra_params=True to skip such names.")
@@ -183,6 +199,8 @@ class Executor:
             change = f"reshape would change {name!r} from {array.shape} to {shape}"
             if shape != array.shape and name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{change}. If that is meant, name it too or pass partial_shaping=True.")
+            if array.stype != "default":
+                return array if shape == array.shape else sparse.zeros(array.stype, shape, self._ctx, dtype)
             view = arrays.leading_view(array, shape, dtype)
             if view is None and not allow_up_sizing:
                 raise MXNetError(f"{change}, which needs new memory; pass allow_up_sizing=True.")
@@ -192,14 +210,16 @@ class Executor:
             {name: resized(name, array) for name, array in group.items() if array is not None}
             for group in (self._arg_dict, self._grad_dict, self._aux_dict)
         )
-        return Executor(network, self._ctx, args, grads, dict(self._requests), aux)
+        from graphc._sparse_executor import bind  # It builds on this module.
+
+        return bind(network, self._ctx, args, grads, dict(self._requests), aux)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
         """Have each forward pass call `callback(name, array)` for every operator's outputs.
 
         `monitor_all` adds their inputs. Fusion removes such tensors, so a second pass makes them, in reused arrays.
         """
-        self._watch_with(callback, monitor_all, lambda: True, bool, gradients=False)
+        self._watch_with(callback, monitor_all, lambda: True, bool, False)
 
     def _watch_with(
         self,
@@ -218,6 +238,11 @@ class Executor:
     def _share_arena(self, arena: SharedArena) -> None:
         """Call before the first pass."""
         self._arena = arena
+
+    def _take_outputs(self, arrays: Sequence[NDArray]) -> list[NDArray]:
+        """Write the first outputs into these arrays, and return all. Call before the first pass."""
+        self._outputs[: len(arrays)] = self._output_list[: len(arrays)] = arrays
+        return self._output_list
 
     def get_optimized_symbol(self) -> Any:
         """The bound symbol itself, since graphc optimizes below the level of symbols; `debug_str` shows how."""
@@ -262,7 +287,7 @@ class Executor:
             task, [array._tensor for array in results], grads, self._arena.memory if shares else None
         )
 
-    def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
+    def _listed_heads(self, out_grads: Any) -> Sequence[Any]:
         entries = self._network.heads
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads.get(entry.name) for entry in entries]
@@ -270,7 +295,10 @@ class Executor:
             out_grads = [out_grads]
         if len(out_grads) > len(entries):
             raise BadValueError(f"backward got {len(out_grads)} head gradients for {len(entries)} outputs.")
-        copies = []
+        return list(out_grads)
+
+    def _load_heads(self, heads: Mapping[int, Tensor], out_grads: Any) -> None:
+        entries, out_grads, copies = self._network.heads, self._listed_heads(out_grads), []
         for position, head in heads.items():
             name = entries[position].name
             if position >= len(out_grads) or out_grads[position] is None:
@@ -278,7 +306,7 @@ class Executor:
                     f"backward needs the gradient of the output {name!r}, which is no loss. Pass it in out_grads, "
                     "or wrap that output in MakeLoss or BlockGrad."
                 )
-            copies.append((f"the gradient of {name}", out_grads[position], head))
+            copies.append((f"the gradient of {name}", out_grads[position], NDArray(head)))
         _copy(copies)
 
     def _watch(self, monitor: Watch, mode: str) -> None:
@@ -292,16 +320,19 @@ class Executor:
             monitor.callback(name, array)
 
 
-def _copy(copies: Sequence[tuple[str, Any, Tensor]]) -> None:
-    """Copy each named source to its tensor, once all are known to fit."""
+def _copy(copies: Sequence[tuple[str, Any, NDArray]]) -> None:
+    """Copy each named source to its array, once all are known to fit."""
     for name, source, target in copies:
         if not isinstance(source, NDArray | np.ndarray):
             raise BadValueError(f"{name!r} must be an NDArray or a numpy array, not {type(source).__name__}.")
-        if source.shape != target.array.shape:
+        if source.shape != target.shape:
             raise BadValueError(
-                f"{name!r} is bound with shape {target.array.shape}, but was given {source.shape}. "
+                f"{name!r} is bound with shape {target.shape}, but was given {source.shape}. "
                 "Pass an array of that shape, or get an executor for the other with reshape."
             )
     for _, source, target in copies:
-        target.array[...] = source._tensor.array if isinstance(source, NDArray) else source
-        target.touch()
+        if target.stype != "default":
+            target[:] = source
+        else:
+            target._tensor.array[...] = source._tensor.array if isinstance(source, NDArray) else source
+            target._tensor.touch()

@@ -55,7 +55,7 @@ class Monitor:
                 self._executors[running] = True
             return self.activated
 
-        exe._watch_with(self.stat_helper, self.monitor_all, is_active, self.re_prog.match, gradients=True)
+        exe._watch_with(self.stat_helper, self.monitor_all, is_active, self.re_prog.match, True)
         self._executors[exe] = False
 
     def stat_helper(self, name: str, array: NDArray) -> None:

@@ -98,7 +98,7 @@ def modules_of(package: Any) -> Iterator[Any]:
 
 
 def describe_mxnet() -> dict[str, list[Parameter] | None]:
-    """Every public name, with its parameters if it can be called. A class's members are listed where it is first met."""
+    """Every public name, with its parameters if it can be called. A class's members are listed once."""
     api: dict[str, list[Parameter] | None] = {}
     seen = set()
     for module in (m for name in PACKAGES for m in modules_of(importlib.import_module(f"mxnet.{name}"))):

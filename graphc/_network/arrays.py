@@ -94,7 +94,7 @@ def warn_of_tied_parameters(network: Network) -> None:
         for name in network.inputs:
             if name in seen and name in network.parameters:
                 message = f"Several variables are named {name!r}, so they share one array. If they should not, rename."
-                warnings.warn(message, stacklevel=4)
+                warnings.warn(message, stacklevel=6)
                 return
             seen.add(name)
 
@@ -124,9 +124,8 @@ def pooled(pool: MutableMapping[str, NDArray] | None, key: str, shape: Shape, dt
 
 
 def check_like(what: str, array: NDArray, shape: Shape, dtype: DType) -> None:
-    memory = array._tensor.array
-    if (memory.shape, memory.dtype) != (shape, dtype):
-        raise BadValueError(f"{what} is {memory.dtype} {memory.shape}, but must be {dtype} {shape}.")
+    if (array.shape, np.dtype(array.dtype)) != (shape, dtype):
+        raise BadValueError(f"{what} is {np.dtype(array.dtype)} {array.shape}, but must be {dtype} {shape}.")
 
 
 def check_disjoint(tensors: Mapping[str, Tensor], written: Container[str]) -> None:

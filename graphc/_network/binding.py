@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from graphc._exceptions import BadValueError
-from graphc._network import arrays, inference
+from graphc._network import arrays, inference, sparse_form
 from graphc._network.network import Network
 from graphc._ops.slots import from_mxnet
 from graphc.context import Context, _usable
@@ -90,3 +90,11 @@ def make_sparse(
             args[name] = sparse.zeros(stype, array.shape, array.context, array.dtype)
             if stype == "row_sparse" and name in grads:
                 grads[name] = args[name].copy()
+    grads.update({name: grad for name, grad in sparse_gradients(network, args, grads).items() if name not in shared})
+
+
+def sparse_gradients(network: Network, args: Mapping[str, NDArray], wanted: Container[str]) -> dict[str, NDArray]:
+    """Row-sparse zeros for the tables of sparse embeddings and of products with csr inputs."""
+    csr = [name for name, array in args.items() if array.stype == "csr" and name not in wanted]
+    names = [name for name in sparse_form.tables(network, csr, declared=True) if name in wanted]
+    return {name: sparse.zeros("row_sparse", args[name].shape, args[name].context, args[name].dtype) for name in names}

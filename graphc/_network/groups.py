@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from graphc._network.arrays import check_like, unknown_name
 from graphc.ndarray import NDArray
-from graphc_runtime import Tensor
 
 
 def _fixed(self: object, *args: object, **kwargs: object) -> NoReturn:
@@ -20,7 +21,7 @@ class ArrayDict(dict[str, Any]):
     """Arrays by name; None stands for a gradient that is not wanted."""
 
     def __init__(
-        self, what: str, names: Sequence[str], arrays: Mapping[str, NDArray], changed: Callable[[str, Tensor], None]
+        self, what: str, names: Sequence[str], arrays: Mapping[str, NDArray], changed: Callable[[str, NDArray], None]
     ) -> None:
         super().__init__({name: arrays.get(name) for name in names})
         self._what, self._names, self._changed = what, names, changed
@@ -41,11 +42,11 @@ class ArrayDict(dict[str, Any]):
         if old is None or not isinstance(array, NDArray):
             fix = "bind again with that gradient" if old is None else f"to copy values in, write {entry}[:] = values"
             raise TypeError(f"{entry} cannot be replaced by this {type(array).__name__}; {fix}.")
-        check_like(f"The new {entry}", array, old.shape, old._tensor.array.dtype)
+        check_like(f"The new {entry}", array, old.shape, np.dtype(old.dtype))
         super().__setitem__(name, array)
         if self._list is not None and (arrays := self._list()) is not None:
             list.__setitem__(arrays, slice(None), [self[name] for name in self._names])
-        self._changed(name, array._tensor)
+        self._changed(name, array)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         for name, array in dict(*args, **kwargs).items():

@@ -14,6 +14,8 @@ from graphc._exceptions import BadValueError, UnsupportedError
 from graphc.base import MXNetError
 from graphc.kvstore._base import KVStoreBase
 from graphc.ndarray import NDArray
+from graphc.ndarray._compressed import Compressed
+from graphc.ndarray.sparse._array import read_rows, wrap
 from graphc.optimizer import Optimizer, Updater
 from graphc_runtime.files import write_atomically
 
@@ -185,4 +187,7 @@ def _flattened(arrays: Any) -> list[NDArray]:
 
 
 def _rows_of(name: Key, stored: NDArray, row_ids: NDArray) -> NDArray:
-    raise UnsupportedError("Sparse arrays are not supported yet.")
+    rows = np.unique(row_ids.asnumpy().astype(np.int64))
+    if len(rows) and not 0 <= rows[0] <= rows[-1] < len(stored):
+        raise BadValueError(f"The key {name!r} has {len(stored)} rows, but row_ids run from {rows[0]} to {rows[-1]}.")
+    return wrap(Compressed(stored.shape, read_rows(stored, rows)._tensor.array, rows), stored.context)

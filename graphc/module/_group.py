@@ -1,6 +1,6 @@
 """A symbol's arrays, and its executors: one for each context, at each of the input shapes seen lately."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from graphc import ndarray as nd
 from graphc._exceptions import BadValueError
+from graphc._network.binding import declared_stypes, sparse_gradients
 from graphc._network.bound import SharedArena
 from graphc.context import Context
 from graphc.executor import Executor
@@ -223,15 +224,21 @@ def _allocate(symbol: Symbol, ctx: Context, inputs: Sequence[DataDesc]) -> tuple
     dtypes = {desc.name: desc.dtype for desc in inputs if desc.name not in imported or desc.dtype != np.float32}
     arg_types, _, aux_types = symbol.infer_type_partial(**dtypes)
     groups = zip(names, (arg_shapes, aux_shapes), (arg_types, aux_types), strict=True)
+    # A row-sparse parameter is kept dense: lookups and lazy updates then touch only their rows.
+    csr = {name for name, stype in declared_stypes(symbol._network).items() if stype == "csr" and name in given}
     return tuple(
-        {name: nd.zeros(shape, ctx, dtype or np.float32) for name, shape, dtype in zip(*group, strict=True)}
+        {
+            name: nd.zeros(shape, ctx, dtype or np.float32, stype="csr" if name in csr else None)
+            for name, shape, dtype in zip(*group, strict=True)
+        }
         for group in groups
     )
 
 
 def _allocate_grads(symbol: Symbol, args: Mapping[str, NDArray], grad_req: Mapping[str, str]) -> dict[str, NDArray]:
-    wanted: Iterable[tuple[str, NDArray]] = (item for item in args.items() if grad_req[item[0]] != "null")
-    return {name: nd.zeros(array.shape, array.context, array.dtype) for name, array in wanted}
+    wanted = {name: array for name, array in args.items() if grad_req[name] != "null"}
+    sparse = sparse_gradients(symbol._network, args, wanted)
+    return sparse | {name: nd.zeros(x.shape, x.context, x.dtype) for name, x in wanted.items() if name not in sparse}
 
 
 def _adopt(own: dict[str, NDArray], theirs: Mapping[str, NDArray]) -> None:

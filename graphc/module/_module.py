@@ -12,6 +12,7 @@ from graphc import kvstore as kvstores
 from graphc import model
 from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._network.binding import declared_stypes
 from graphc._network.bound import SharedArena
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu
@@ -305,13 +306,15 @@ class Module(BaseModule):
         group.spread_aux({name: array for name, array in group.aux.items() if name in filled})
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        """Copies of the arguments and of the auxiliary states, by name."""
+        """Copies of the arguments and of the auxiliary states, by name, in their declared storage types."""
         if self._exec_group is None and self.params_initialized:
             args, aux = self._loaded
         else:
             group = self._ready("get_params")
             args, aux = group.params, group.mean_aux()
-        return {name: array.copy() for name, array in args.items()}, {name: array.copy() for name, array in aux.items()}
+        stypes = declared_stypes(self._symbol._network)
+        copies = {name: array.tostype(stypes.get(name, "default")) for name, array in args.items()}
+        return copies, {name: array.copy() for name, array in aux.items()}
 
     @property
     def _arg_params(self) -> dict[str, NDArray]:

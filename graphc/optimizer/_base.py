@@ -128,7 +128,7 @@ class Optimizer:
         """Like `create_state`, but `(master copy, its state)` for a weight that has one."""
         if not self._has_master(weight):
             return self.create_state(index, weight)
-        master = weight.astype(np.float32)
+        master = weight.tostype("default").astype(np.float32)
         return master, self.create_state(index, master)
 
     def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:

@@ -12,7 +12,7 @@ from graphc._ops.updates.rules import Rule
 from graphc.ndarray import NDArray, zeros
 from graphc.optimizer._base import Index, Optimizer
 from graphc.optimizer._program import BoundRules, Layout
-from graphc.optimizer._sparse import SparseUpdate, is_sparse
+from graphc.optimizer._sparse import LazyUpdate, is_sparse
 
 _HOOKS = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_wd", "_get_lrs", "_get_wds")
 _multipliers = attrgetter("lr_mult", "wd_mult")
@@ -49,20 +49,27 @@ class CompiledOptimizer(Optimizer):
         """Whether a row-sparse gradient leaves the other rows, and their states, as they are."""
         return False
 
+    def _rule_for_rows(self, rule: Rule, arrays: Sequence[NDArray], settings: dict[str, float]) -> Rule:
+        """The rule of a lazy update. What needs the whole weight must go into `settings` here."""
+        return rule
+
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         if isinstance(index, list | tuple):
             for arguments in zip(index, weight, grad, state, strict=True):
                 self.update(*arguments)
             return
-        arrays = [grad, weight, *leaves(state)]
-        layout, rules = self._layout(index, arrays, has_master=False), self._bound_rules.get(index)
+        self._update_one(index, [grad, weight, *leaves(state)], has_master=False)
+
+    def _update_one(self, index: Index, arrays: Sequence[NDArray], has_master: bool) -> None:
+        layout, rules = self._layout(index, arrays, has_master), self._bound_rules.get(index)
         self._update_count(index)
         settings = self._settings(self._get_lr(index), self._index_update_count[index])
         settings["wd"] = self._get_wd(index)
-        if any(map(is_sparse, arrays)):
-            if not isinstance(rules, SparseUpdate) or rules.layout != layout:
-                rules = self._bound_rules[index] = SparseUpdate(layout)
-            rules.run(arrays, settings, self._is_lazy())
+        if arrays[0].stype == "row_sparse" and self._is_lazy():
+            layout = layout._replace(rule=self._rule_for_rows(layout.rule, arrays, settings))
+            if not isinstance(rules, LazyUpdate) or rules.layout != layout or rules.shape != arrays[0].shape:
+                rules = self._bound_rules[index] = LazyUpdate(layout, arrays)
+            rules.run(arrays, settings)
             return
         tensors = [array._tensor for array in arrays]
         if isinstance(rules, BoundRules) and rules.layouts == (layout,):
@@ -150,8 +157,9 @@ class _FusedStep:
     def __call__(self) -> None:
         if self._dense:
             self._update_dense()
-        for entry in self._sparse:
-            self._updater(*entry)
+        for index, grad, weight in self._sparse:
+            arrays = [grad, weight, *leaves(self._updater._state(index, weight))]
+            self._optimizer._update_one(index, arrays, self._optimizer._has_master(weight))
 
     def _update_dense(self) -> None:
         optimizer = self._optimizer

@@ -4,7 +4,7 @@ In the formulas, `g` is `clip(rescale_grad * grad)` and `t` counts a weight's up
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from graphc._exceptions import BadValueError
@@ -117,6 +117,13 @@ class LARS(_WithMomentum):
         if self.momentum_correction and self.last_lr:
             settings["momentum"] *= rate / self.last_lr
         return settings
+
+    def _rule_for_rows(self, rule: rules.Rule, arrays: Sequence[NDArray], settings: dict[str, float]) -> rules.Rule:
+        if rule is _formulas.lars:
+            slope, size = (float(array.astype("float32", copy=False).norm()) for array in arrays[:2])
+            if size > 0 and slope * self.rescale_grad:
+                settings["lr"] *= self.eta * size / (abs(self.rescale_grad) * slope + settings["wd"] * size + self.eps)
+        return rules.sgd
 
     def _is_lazy(self) -> bool:
         return self.lazy_update

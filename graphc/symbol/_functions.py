@@ -62,12 +62,12 @@ def var(
 Variable = var
 
 
-def Group(symbols: Iterable[Symbol]) -> Symbol:
-    """One symbol with the outputs of all of `symbols`, in order."""
+def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
+    """One symbol with the outputs of all of `symbols`, in order. `create_fn` is its class."""
     members = list(symbols)
     if not members or not all(isinstance(member, Symbol) for member in members):
         raise TypeError(f"Group takes a list of one or more Symbols, but got {members!r:.200}.")
-    return Symbol(tuple(head for member in members for head in member._heads))
+    return create_fn(tuple(head for member in members for head in member._heads))
 
 
 def load(fname: str | os.PathLike[str]) -> Symbol:

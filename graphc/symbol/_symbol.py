@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from graphc import _sparse_executor
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
 from graphc._network.network import Network, duplicate, substitute
@@ -21,7 +22,7 @@ from graphc._ops import REGISTRY, OperatorError, parse_call
 from graphc._ops.operator import is_annotation
 from graphc._ops.slots import UNKNOWN, complete, from_mxnet
 from graphc.attribute import AttrScope
-from graphc.base import MXNetError
+from graphc.base import MXNetError, NotImplementedForSymbol
 from graphc.context import Context, _usable
 from graphc.executor import Executor
 from graphc.name import NameManager
@@ -76,6 +77,14 @@ def _arithmetic(with_symbol: str | None, with_number: str) -> Callable[[Symbol, 
         return NotImplemented
 
     return method
+
+
+def _for_arrays(name: str) -> Callable[..., NoReturn]:
+    def refuse(self: object, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedForSymbol(refuse, None)
+
+    refuse.__name__ = name
+    return refuse
 
 
 class Symbol:
@@ -307,7 +316,7 @@ class Symbol:
         `shared_exec` and `group2ctx` are hints on where to put temporary memory, and do not change any result.
         """
         network = self._network
-        return Executor(
+        return _sparse_executor.bind(
             network,
             binding.place(ctx, group2ctx),
             arrays.arrays_by_name("args", args, network.arguments, required=True),
@@ -338,11 +347,27 @@ class Symbol:
         lent = binding.Lent.by(shared_exec, shared_arg_names or ())
         args, grads, aux = binding.allocate(self._network, ctx, kwargs, type_dict or {}, requests, lent, shared_buffer)
         binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
-        return Executor(self._network, ctx, args, grads, requests, aux)
+        return _sparse_executor.bind(self._network, ctx, args, grads, requests, aux)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """Bind the arrays in `kwargs` to the variables of those names, and return the outputs of an inference pass."""
         return self.bind(_usable(ctx), kwargs, aux_states=kwargs).forward()
+
+    def optimize_for(self, backend: str, args: Any = None, aux: Any = None, ctx: Any = None, **kwargs: Any) -> Symbol:
+        """The symbol itself. MXNet's backends fuse layers and keep the results; graphc does that for every graph."""
+        return self.get_backend_symbol(backend)
+
+    def get_backend_symbol(self, backend: str) -> Symbol:
+        """The symbol itself, for MXNet's backends that only make a graph faster."""
+        if backend not in ("default", "MKLDNN", "ONEDNN"):
+            raise UnsupportedError(f"The backend {backend!r} is not supported; bind the symbol as it is.")
+        return self
+
+    def gradient(self, wrt: Sequence[str]) -> NoReturn:
+        raise UnsupportedError("As in MXNet, a symbol has no symbolic gradient; bind it and call backward.")
+
+    asnumpy, asscalar, as_in_context, backward = map(_for_arrays, ("asnumpy", "asscalar", "as_in_context", "backward"))
+    copy, detach, wait_to_read = map(_for_arrays, ("copy", "detach", "wait_to_read"))
 
     # Text and files
 
