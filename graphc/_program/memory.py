@@ -3,16 +3,19 @@
 A buffer lives from its first write to its last read. One that a later stage reads lives to the very end, as that stage
 may be run again. A kernel's result takes over the block of an input that dies there, if it replaces it element by
 element. Blocks are then placed largest first, each in the lowest gap that is free for its whole life, at the typical
-sizes. The plan keeps only who lies above whom, so it holds at every size.
+sizes; so successive layers take turns in the same few places, which stay in cache. While that needs more than the
+largest live set, other orders are tried. The plan keeps only who lies above whom, so it holds at every size.
 """
 
 from __future__ import annotations
 
+import random
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from itertools import accumulate
 
 import numpy as np
 
@@ -25,6 +28,8 @@ from graphc_runtime.program import PREPARE, Plan
 from graphc_runtime.tensor import ALIGNMENT
 
 MOST_FITTED = 2000
+MOST_TRIES, MOST_REFITTED = 50, 3000  # At a tighter plan; the second counts the blocks of all tries.
+TIGHT_ENOUGH = 1.03  # Times the largest live set.
 
 
 @dataclass(eq=False)
@@ -109,19 +114,11 @@ def _plan(blocks: Sequence[_Block]) -> tuple[list[_Block], Plan]:
 
 def _offsets(blocks: Sequence[_Block]) -> dict[_Block, int]:
     sizes = {block: -(-max(typical(block.size), 1) // ALIGNMENT) for block in blocks}
-    offsets: dict[_Block, int] = {}
-    placed = np.zeros((4, 0), np.int64)  # Start, end, birth and death, by start.
     by_size = sorted(blocks, key=lambda block: -sizes[block])
-    for block in by_size[:MOST_FITTED]:
-        starts, ends = placed[:2, (placed[2] <= block.dies) & (placed[3] >= block.born)]
-        floors = np.concatenate([[0], np.maximum.accumulate(ends)])
-        gaps = np.flatnonzero(starts - floors[:-1] >= sizes[block])
-        offsets[block] = start = int(floors[gaps[0] if gaps.size else -1])
-        entry = start, start + sizes[block], block.born, block.dies
-        placed = np.insert(placed, np.searchsorted(placed[0], start), entry, axis=1)
+    offsets = _tightest_fit(by_size[:MOST_FITTED], sizes)
 
     # Fitting takes quadratic time, so the small blocks of a huge graph go on top, and reuse only their own size.
-    top = int(placed[1].max(initial=0))
+    top = _top(offsets, sizes)
     leases: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # Heaps of (death, start).
     for block in sorted(by_size[MOST_FITTED:], key=lambda block: block.born):
         heap = leases[sizes[block]]
@@ -131,6 +128,35 @@ def _offsets(blocks: Sequence[_Block]) -> dict[_Block, int]:
             offsets[block], top = top, top + sizes[block]
         heappush(heap, (block.dies, offsets[block]))
     return offsets
+
+
+def _tightest_fit(blocks: Sequence[_Block], sizes: Mapping[_Block, int]) -> dict[_Block, int]:
+    events = sorted(event for x in blocks for event in ((x.born, False, sizes[x]), (x.dies, True, -sizes[x])))
+    live_set = max(accumulate(change for _, _, change in events), default=0)
+    best, chance = _fit(blocks, sizes), random.Random(0)
+    for _ in range(min(MOST_REFITTED // max(len(blocks), 1), MOST_TRIES)):
+        if _top(best, sizes) <= TIGHT_ENOUGH * live_set + 4096 // ALIGNMENT:  # Less than a page is no gain.
+            break
+        other = _fit(sorted(blocks, key=lambda block: -sizes[block] * chance.lognormvariate(0, 1)), sizes)
+        best = min(best, other, key=lambda offsets: _top(offsets, sizes))
+    return best
+
+
+def _fit(blocks: Iterable[_Block], sizes: Mapping[_Block, int]) -> dict[_Block, int]:
+    offsets: dict[_Block, int] = {}
+    placed = np.zeros((4, 0), np.int64)  # Start, end, birth and death, by start.
+    for block in blocks:
+        starts, ends = placed[:2, (placed[2] <= block.dies) & (placed[3] >= block.born)]
+        floors = np.concatenate([[0], np.maximum.accumulate(ends)])
+        gaps = np.flatnonzero(starts - floors[:-1] >= sizes[block])
+        offsets[block] = start = int(floors[gaps[0] if gaps.size else -1])
+        entry = start, start + sizes[block], block.born, block.dies
+        placed = np.insert(placed, np.searchsorted(placed[0], start), entry, axis=1)
+    return offsets
+
+
+def _top(offsets: Mapping[_Block, int], sizes: Mapping[_Block, int]) -> int:
+    return max((start + sizes[block] for block, start in offsets.items()), default=0)
 
 
 def _neighbours_below(ordered: Sequence[_Block]) -> Iterable[list[int]]:
