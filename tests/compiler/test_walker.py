@@ -65,26 +65,12 @@ def test_every_part_runs_once(walker, callers, parts):
             assert_whole_launches(ended, 20)
 
 
-def meeting(count):
-    """Work that ends once `count` threads are at it. It gives up, since the pool may leave a late thread out."""
-    barrier = threading.Barrier(count)
-
-    def work(part):
-        try:
-            barrier.wait(1)
-        except threading.BrokenBarrierError:
-            work.failed = True
-
-    work.failed = False
-    return work
-
-
 def test_a_part_goes_to_the_same_thread_every_time(walker):
-    for _ in range(3):
-        time.sleep(0.01)  # The workers fall asleep.
-        if not (ended := walker.launch(THREADS, work := meeting(THREADS), times=10), work.failed)[1]:
-            break
-    assert {(part, thread) for part, _, thread in ended} == {(i, i) for i in range(THREADS)}
+    everyone = threading.Barrier(THREADS)
+    for _ in range(10):
+        time.sleep(0.02)  # The workers fall asleep.
+        ended = walker.launch(THREADS, lambda part: everyone.wait(20))
+        assert sorted(ended) == [(i, THREADS, i) for i in range(THREADS)]
 
 
 @pytest.mark.parametrize("stuck", [0, 4])
@@ -104,14 +90,13 @@ def test_the_parts_of_a_slow_thread_go_to_the_others(walker, stuck):
 
 
 def test_two_callers_share_the_workers(walker):
-    inside, leave = threading.Event(), threading.Event()
+    inside, leave, pair = threading.Event(), threading.Event(), threading.Barrier(2)
     with ThreadPoolExecutor(1) as threads:
         threads.submit(walker.launch, 2, lambda part: (inside.set(), leave.wait(20)))
         assert inside.wait(20)
-        ended = walker.launch(THREADS)
+        ended = walker.launch(THREADS, lambda part: pair.wait(20))
         leave.set()
-    assert [parts for _, parts, _ in ended] == [2, 2]
-    assert len(walker.launch(THREADS)) == THREADS
+    assert {thread for _, _, thread in ended} == {0, 2}  # The other caller has the worker 1, and 3 is one too many.
 
 
 def test_a_stopped_pool_leaves_the_caller_to_work_alone(walker):

@@ -51,6 +51,9 @@ class Concurrency:
     def has(self, word: Reg, flag: int) -> Reg:
         return self.test(self.fn.binary("and", word, integer(flag)), "ne", 0)
 
+    def negated(self, condition: Reg) -> Reg:
+        return self.fn.binary("xor", condition, Reg("i1", "true"))
+
     def stack(self, words: int) -> Reg:
         """Only for a function's first lines."""
         return self.fn.here("ptr", f"alloca [{words} x i64], align 64")
@@ -84,7 +87,7 @@ class Concurrency:
         self.call("clock_gettime", integer(6 if "apple" in self.triple else 1, "i32"), time)  # CLOCK_MONOTONIC
         return self.fn.binary("add", self.fn.binary("mul", self.word(time, 0), integer(10**9)), self.word(time, 1))
 
-    def avoid_core(self, core: Reg, moved_at: Variable) -> None:
+    def avoid_core(self, core: Reg, next_move: Variable) -> None:
         """Linux tends to wake a thread on its waker's core, and can leave both there for seconds."""
         if "linux" not in self.triple:
             return
@@ -92,7 +95,7 @@ class Concurrency:
         is_there = fn.binary("and", self.test(self.core(), "eq", core), self.test(core, "ult", _MASK_BITS))
         with (
             fn.when(is_there),
-            fn.when(self.test(fn.binary("sub", self.nanoseconds(), moved_at.get()), "sge", MOVE_NS)),
+            fn.when(self.test(self.nanoseconds(), "sge", next_move.get())),
         ):
             mask = Reg("ptr", fn.variable(Reg(mask_type, "undef")).address)
             arguments = integer(0, "i32"), integer(_MASK_BITS // 8), mask
@@ -102,4 +105,4 @@ class Concurrency:
                 for cores in fn.binary("and", allowed, fn.binary("xor", bit, integer(-1))), allowed:
                     self.set(word, 0, cores)
                     self.call("sched_setaffinity", *arguments)
-            moved_at.set(self.nanoseconds())
+            next_move.set(fn.binary("add", self.nanoseconds(), integer(MOVE_NS)))

@@ -107,10 +107,10 @@ def _worker(code: _Code) -> None:
     pool = code.lane(lane, fn.binary("sub", _ZERO, thread))
     mode = FloatMode(fn, code.triple)
     mode.set(mode.exact)
-    moved_at = fn.variable(_ZERO)
+    next_move = fn.variable(_ZERO)
     with fn.forever() as stopped:
         fn.leave_if(code.test(code.get(lane, _STOPPED), "ne", 0), stopped)
-        code.avoid_core(code.get(lane, _CALLERS_CORE), moved_at)
+        code.avoid_core(code.get(lane, _CALLERS_CORE), next_move)
         code.drain(lane, lane, thread)
         was_busy = code.has(code.get(lane, _CLAIMS), _BUSY)
         with fn.when(was_busy):
@@ -123,11 +123,11 @@ def _worker(code: _Code) -> None:
             fn.leave_if(has_work.get(), done)
             with fn.when(code.test(code.get(lane, _HIRED), "eq", 0)):  # Callers that left it out need its core.
                 fn.leave_if(code.test(code.get(pool, _CALLERS), "sgt", 1), done)
-        with fn.when(fn.binary("xor", has_work.get(), Reg("i1", "true"))), code.locked(lane):
+        with fn.when(code.negated(has_work.get())), code.locked(lane):
             # A caller that misses this by a hair does the parts itself, and wakes the worker at its next launch.
             code.set(lane, _ASLEEP, _ONE, "seq_cst")
             is_wanted = fn.binary("or", code.has_parts(lane), code.test(code.get(lane, _STOPPED), "ne", 0))
-            with fn.when(fn.binary("xor", is_wanted, Reg("i1", "true"))):
+            with fn.when(code.negated(is_wanted)):
                 code.sleep(lane)
             code.set(lane, _ASLEEP, _ZERO)
 
@@ -253,11 +253,10 @@ def _launch(code: _Code, team: _Team, step: Reg, bases: Reg) -> None:
                 code.set(lane, offset, value)
             end = fn.binary("shl", fn.binary("add", start, each), integer(_END_SHIFT))
             code.set(lane, _CLAIMS, fn.binary("or", start, end), "release")
-        with (
-            fn.loop(_ONE, members) as position,
-            fn.when(code.test(code.get(lane := team.member(position), _ASLEEP), "ne", 0)),
-        ):
-            code.wake(lane)
+        with fn.loop(_ONE, members) as position:
+            lane = team.member(position)
+            with fn.when(code.test(code.get(lane, _ASLEEP), "ne", 0)):
+                code.wake(lane)
         code.drain(team.own, team.own, _ZERO)
         code.help_team(team.own, _ZERO, members)
         with fn.loop(_ONE, members) as position:
@@ -267,15 +266,9 @@ def _launch(code: _Code, team: _Team, step: Reg, bases: Reg) -> None:
 def _await(code: _Code, lane: Reg) -> None:
     """Return once the lane's worker is in the middle of no part."""
     fn = code.fn
-
-    def is_done() -> Reg:
-        return code.test(fn.binary("and", code.get(lane, _CLAIMS), integer(_BUSY)), "eq", 0)
-
     with code.spinning(CALLER_PATIENCE_NS) as done:
-        fn.leave_if(is_done(), done)
+        fn.leave_if(code.negated(code.has(code.get(lane, _CLAIMS), _BUSY)), done)
     with fn.when(code.has(code.get(lane, _CLAIMS), _BUSY)), code.locked(lane), fn.forever() as done:
-        fn.leave_if(
-            code.test(fn.binary("and", code.update("or", lane, _CLAIMS, integer(_AWAITED)), integer(_BUSY)), "eq", 0),
-            done,
-        )
+        claims = code.update("or", lane, _CLAIMS, integer(_AWAITED))
+        fn.leave_if(code.negated(code.has(claims, _BUSY)), done)
         code.sleep(lane)
