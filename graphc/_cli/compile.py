@@ -7,7 +7,7 @@ those of --input, before any file is written.
 
 import argparse
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -17,8 +17,9 @@ from graphc.context import Context, _usable, cpu
 from graphc.ndarray import _calls, _eager, _exchange, _indexing, _tape
 from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
+from graphc.ndarray._layout import ChannelsLast, copy_of
 from graphc.ndarray._writing import write
-from graphc_runtime import Tensor, recycling
+from graphc_runtime import Tensor
 
 _CPU = cpu()
 NUMBERS = (int, float, np.number, np.bool_)
@@ -49,33 +50,40 @@ class NDArray:
     Every operation has finished by the time it returns.
     """
 
-    __slots__ = ("__weakref__", "_ctx", "_entry", "_tensor")
+    __slots__ = ("__weakref__", "_ctx", "_entry", "_held")
     __array_priority__ = 1000.0  # Makes numpy's scalars and arrays defer to our operators.
 
     def __init__(self, tensor: Tensor, ctx: Context = _CPU) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError("Make an NDArray with mx.nd.array(values).")
-        self._tensor, self._ctx = tensor, ctx
+        self._held, self._ctx = tensor, ctx
         self._entry: _tape.Entry | None = None
+
+    @property
+    def _tensor(self) -> Tensor:
+        """Its memory, in C order. What it holds may still be channels-last, which eager calls can read as it is."""
+        if type(self._held) is ChannelsLast:
+            self._held = copy_of(self._held.array)
+        return self._held
 
     # Description
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._tensor.array.shape
+        return self._held.array.shape
 
     @property
     def ndim(self) -> int:
-        return self._tensor.array.ndim
+        return self._held.array.ndim
 
     @property
     def size(self) -> int:
-        return self._tensor.array.size
+        return self._held.array.size
 
     @property
     def dtype(self) -> Any:
         """The numpy scalar class of the elements, such as `numpy.float32`."""
-        return self._tensor.array.dtype.type
+        return self._held.array.dtype.type
 
     @property
     def context(self) -> Context:
@@ -94,7 +102,7 @@ class NDArray:
         return self._tensor.array.flags.writeable
 
     def __len__(self) -> int:
-        return len(self._tensor.array)
+        return len(self._held.array)
 
     def __repr__(self) -> str:
         return f"\n{self._tensor.array}\n<NDArray {'x'.join(map(str, self.shape))} @{self._ctx}>"
@@ -103,7 +111,7 @@ class NDArray:
 
     def asnumpy(self) -> Array[Any]:
         """A copy as a numpy array."""
-        return self._tensor.array.copy()
+        return self._held.array.copy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array[Any]:
         """A copy, unless `copy=False` asks for the memory itself."""
@@ -174,11 +182,12 @@ class NDArray:
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """A copy in another dtype. With `copy=False`, the array itself if it already has that dtype."""
-        array, wanted = self._tensor.array, as_dtype(dtype)
-        if not copy and array.dtype == wanted:
+        wanted = as_dtype(dtype)
+        if not copy and self._held.array.dtype == wanted:
             return self
         if self._entry is not None and _tape.state.recording:
             return _calls.invoke(_cast(wanted), [self], self._ctx)[0]
+        array = self._tensor.array
         return wrap(copy_of(array) if array.dtype == wanted else Tensor(converted(array, wanted)), self._ctx)
 
     def copyto(self, other: NDArray | Context) -> NDArray:
@@ -323,7 +332,7 @@ class NDArray:
 
     def _assign(self, value: NDArray) -> None:
         """Take the contents of an array of the same shape and dtype, off the record."""
-        write(self._tensor, value._tensor.array)
+        write(self._tensor, value._held.array)
 
     if TYPE_CHECKING:
 
@@ -333,16 +342,8 @@ class NDArray:
 def wrap(tensor: Tensor, ctx: Context) -> NDArray:
     """`NDArray(tensor, ctx)`, with no checks."""
     array = object.__new__(NDArray)
-    array._tensor, array._ctx, array._entry = tensor, ctx, None
+    array._held, array._ctx, array._entry = tensor, ctx, None
     return array
-
-
-def copy_of(array: Array[Any]) -> Tensor:
-    if array.nbytes < recycling.SMALLEST:
-        return Tensor(array.copy())
-    copy = recycling.empty(array.shape, array.dtype)
-    copy[...] = array
-    return Tensor(copy)
 
 
 def numeric(values: Any) -> Array[Any]:
@@ -382,7 +383,7 @@ def _operand(value: Any, model: NDArray) -> NDArray:
     if not (isinstance(value, NUMBERS) and isinstance(model, NDArray)):
         raise TypeError(f"Expected an NDArray or a number, not a {type(value).__name__}; convert it with mx.nd.array.")
     # A number is passed as data and not as an attribute, so that a new value compiles nothing.
-    dtype = model._tensor.array.dtype if type(model) is NDArray else np.dtype(model.dtype)
+    dtype = model._held.array.dtype if type(model) is NDArray else np.dtype(model.dtype)
     if dtype.kind == "f" and -_SAFE_IN_EVERY_FLOAT < value < _SAFE_IN_EVERY_FLOAT:
         return wrap(Tensor(np.array(value, dtype)), model._ctx)
     if dtype == np.bool_ and value not in (0, 1):

@@ -50,7 +50,7 @@ def backward(heads: Any, head_grads: Any, retain_graph: bool, train_mode: bool) 
         found = walk.run([(variable, 0) for variable in variables], direct, retain_graph, create_graph=False)
         busy = {variable.grad._tensor.version for variable in variables if type(variable.grad) is NDArray}
         for i, (variable, value) in enumerate(zip(variables, found, strict=True)):
-            if type(value) is NDArray and value._tensor is not direct.get(variable) and value._tensor.version in busy:
+            if type(value) is NDArray and value._held is not direct.get(variable) and value._held.version in busy:
                 found[i] = value.copy()  # A head gradient, passed through, that is itself about to be overwritten.
         for variable, value in zip(variables, found, strict=True):
             _store(variable, value, direct.get(variable))
@@ -62,7 +62,7 @@ def _store(variable: Variable, value: NDArray | None, direct: Tensor | None) -> 
         if variable.request == "write":
             buffer._assign(wrap(Tensor(np.zeros(buffer.shape, buffer.dtype)), buffer._ctx))
     elif variable.request == "write":
-        if direct is None or type(value) is not NDArray or value._tensor is not direct:
+        if direct is None or type(value) is not NDArray or value._held is not direct:
             buffer._assign(value)
     elif type(buffer) is type(value) is NDArray:
         buffer += value
@@ -120,7 +120,7 @@ class _Walk:
         uses.update(entry[0] for entry, _ in self._seeds)
         buffers = {x: x.grad._tensor for x in variables if type(x.grad) is NDArray and x.grad.writable}
         held = Counter([tensor.version for tensor in buffers.values()])
-        held.update([head._tensor.version for _, head in self._seeds])
+        held.update([head._held.version for _, head in self._seeds])
         read = {tensor.version for node in self.nodes if type(node) is Call for tensor in node.tensors}
         return {
             variable: buffer
@@ -208,11 +208,11 @@ def _gradients(
         for array, entry in zip(arrays, [*node.sources, *((node, i) for i in range(len(heads)))], strict=True):
             array._entry = entry
         return _calls.call(gradient, arrays + given, ctx, key=node.key)
-    tensors = node.tensors + [head._tensor for head in given]
+    tensors = node.tensors + [head._held for head in given]
     plan = plan_for(gradient, signature_of(tensors))
-    if len(zeros := plan.zero_outputs) == len(wanted):
-        return [None] * len(wanted)
-    results = plan.runner.run(tensors, node.key, _buffers(node, wanted, direct))
+    if plan.selection is not None:
+        return [None if i is None else wrap(tensors[i], ctx) for i in plan.selection]
+    zeros, results = plan.zero_outputs, plan.runner.run(tensors, node.key, _buffers(node, wanted, direct))
     return [None if i in zeros else wrap(tensor, ctx) for i, tensor in enumerate(results)]
 
 

@@ -85,10 +85,12 @@ def call(
     """Return the outputs, which are `out` if that is given. A random computation draws a `key` if it gets none."""
     tensors, specs = [], []
     for array in inputs:  # One plain loop, as a small call's time is all spent on such things.
-        tensors.append(tensor := array._tensor)
+        tensors.append(tensor := array._held if computation.takes_images else array._tensor)
         specs.append((tensor.array.shape, tensor.array.dtype))
     plan: Plan = computation.plans.get(signature := tuple(specs)) or plan_for(computation, signature)
     sources = _tape.sources_of(inputs) if state.recording else None
+    if sources is not None and plan.keeps_values and computation.takes_images:
+        tensors = [array._tensor for array in inputs]
     if out is not None:
         return _call_into(out, plan, tensors, sources, key)
     if sources is not None:
@@ -127,8 +129,7 @@ def _call_into(
     sources: Sequence[Entry | None] | None,
     key: Tensor | None,
 ) -> Sequence[NDArray]:
-    targets = [array._tensor for array in out]
-    plan.check_destinations(signature_of(targets))
+    plan.check_destinations(signature_of([array._held for array in out]))
     if state.recording:
         for array in out:
             check_writable(array)
@@ -138,7 +139,7 @@ def _call_into(
         runner = plan.runner
         key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
         if not state.recording and all(type(array) is _array.NDArray for array in out):
-            runner.run(tensors, key, targets)
+            runner.run(tensors, key, [array._tensor for array in out])
             return out
         results = [_array.wrap(tensor, out[0]._ctx) for tensor in runner.run(tensors, key)]
     for array, result in zip(out, results, strict=True):
@@ -170,7 +171,7 @@ def overwrite(array: NDArray, result: NDArray) -> None:
         return
     check_writable(array)
     if type(array) is _array.NDArray and _tape.is_tracked(array):
-        array._tensor = result._tensor  # Its views keep the values that the record has for them.
+        array._held = result._held  # Its views keep the values that the record has for them.
     else:
         _tape.preserve(array._tensor)
         array._assign(result)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,31 +13,43 @@ from graphc._ops import RANDOM_KEY
 from graphc._program import Instance, ProgramFamily, Workspace, instantiate
 from graphc.ndarray import _tape
 from graphc.ndarray._computation import Computation, Signature, Spec, placeholders
+from graphc.ndarray._layout import ChannelsLast, logical_shape, stored_shape, with_channels_last
 from graphc.ndarray._writing import require_writable, write
 from graphc_runtime import Tensor
 from graphc_runtime.program import HostCall
 from graphc_runtime.recycling import empty
 
-_SPECIALIZED = 16  # One operator serves many layers, and each deserves code for its own sizes.
+_SPECIALIZED = 24  # One operator serves many layers, and each deserves code for its own sizes.
 _INSTANCES_KEPT = 2048
 _IDLE_LEASES = 256
 _NO_KEY = Tensor(np.zeros(2, np.int64))
 
 
 def _graph(
-    computation: Computation, dtypes: Sequence[DType], wanted: Sequence[int], shapes: Mapping[str, Shape]
+    computation: Computation,
+    dtypes: Sequence[DType],
+    wanted: Sequence[int],
+    images: frozenset[str],
+    shapes: Mapping[str, Shape],
 ) -> Graph:
-    trace = computation.trace(placeholders([(shapes[f"input{i}"], x) for i, x in enumerate(dtypes)]), wanted)
+    logical = [logical_shape(shape) if name in images else shape for name, shape in shapes.items()]
+    trace = computation.trace(placeholders(list(zip(logical, dtypes, strict=True))), wanted)
     forward = {f"output{i}": value for i, value in enumerate(trace.outputs)}
     stages = {"forward": forward | {f"input{i}": value for i, value in trace.updates.items()}}
     if not wanted:
-        return Graph(stages, frozenset(f"input{i}" for i in computation.parameters))
+        graph = Graph(stages, frozenset(f"input{i}" for i in computation.parameters))
+        return with_channels_last(graph, images) if images else graph
     heads = {i: prim.placeholder(f"head{i}", x.shape, x.dtype) for i, x in enumerate(trace.outputs)}
     return Graph(stages | {"backward": {f"grad{i}": x for i, x in enumerate(trace.gradients(heads, wanted))}})
 
 
-def _named(prefix: str, specs: Sequence[Spec]) -> dict[str, tuple[int, ...]]:
-    return {f"{prefix}{i}": shape for i, (shape, _) in enumerate(specs)}
+def _named(prefix: str, specs: Sequence[Spec], images: Collection[str] = ()) -> dict[str, tuple[int, ...]]:
+    shapes = {f"{prefix}{i}": shape for i, (shape, _) in enumerate(specs)}
+    return {name: stored_shape(shape) if name in images else shape for name, shape in shapes.items()}
+
+
+def _plain(shape: tuple[int, ...], dtype: DType) -> Tensor:
+    return Tensor(empty(shape, dtype))
 
 
 class _Lease:
@@ -53,25 +65,34 @@ _idle: list[_Lease] = []
 
 
 class Compiled:
-    """With `wanted` inputs, `start` takes the place of `run`, and leaves what their gradients need."""
+    """With `wanted` inputs, `start` takes the place of `run`, and leaves what their gradients need.
+
+    `images` names the inputs and outputs that are channels-last.
+    """
 
     def __init__(
-        self, computation: Computation, signature: Signature, specs: Sequence[Spec], wanted: tuple[int, ...] = ()
+        self,
+        computation: Computation,
+        signature: Signature,
+        specs: Sequence[Spec],
+        wanted: tuple[int, ...] = (),
+        images: frozenset[str] = frozenset(),
     ) -> None:
         dtypes, shared = tuple(dtype for _, dtype in signature), computation.shared
-        family = ProgramFamily(partial(_graph, computation, dtypes, wanted))
+        family = ProgramFamily(partial(_graph, computation, dtypes, wanted, images))
         shared[Compiled] = shared.get(Compiled, 0) + 1
         if computation.is_network or shared[Compiled] > _SPECIALIZED:
-            family = shared.setdefault((dtypes, tuple(len(shape) for shape, _ in signature), wanted), family)
-        self._program = program = family.program_for(_named("input", signature))
+            family = shared.setdefault((dtypes, tuple(len(shape) for shape, _ in signature), wanted, images), family)
+        inputs = _named("input", signature, images)
+        self._program = program = family.program_for(inputs)
         self._specs, self._grad_specs = specs, [signature[i] for i in wanted]
+        self._makers = [partial(ChannelsLast if f"output{i}" in images else _plain, *x) for i, x in enumerate(specs)]
         self._idle: list[_Lease] = shared.setdefault(_Lease, []) if wanted or computation.is_network else _idle
 
-        inputs = _named("input", signature)
         self._parameters = {name: i for i, name in enumerate(inputs) if name in program.parameters}
         self._lent_inputs = [i for i, name in enumerate(inputs) if name not in program.parameters]
         self._lent = {name: shape for name, shape in inputs.items() if name not in program.parameters}
-        self._lent |= _named("output", specs) | {RANDOM_KEY: (2,)}
+        self._lent |= _named("output", specs, images) | {RANDOM_KEY: (2,)}
         self._lent |= _named("head", specs) | _named("grad", self._grad_specs)
         self._calls_host = any(isinstance(step, HostCall) for stage in program.stages.values() for step in stage)
         self.updated = tuple(i for i, name in enumerate(inputs) if name in program.destinations["forward"])
@@ -81,14 +102,7 @@ class Compiled:
         """Update the states and return the outputs. Those with an entry in `out` go there; it may overlap inputs."""
         if self.updated:
             inputs = self._with_states_apart(inputs)
-        targets: list[Tensor | None] = [None] * len(self._specs)
-        for i, target in enumerate(out):
-            if target is not None:
-                require_writable(target)
-                if not any(x and np.may_share_memory(x.array, target.array) for x in (*inputs, *targets)):
-                    targets[i] = target
-                    target.touch()
-        outputs = [target or Tensor(empty(*spec)) for target, spec in zip(targets, self._specs, strict=True)]
+        outputs = self._destinations(inputs, out) if out else [make() for make in self._makers]
         lease = self._take_lease()
         self._run("forward", lease, inputs, [*outputs, key or _NO_KEY])
         self._give_back(lease)
@@ -97,10 +111,21 @@ class Compiled:
                 outputs[i] = write(target, outputs[i].array)
         return outputs
 
+    def _destinations(self, inputs: Sequence[Tensor], out: Sequence[Tensor | None]) -> list[Tensor]:
+        outputs: list[Tensor] = []
+        for target, make in zip(out, self._makers, strict=True):
+            if target is None or any(np.may_share_memory(x.array, target.array) for x in (*inputs, *outputs)):
+                outputs.append(make())
+            else:
+                require_writable(target)
+                target.touch()
+                outputs.append(target)
+        return outputs
+
     def start(self, inputs: Sequence[Tensor], key: Tensor | None) -> tuple[list[Tensor], Kept]:
         if self.updated:
             inputs = self._with_states_apart(inputs)
-        outputs, lease = [Tensor(empty(*spec)) for spec in self._specs], self._take_lease()
+        outputs, lease = [make() for make in self._makers], self._take_lease()
         self._run("forward", lease, inputs, [*outputs, key or _NO_KEY])
         return outputs, Kept(self, lease, [*inputs, *outputs, key or _NO_KEY])
 
@@ -142,7 +167,8 @@ class Compiled:
         for state in self.updated:
             for i, tensor in enumerate(apart):
                 if i != state and np.may_share_memory(tensor.array, apart[state].array):
-                    apart[i] = Tensor.copy_of(tensor.array)
+                    make = ChannelsLast if type(tensor) is ChannelsLast else _plain
+                    apart[i] = write(make(tensor.array.shape, tensor.array.dtype), tensor.array)
         return apart
 
 
@@ -156,7 +182,7 @@ class Kept:
         """The gradients, each in its entry of `out` if it has one. Those overlap nothing else."""
         runner = self._runner
         given = [head or Tensor(np.zeros(*spec)) for head, spec in zip(heads, runner._specs, strict=True)]
-        grads = [target or Tensor(empty(*spec)) for target, spec in zip(out, runner._grad_specs, strict=True)]
+        grads = [target or _plain(*spec) for target, spec in zip(out, runner._grad_specs, strict=True)]
         for grad in grads:
             grad.version.count += 1
         runner._run("backward", self._lease, self.tensors, [*self.tensors[-len(heads) - 1 :], *given, *grads])

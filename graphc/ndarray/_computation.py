@@ -40,6 +40,8 @@ class Computation:
     name = ""
     is_network = False
     """Whether it always runs as generated code, and a recorded call keeps its values for the gradient."""
+    takes_images = True
+    """Whether its tensors may be channels-last."""
     parameters: frozenset[int] = frozenset()
     """The inputs that seldom change in inference."""
 

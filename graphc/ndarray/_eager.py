@@ -10,6 +10,7 @@ from graphc import _seeds
 from graphc._ops import REGISTRY, Operator, parse_call, sized
 from graphc._ops.updates.base import Update
 from graphc.ndarray._computation import applied
+from graphc.ndarray._layout import row_major
 from graphc.ndarray._plans import plan_for, signature_of
 from graphc_runtime import Tensor
 
@@ -56,4 +57,5 @@ def call(operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | N
     plan = plan_for(applied(operator, False), signature_of(inputs))
     if out is not None:
         plan.check_destinations(signature_of(out))
-    return plan.runner.run(inputs, Tensor(_seeds.next_key()) if plan.runner.is_random else None, out or ())
+    runner = plan.runner
+    return [*map(row_major, runner.run(inputs, Tensor(_seeds.next_key()) if runner.is_random else None, out or ()))]

@@ -13,9 +13,11 @@ import numpy as np
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import Value, prim, topological_order
+from graphc._ops import RANDOM_KEY
 from graphc.ndarray._compiled import Compiled
 from graphc.ndarray._computation import Computation, Signature, Spec, Trace, placeholders
-from graphc.ndarray._script import Script, cost_of
+from graphc.ndarray._layout import ChannelsLast, image_outputs
+from graphc.ndarray._script import Script, cost_of, unmarked
 from graphc_runtime import Tensor
 
 _PLANS_KEPT = 256
@@ -42,8 +44,27 @@ class _Warming:
     def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
         self._calls += 1
         if self._calls == _CALLS_UNTIL_HOT:
-            self._plan.runner = Compiled(self._plan.computation, self._plan.signature, self._plan.specs)
+            self._plan.runner = self._plan.compiled()
         return self._script.run(inputs, key, out)
+
+
+class _ByLayout:
+    """Generated code for each layout that the inputs come in. Images leave channels-last, unless they go to `out`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._variants: dict[tuple[type, ...], Compiled] = {}
+        self.updated = tuple(plan.trace.updates)
+        self.is_random = any(value.op == "input" and value.attrs == RANDOM_KEY for value in plan._values)
+
+    def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
+        layouts = (*map(type, inputs), *map(type, out))
+        if (variant := self._variants.get(layouts)) is None:
+            plan, given = self._plan, [i for i, tensor in enumerate(inputs) if type(tensor) is ChannelsLast]
+            made = [i for i in image_outputs(plan.trace, given) if not (out and out[i])]
+            images = frozenset([*(f"input{i}" for i in given), *(f"output{i}" for i in made)])
+            variant = self._variants[layouts] = Compiled(plan.computation, plan.signature, plan.specs, (), images)
+        return variant.run(inputs, key, out)
 
 
 class Plan:
@@ -68,12 +89,17 @@ class Plan:
         return topological_order([*self.trace.outputs, *self.trace.updates.values()])
 
     @cached_property
-    def runner(self) -> Script | _Warming | Compiled:
+    def runner(self) -> Script | _Warming | _ByLayout | Compiled:
         if not (self.computation.is_network or _mode_is_compiled()):
             cost = cost_of(self._values)
             if cost.work <= _MOST_INTERPRETED_WORK:
                 script = Script(self.trace)
                 return script if sum(cost) <= _MOST_LASTING_OVERHEAD else _Warming(self, script)
+        return self.compiled()
+
+    def compiled(self) -> _ByLayout | Compiled:
+        if self.computation.takes_images and any(len(shape) > 2 for shape, _ in (*self.signature, *self.specs)):
+            return _ByLayout(self)
         return Compiled(self.computation, self.signature, self.specs)
 
     @cached_property
@@ -91,6 +117,13 @@ class Plan:
     def zero_outputs(self) -> frozenset[int]:
         """The outputs that are zeros whatever the inputs hold."""
         return frozenset(i for i, value in enumerate(self.trace.outputs) if _is_zero(value))
+
+    @cached_property
+    def selection(self) -> list[int | None] | None:
+        """If every output is an input or zeros, as in the gradient of a sum: that input's position, or None."""
+        positions = {value: i for i, value in enumerate(self.trace.inputs)}
+        found = [positions.get(unmarked(value)) for value in self.trace.outputs]
+        return found if all(x is not None or i in self.zero_outputs for i, x in enumerate(found)) else None
 
     def check_destinations(self, out: Signature) -> None:
         if tuple(self.specs) != out:

@@ -76,7 +76,7 @@ def _products(value: Value) -> int:
     return _count((*result.shape, *value.inputs[1].shape[1:]))
 
 
-def _unmarked(value: Value) -> Value:
+def unmarked(value: Value) -> Value:
     while value.op in _MARKS:
         value = value.inputs[0]
     return value
@@ -84,13 +84,13 @@ def _unmarked(value: Value) -> Value:
 
 def _unrepeated(value: Value) -> Value:
     """What numpy would broadcast to `value` by itself."""
-    value = _unmarked(value)
+    value = unmarked(value)
     if value.op == "broadcast":
-        value = _unmarked(value.inputs[0])
+        value = unmarked(value.inputs[0])
     if value.op == "reshape":
         source = value.inputs[0]
         if value.shape == (1,) * (value.ndim - source.ndim) + source.shape:
-            return _unmarked(source)
+            return unmarked(source)
     return value
 
 
@@ -99,7 +99,7 @@ def _operands(value: Value) -> list[Value]:
         lean = [_unrepeated(x) for x in value.inputs]
         if prim.broadcast_shapes(*(x.shape for x in lean)) == value.shape:
             return lean
-    return [_unmarked(x) for x in value.inputs]
+    return [unmarked(x) for x in value.inputs]
 
 
 def _function(value: Value) -> Callable[..., Any]:
@@ -132,7 +132,7 @@ class Script:
 
     def __init__(self, trace: Trace) -> None:
         self.updated = tuple(trace.updates)
-        results = [_unmarked(x) for x in (*trace.outputs, *trace.updates.values())]
+        results = [unmarked(x) for x in (*trace.outputs, *trace.updates.values())]
         order, needed = [], set(results)
         for value in reversed(topological_order(results)):
             if value in needed:
@@ -158,7 +158,7 @@ class Script:
         for value in results:
             owner = value
             while owner.op == "reshape":
-                owner = _unmarked(owner.inputs[0])
+                owner = unmarked(owner.inputs[0])
             self._results.append((places[value], owner.op in _FRESH and not (owner in constants or owner in owners)))
             owners.add(owner)
 

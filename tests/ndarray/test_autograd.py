@@ -141,8 +141,10 @@ def critic(F, x, weight, gamma, beta, mean, var):
     return F.square(F.softmax(F.flatten(y)))
 
 
-@pytest.mark.parametrize("hybrid", [False, True])
-def test_a_gradient_penalty_matches_finite_differences(hybrid):
+@pytest.mark.parametrize(
+    ("hybrid", "eager_mode"), [(False, "auto"), (False, "compiled"), (True, "auto")], indirect=["eager_mode"]
+)
+def test_a_gradient_penalty_matches_finite_differences(hybrid, eager_mode):
     names = "x", "weight", "gamma", "beta", "mean", "var"
     compiled = nd.CachedOp(critic(mx.sym, *map(mx.sym.var, names)))
 
@@ -153,6 +155,22 @@ def test_a_gradient_penalty_matches_finite_differences(hybrid):
         return ((slope.flatten().norm(axis=1) - 1) ** 2).mean() + score.sum()
 
     assert_differentiates(penalty, normal(3, 2, 4, 4), normal(3, 2, 3, 3, seed=1), normal(3, seed=2), normal(3, seed=3))
+
+
+def test_images_keep_their_meaning_while_they_stay_channels_last():
+    x, head = marked(normal(8, 5, 32, 32)), normal(8, 5, 16, 16, seed=1)
+    with autograd.record():
+        pooled = nd.Pooling(x, kernel=(2, 2), stride=(2, 2), pool_type="sum")
+        assert not pooled._held.array.flags.c_contiguous
+        y = nd.tanh(pooled) * pooled
+    want = x.asnumpy().reshape(8, 5, 16, 2, 16, 2).sum(axis=(3, 5))
+    assert_allclose(nd.sum(pooled, axis=(2, 3)).asnumpy(), want.sum(axis=(2, 3)))
+    pooled[0][1] = 0  # A view converts it, and then shares its memory.
+    assert not pooled.asnumpy()[0, 1].any()
+    y.backward(nd.array(head, dtype="float64"))
+    slope = head * (np.tanh(want) + want / np.cosh(want) ** 2)
+    assert_allclose(y.asnumpy(), np.tanh(want) * want, atol=1e-12)
+    assert_allclose(x.grad.asnumpy(), slope.repeat(2, 2).repeat(2, 3), atol=1e-12)
 
 
 def test_dropout_sends_its_gradient_through_the_same_mask():

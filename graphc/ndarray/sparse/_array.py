@@ -80,6 +80,8 @@ class BaseSparseNDArray(NDArray):
     def _tensor(self) -> Tensor:  # type: ignore[override]
         return self._cell.tensor()
 
+    _held = _tensor  # type: ignore[assignment]
+
     def _take_over(
         self, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
     ) -> _calls.Taken | None:
