@@ -58,6 +58,7 @@ if _t.TYPE_CHECKING:
         rnn,
         runtime,
         symbol,
+        test_utils,
         util,
     )
     from graphc import initializer as init
@@ -138,5 +139,6 @@ __all__ = [
     "runtime",
     "sym",
     "symbol",
+    "test_utils",
     "util",
 ]
