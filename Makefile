@@ -35,6 +35,7 @@ test-all: $(VENV)/.has-pytorch
 	@$(MAKE) --no-print-directory test PYTEST_ARGS="--slow $(PYTEST_ARGS)"
 ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_onnx_round_trip.py $(CONFORMANCE)
+	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_libraries.py $(CONFORMANCE)
 endif
 
 conformance: $(VENV)/.has-core

@@ -8,49 +8,33 @@ that names its operator; one case in ten may be. Cases are named `models.lenet` 
 """
 
 import argparse
-import functools
-import importlib
 import json
-import multiprocessing
 import os
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
 import graphc
+from conformance_cases import (
+    Arrays,
+    Judge,
+    RefusedError,
+    Verdict,
+    helper,
+    model_case,
+    new_parser,
+    operator_case,
+    run_all,
+    verdict,
+)
 from graphc._ops import REGISTRY
 
 MOST_REFUSED = 0.1
-CASES_PER_TASK = 20
-
-Arrays = dict[str, np.ndarray]
-Judge = Callable[[list[np.ndarray]], None]
-
-
-class Verdict(NamedTuple):
-    name: str
-    outcome: str  # "ok", "refused" or "FAIL".
-    detail: str = ""
-
-
-class RefusedError(Exception):
-    """The exporter said which operator it cannot write."""
-
-
-def helper(options: argparse.Namespace, module: str) -> Any:
-    """One of the conformance folder's own modules."""
-    if str(options.folder) not in sys.path:
-        sys.path.append(str(options.folder))
-    return importlib.import_module(module)
 
 
 def run_in_onnx_runtime(path: str, inputs: Arrays) -> list[np.ndarray]:
@@ -93,32 +77,15 @@ def round_trip(options: argparse.Namespace, symbol: Any, params: Arrays, inputs:
 
 
 def check_model(options: argparse.Namespace, name: str) -> None:
-    models, weights = helper(options, "check_models"), helper(options, "model_weights")
-    case = weights.load_case(options.folder / "models", name)
-    symbol = graphc.sym.load_json(models.graph_for(case, training=False))
-    params = weights.make_arrays(case, symbol, case["shapes"])
-    inputs = {key: params.pop(key) for key in case["shapes"]}
-    with np.load(options.folder / "models" / f"{name}.npz") as archive:
-        recorded = {key: archive[key] for key in archive if {"output", "detections"} & set(key.split("/"))}
-
-    def judge(outputs: list[np.ndarray]) -> None:
-        # The runner summarizes an executor's outputs, so these stand in for one.
-        arrays = [SimpleNamespace(asnumpy=output.copy) for output in outputs]
-        bound = SimpleNamespace(case=case, executor=SimpleNamespace(forward=lambda is_train: arrays))
-        models.judge(models.errors(recorded, models.Model.infer(bound)), case["tolerances"], 0)
-
     try:
-        round_trip(options, symbol, params, inputs, judge)
+        round_trip(options, *model_case(options, name))
     except RefusedError as error:
         raise AssertionError(f"no model may be refused: {error}") from None
 
 
 def check_operator(options: argparse.Namespace, case: dict[str, Any], archive: Any) -> None:
     runner = helper(options, "check_ops")
-    inputs, states = (
-        {name: archive[f"{case['id']}/in/{name}"] for name in case[listing]}
-        for listing in ("arguments", "auxiliary_states")
-    )
+    inputs, states = operator_case(case, archive)
     symbol = graphc.sym.load_json(json.dumps(case["symbol"]))
     args, aux = ({name: graphc.nd.array(x, dtype=x.dtype) for name, x in group.items()} for group in (inputs, states))
     own = [y.asnumpy() for y in symbol.bind(graphc.cpu(), args, grad_req="null", aux_states=aux).forward()]
@@ -130,16 +97,6 @@ def check_operator(options: argparse.Namespace, case: dict[str, Any], archive: A
     round_trip(options, symbol, states, inputs, judge)
 
 
-def verdict(name: str, check: Callable[..., None], *arguments: Any) -> Verdict:
-    try:
-        check(*arguments)
-    except RefusedError as error:
-        return Verdict(name, "refused", str(error))
-    except Exception as error:  # noqa: BLE001  # Whatever it is, it fails this case alone.
-        return Verdict(name, "FAIL", f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
-    return Verdict(name, "ok")
-
-
 def model_task(options: argparse.Namespace, name: str) -> list[Verdict]:
     return [verdict(f"models.{name}", check_model, options, name)]
 
@@ -149,44 +106,11 @@ def operator_task(options: argparse.Namespace, family: Path, cases: list[dict[st
         return [verdict(case["id"], check_operator, options, case, archive) for case in cases]
 
 
-def tasks(options: argparse.Namespace) -> Iterator[Callable[[], list[Verdict]]]:
-    """The models come first, because they take longest."""
-
-    def chosen(name: str) -> bool:
-        return any(part in name for part in options.k or [""])
-
-    for file in sorted(options.folder.glob("models/*.case.json")):
-        if chosen(f"models.{(name := file.name.removesuffix('.case.json'))}"):
-            yield functools.partial(model_task, options, name)
-    for family in sorted(options.folder.glob("ops/*.jsonl")):
-        cases = map(json.loads, family.read_text("utf-8").splitlines())
-        values = [case for case in cases if case["kind"] == "value" and chosen(case["id"])]
-        for first in range(0, len(values), CASES_PER_TASK):
-            yield functools.partial(operator_task, options, family, values[first : first + CASES_PER_TASK])
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="the conformance folder")
-    parser.add_argument(
-        "-k", action="append", metavar="SUBSTRING", help="only cases with this in their name; repeatable"
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("--opset", type=int, help="by default the exporter's own")
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="how many processes to use")
     options = parser.parse_args()
-    if not (work := list(tasks(options))):
-        parser.error(f"{options.folder} holds no such case")
-
-    os.environ["GRAPHC_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # The processes fill the cores.
-    counts: Counter[str] = Counter()
-    operator_cases = 0
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for future in [pool.submit(task) for task in work]:
-            for name, outcome, detail in future.result():
-                counts[outcome] += 1
-                operator_cases += not name.startswith("models.")
-                if outcome != "ok" or name.startswith("models."):
-                    print(f"{outcome:7} {name}  {detail}".rstrip(), flush=True)
+    counts, operator_cases = run_all(parser, options, model_task, operator_task)
     too_many = not options.k and counts["refused"] > MOST_REFUSED * operator_cases
     print(f"{counts['refused']} of {operator_cases} operator cases refused by name{', too many' * too_many}")
     failed = counts["FAIL"] + counts["refused"] * too_many

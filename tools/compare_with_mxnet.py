@@ -23,10 +23,9 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 
+import graphc
 from mxnet_faults import RUNNING, excuse_for
 from mxnet_worker import run
-
-import graphc
 from operator_cases import GENERATORS, NOT_DIFFERENTIABLE, Case, draw_case
 from operator_cases.updates import OPTIMIZER_STEP
 
