@@ -1,0 +1,54 @@
+/* Eight threads run at once, each on its own context and its own images of x.bin, at changing sizes. */
+#include <malloc.h>
+#include <pthread.h>
+
+#include "libnet.h"
+#include "support.h"
+
+enum { THREADS = 8, SIDE = 40, IMAGE = 3 * SIDE * SIDE, ROUNDS = 6 };
+
+static float *images, scores[THREADS][2][4];
+static pthread_barrier_t barrier;
+
+static void *work(void *number) {
+    const intptr_t i = (intptr_t)number;
+    const graphc_size largest[] = {{"N", 2}, {"H", SIDE}, {"W", SIDE}};
+    const graphc_options options = options_for(1 + i % 2, largest);
+    net_context *context;
+    REQUIRE(!net_create(&options, &context, NULL));
+    pthread_barrier_wait(&barrier), pthread_barrier_wait(&barrier);
+    for (int round = 0; round < ROUNDS; round++) {
+        const int64_t shape[] = {1 + round % 2, 3, SIDE, SIDE}, output_shape[] = {shape[0], 4};
+        graphc_tensor x = graphc_tensor_for(net_describe()->inputs, images + 2 * i * IMAGE, shape);
+        graphc_tensor y = graphc_tensor_for(net_describe()->outputs, scores[i], output_shape);
+        REQUIRE(!net_run(context, &x, 1, &y, 1, NULL));
+    }
+    pthread_barrier_wait(&barrier), pthread_barrier_wait(&barrier);
+    net_destroy(context);
+    return NULL;
+}
+
+static long memory_in_use(void) {
+    char *sizes = calloc(1, 256);
+    FILE *file = fopen("/proc/self/statm", "r");
+    REQUIRE(file && fgets(sizes, 256, file));
+    long pages = atol(sizes);
+    fclose(file), free(sizes);
+    return pages * 4096 + (long)mallinfo2().uordblks;
+}
+
+int main(int count, char **words) {
+    (void)words;
+    pthread_t threads[THREADS];
+    images = read_file("x.bin", NULL);
+    pthread_barrier_init(&barrier, NULL, THREADS + 1);
+    for (intptr_t i = 0; i < THREADS; i++) REQUIRE(!pthread_create(&threads[i], NULL, work, (void *)i));
+    pthread_barrier_wait(&barrier), memory_in_use();
+    long before = memory_in_use();
+    pthread_barrier_wait(&barrier), pthread_barrier_wait(&barrier);
+    REQUIRE(count > 1 || memory_in_use() == before); /* Any argument says that valgrind is allocating too. */
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    print_floats(scores[0][0], THREADS * 2 * 4);
+    free(images);
+}
