@@ -60,6 +60,7 @@ LEFT_OUT = {
     r"(ndarray|symbol)\.contrib\.(quantized_\w+|dgl_\w+|edge_id)": "oneDNN's int8 layers and DGL's graph operators",
     r"ndarray\.(ndarray\.)?(DL\w+|get_indexing_\w+|get_oshape_\w+|indexing_key_\w+|check_boolean_\w+)": "internals",
     r"optimizer\.(optimizer\.)?NDabs|metric\.PearsonCorrelation\.(reset_micro|update_cov|update_variance)": "internals",
+    r"gluon\.model_zoo\.vision\.alexnet\.\w+": "importable; the function alexnet hides its module, as in MXNet",
     r"module\.executor_group|kvstore\.base\.TestStore|contrib\.svrg_optimization\.svrg_optimizer": "internals",
 }
 

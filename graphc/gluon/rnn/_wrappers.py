@@ -41,6 +41,9 @@ class _Stack(_Composite):
     def __len__(self) -> int:
         return len(self._children)
 
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Result:
+        return self.forward(inputs, states)
+
     def __getitem__(self, i: int) -> Any:
         return self._cells()[i]
 
@@ -80,9 +83,6 @@ class SequentialRNNCell(_Stack):
 
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A `SequentialRNNCell` that can be the child of a HybridBlock."""
-
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Result:
-        return self.forward(inputs, states)
 
 
 class BidirectionalCell(_Composite, HybridRecurrentCell):
@@ -182,6 +182,9 @@ class ModifierCell(HybridRecurrentCell):
 
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return self.base_cell.state_info(batch_size)
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Result:
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward(F, inputs, states).")
 
     @contextmanager
     def _unwrapped(self) -> Iterator[RecurrentCell]:

@@ -43,6 +43,8 @@ class Estimator:
     `initializer` fills the parameters that have no values yet.
     """
 
+    logger: logging.Logger = logging.getLogger(__name__)
+
     def __init__(
         self,
         net: Block,

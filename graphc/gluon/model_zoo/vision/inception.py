@@ -9,7 +9,7 @@ from graphc.gluon._parameter_dict import File
 from graphc.gluon.contrib.nn import HybridConcurrent
 from graphc.gluon.model_zoo.vision._common import Classifier, chain, norm_and_relu, side_by_side, with_weights
 
-__all__ = ["Inception3", "inception_v3"]
+__all__ = ["Inception3", "inception_v3", "make_aux"]
 
 _Branches = Iterator[nn.HybridBlock]
 
@@ -67,6 +67,12 @@ def _module(name: str, branches: _Branches) -> HybridConcurrent:
     with module.name_scope():
         module.add(*branches)
     return module
+
+
+def make_aux(classes: int) -> nn.HybridSequential:
+    """The auxiliary classifier for the features of side 17, which `Inception3` does not include."""
+    pool, narrow, wide = nn.AvgPool2D(5, 3), _conv(128, 1), _conv(768, 5, padded=False)
+    return chain(pool, narrow, wide, nn.Flatten(), nn.Dense(classes))
 
 
 class Inception3(Classifier):
