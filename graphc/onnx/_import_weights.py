@@ -39,7 +39,7 @@ def split_weights(path: Path) -> tuple[bytes, Weights]:
 
 
 def _message(file: BufferedReader, left: int, way: tuple[int, ...], weights: Weights) -> bytes:
-    pieces = []
+    pieces: list[bytes] = []
     while left > 0:
         tag, head = _varint(file)
         kind, size, count = tag & 7, _FIXED_BYTES.get(tag & 7, 0), b""
