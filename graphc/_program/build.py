@@ -11,6 +11,7 @@ from graphc._passes import OPTIMIZATIONS, legalize
 from graphc._passes.analysis import fixed_values
 from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
+from graphc._program.banding import band
 from graphc._program.fusion import drop_unread_stores, fuse
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
@@ -62,9 +63,11 @@ def build_program(
                 dump(f"{rewrite.__name__}.txt", str, graph)
         fixed, fusing = fixed_values(graph), "fuse" not in disabled
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
-        steps = Lowering(graph, choose_stored(graph, fixed, fuse=fusing), fixed, reader, machine, schedule_of).run()
+        stored = choose_stored(graph, fixed, fuse=fusing)
+        steps = Lowering(graph, stored, fixed, reader, machine, schedule_of, "winograd" not in disabled).run()
         dump("kernels.txt", str, steps)
-        steps = apply_updates(drop_unread_stores(fuse(steps) if fusing else steps))
+        steps = drop_unread_stores(fuse(steps) if fusing else steps)
+        steps = apply_updates(steps if "band" in disabled else band(steps, machine))
         dump("fused.txt", str, steps)
         return steps
 

@@ -8,7 +8,7 @@ from graphc_kernels.expr import SUMS, Buffer
 from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Atom, Axis, Extent, product, substitute, total, typical
 
-_FREE = frozenset({"constant", "index", "load", "store", "select", "cast", "bitcast"})
+_FREE = frozenset({"constant", "index", "load", "store", "select", "cast", "bitcast", "phase"})
 _TWO = frozenset({"fma", "product"})
 
 
@@ -17,7 +17,7 @@ def flops_and_bytes(kernel: Kernel) -> tuple[Extent, Extent]:
 
     A routine's loops depend on data, so it has no count of operations.
     """
-    if kernel.is_ordered:
+    if kernel.is_ordered and not kernel.phases:
         return 0, total(buffer.size * buffer.dtype.itemsize for buffer in {*kernel.reads, *kernel.writes})
     operations: Counter[frozenset[Atom]] = Counter()
     accesses: dict[tuple[str, Buffer], Counter[frozenset[Atom]]] = {}

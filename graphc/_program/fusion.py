@@ -35,7 +35,7 @@ class _Group:
 
 def fuse(schedule: Schedule) -> Schedule:
     """Nothing moves across a loop or a host call."""
-    writers = Counter(buffer for step in schedule.steps() for buffer in step.writes)
+    writers = Counter(buffer for step in schedule.steps() for buffer in _each_store(step))
     whole = {buffer for buffer, count in writers.items() if count == 1}
     stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
     for name, stage in schedule.stages.items():
@@ -43,6 +43,11 @@ def fuse(schedule: Schedule) -> Schedule:
             steps = list(run)
             stages[name] += _fuse_run(cast(list[Step], steps), whole) if are_kernels else steps
     return schedule.with_stages(stages)
+
+
+def _each_store(step: AnyStep) -> list[Buffer]:
+    is_plain = isinstance(step, Step) and not step.kernel.is_ordered
+    return [expr.detail for expr in cast(Step, step).kernel.stores] if is_plain else step.writes
 
 
 def _fuse_run(steps: list[Step], whole: set[Buffer]) -> list[Step]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
 from graphc._program.switches import Dump
-from graphc_kernels.cpu import compiler
+from graphc_kernels.cpu import compiler, emitting
 from graphc_kernels.expr import Buffer
 from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call, call_of
@@ -34,13 +34,13 @@ class Linker:
         locate: Callable[[Call], int] | None = None,
     ) -> None:
         self._calls = {id(step): call_of(step.kernel) for step in _launches(schedule.steps())}
-        self._locate = locate or (lambda call: self.code[call.signature].addresses[compiler.ENTRY])
+        self._locate = locate or (lambda call: self.code[call.signature].addresses[emitting.ENTRY])
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
         self.code: dict[str, LoadedCode] = {}
         if locate is None:
             for call in {call.signature: call for call in self._calls.values()}.values():
-                dump("kernel.ll", compiler.kernel_module, call, target)
+                dump("kernel.ll", emitting.kernel_module, call, target)
                 dump("kernel.s", compiler.kernel_assembly, call, target)
             self.code = compiler.load_kernels(self._calls.values(), target)
 

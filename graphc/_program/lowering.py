@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from graphc._ir import Graph, Value, topological_order
 from graphc._passes.analysis import is_empty
-from graphc._program import loops
+from graphc._program import loops, winograd
 from graphc._program.reader import Reader
 from graphc._program.rules import work_for
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
@@ -30,6 +30,7 @@ class Lowering:
     reader: Reader
     target: Target
     schedule_body: Callable[[Graph], Schedule]
+    uses_winograd: bool
 
     _named: dict[str, Buffer] = field(default_factory=dict)
     _prepared: set[Buffer] = field(default_factory=set)
@@ -83,7 +84,8 @@ class Lowering:
             self._results[value] = compound(stage_name, value)
         else:
             buffer = self.reader.buffers[value] = self._new_buffer(f"t{len(self.reader.buffers)}", value)
-            self._add(stage_name, work_for(self.reader, value), buffer, value)
+            work = self.uses_winograd and winograd.lower(self.reader, value, self.fixed, self.target)
+            self._add(stage_name, work or work_for(self.reader, value), buffer, value)
 
     def _write(self, stage_name: str, destination: str, value: Value, *, updating: bool) -> None:
         buffer = self._bound(destination, value)

@@ -9,7 +9,7 @@ from graphc._passes.layout import Order
 from graphc_kernels import expr
 from graphc_kernels.axes import new_axis, ravel, unravel
 from graphc_kernels.expr import Buffer, Expr
-from graphc_runtime.extents import Dimension, Extent, never_negative, product, terms_of, typical
+from graphc_runtime.extents import Dimension, Extent, never_negative, product, substitute, terms_of, typical
 
 Point = tuple[Extent, ...]
 
@@ -32,6 +32,7 @@ class Reader:
         return factor * product(atom if isinstance(atom, Dimension) else self._named(atom) for atom in atoms)
 
     def _named(self, n: Extent) -> Dimension:
+        n = substitute(n, {size: extent for extent, size in self.derived.items()})
         return self.derived.setdefault(n, Dimension(f"size {len(self.derived)}", typical(n)))
 
     def shape(self, value: Value) -> Shape:

@@ -11,7 +11,14 @@ from graphc._passes import OPTIMIZATIONS
 from graphc.base import MXNetError
 from graphc_runtime.files import write_atomically
 
-PASS_NAMES = (*dict.fromkeys(step.__name__ for step in OPTIMIZATIONS), "layout", "fuse", "reuse_memory")
+PASS_NAMES = (
+    *dict.fromkeys(step.__name__ for step in OPTIMIZATIONS),
+    "layout",
+    "winograd",
+    "fuse",
+    "band",
+    "reuse_memory",
+)
 
 _programs = itertools.count()
 

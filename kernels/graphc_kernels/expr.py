@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ DType: TypeAlias = np.dtype[Any]
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 SUMS = frozenset({"reduce", "product"})
+LOOPS = SUMS | {"for", "phase"}  # Their indices are the axes that they run over.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,16 @@ class Buffer:
 
     def __repr__(self) -> str:
         return self.name
+
+
+@functools.cache
+def scratch(dtype: DType) -> Buffer:
+    """The running thread's own memory."""
+    return Buffer("scratch", dtype, 0)
+
+
+def is_scratch(buffer: Buffer) -> bool:
+    return buffer is scratch(buffer.dtype)
 
 
 def _operator(op: str, *, swapped: bool = False) -> Callable[[Expr, Expr | float], Expr]:
@@ -48,6 +60,7 @@ class Expr:
     | holds | | | conditions; true where none is negative |
     | reduce | the body | "add", "mul", "maximum" or "minimum" | the axes, outermost first |
     | product | two loads | the target's tile | the axes over which their product is summed |
+    | phase | stores | | their axes; see `Kernel` |
     | any other | see `apply` | | |
 
     The statements of a routine are expressions too; `routine.py` lists them.
@@ -74,7 +87,7 @@ class Expr:
                 self = cls._made[key] = super().__new__(cls)
                 self.op, self.dtype, self.operands, self.detail, self.indices = key
                 used = frozenset().union(*(x.variables for x in operands), *map(variables_of, indices))
-                self.variables = used.difference(indices) if op in SUMS or op == "for" else used
+                self.variables = used.difference(indices) if op in LOOPS else used
         return self
 
     @property

@@ -7,9 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from graphc_kernels.axes import volume
-from graphc_kernels.expr import SUMS, Buffer, Expr, find, offset_from_data, reindex, rewrite, walk
-from graphc_runtime.extents import Atom, Axis, Dimension, Extent, substitute, terms_of, variables_of
+from graphc_kernels.expr import (
+    BOOL,
+    LOOPS,
+    SUMS,
+    Buffer,
+    Expr,
+    find,
+    is_scratch,
+    offset_from_data,
+    reindex,
+    rewrite,
+    walk,
+)
+from graphc_runtime.extents import Atom, Axis, Dimension, Extent, substitute, terms_of, total, variables_of
 
+MOST_POINTERS = 3  # Into one buffer. Any more share one, as each takes a register.
 TURNS_OF_A_ROUTINE = 1000  # A guess at loops whose length depends on data.
 
 
@@ -28,6 +41,9 @@ class Kernel:
 
     Points are independent, and at each of them all loads come before all stores. The exception is an ordered kernel,
     which has a single statement in place of its stores, and makes its accesses in the order written.
+
+    In place of stores there may also be phases: whole kernels that run one after another at each point, which is then
+    called a band. They hand their results on in scratch memory.
     """
 
     axes: tuple[Axis, ...]
@@ -47,11 +63,15 @@ class Kernel:
 
     @property
     def reads(self) -> list[Buffer]:
-        return list(dict.fromkeys(expr.detail for expr in self.loads))
+        return list(dict.fromkeys(expr.detail for expr in self.loads if not is_scratch(expr.detail)))
 
     @property
     def writes(self) -> list[Buffer]:
-        return list(dict.fromkeys(expr.detail for expr in self.exprs if expr.op == "store"))
+        return list(dict.fromkeys(x.detail for x in self.exprs if x.op == "store" and not is_scratch(x.detail)))
+
+    @cached_property
+    def phases(self) -> list[Kernel]:
+        return [Kernel(expr.indices, expr.operands) for expr in self.stores if expr.op == "phase"]
 
     @property
     def is_ordered(self) -> bool:
@@ -72,11 +92,17 @@ class Kernel:
     def dimensions(self) -> list[Dimension]:
         return [variable for variable in self.variables if isinstance(variable, Dimension)]
 
+    def as_phase(self) -> Expr:
+        return Expr("phase", BOOL, self.stores, None, self.axes)
+
     def reindexed(self, axes: Sequence[Axis], values: Mapping[Atom, Extent]) -> Kernel:
         return Kernel(tuple(axes), tuple(reindex(self.stores, values)))
 
     def may_overwrite(self, source: Buffer, destination: Buffer) -> bool:
         """Whether the two can be one block of memory: each element is read only at the point that replaces it."""
+        if self.phases:
+            first, *others = (x for x in self.phases if source in x.reads or destination in x.writes)
+            return not others and first.may_overwrite(source, destination)
         places = {place_of(expr) for expr in self.stores if expr.detail is destination}
         summed = {expr.detail for expr in find(self.sums, "load")}
         return source not in summed and all({place_of(x)} == places for x in self.loads if x.detail is source)
@@ -84,11 +110,14 @@ class Kernel:
     def work(self) -> Extent:
         """Roughly how many scalar operations it takes."""
         per_point: Extent = len(self.exprs) * (TURNS_OF_A_ROUTINE if self.is_ordered else 1)
-        for expr in self.sums:
-            # A loop whose length depends on the point is about as long as in the middle.
-            middle: dict[Atom, Extent] = {axis: axis.extent // 2 for axis in self.axes}
-            per_point += substitute(volume(expr.indices), middle) * (1 if expr.op == "product" else 4)
-        return volume(self.axes) * per_point
+        if self.phases:
+            per_point = total(phase.work() for phase in self.phases)
+        else:
+            per_point += total(volume(x.indices) * (1 if x.op == "product" else 4) for x in self.sums)
+        work = volume(self.axes) * per_point
+        for axis in reversed(self.axes):  # A loop whose length depends on the point is about as long as in the middle.
+            work = substitute(work, {axis: (axis.extent - 1) // 2})
+        return work
 
     def __str__(self) -> str:
         names: dict[Expr, str] = {}
@@ -103,7 +132,7 @@ class Kernel:
                 text = f"{expr.number} (0x{expr.detail[::-1].hex()})"
             else:
                 text = expr.op if expr.detail is None else f"{expr.op} {expr.detail}"
-                if expr.op in (*SUMS, "for"):
+                if expr.op in LOOPS:
                     text += f"({', '.join(operands)}) over {_loops(expr.indices)}"
                 else:
                     text += f"({', '.join([*operands, *map(str, expr.indices)])})"
@@ -144,12 +173,16 @@ def call_of(kernel: Kernel) -> Call:
         if isinstance(axis, Axis):
             names[axis] = axes[axis] = Axis(f"i{len(axes)}", substitute(axis.extent, names))
     parameters: dict[tuple[Buffer, int], Buffer] = {}
+    starts: dict[Buffer, set[int]] = {}
+    for expr in kernel.exprs:
+        if expr.op in ("load", "store"):
+            starts.setdefault(expr.detail, set()).add(terms_of(expr.indices[0]).get((), 0))
 
     def anonymous(expr: Expr) -> Expr:
-        if expr.op not in ("load", "store"):
+        if expr.op not in ("load", "store") or is_scratch(expr.detail):
             return expr
         offset, *conditions = expr.indices
-        start = terms_of(offset).get((), 0)
+        start = terms_of(offset).get((), 0) if len(starts[expr.detail]) <= MOST_POINTERS else min(starts[expr.detail])
         buffer = parameters.setdefault((expr.detail, start), Buffer(f"b{len(parameters)}", expr.dtype, 0))
         return Expr(expr.op, expr.dtype, expr.operands, buffer, (offset - start, *conditions))
 

@@ -5,50 +5,20 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import graphc_runtime
-from graphc_kernels import arithmetic, cache, llvm, parallel
-from graphc_kernels.builder import Module, Reg, integer
+from graphc_kernels import cache, llvm, parallel
+from graphc_kernels.builder import Module
 from graphc_kernels.cpu import pool
-from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
-from graphc_kernels.cpu.loops import emit_loops
-from graphc_kernels.cpu.point import Point
-from graphc_kernels.cpu.product import emit_product
-from graphc_kernels.cpu.sharing import PART, PARTS, SCRATCH
+from graphc_kernels.cpu.emitting import ENTRY, kernel_module
 from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target, host_target
-from graphc_runtime.extents import Atom
 from graphc_runtime.threads import ThreadPool
 
-ENTRY = "graphc_kernel"
-
 _loaded: WeakValueDictionary[tuple[str, Target], LoadedCode] = WeakValueDictionary()
-
-
-def kernel_module(call: Call, target: Target) -> Module:
-    """The kernel as a function with the signature that `graphc_runtime.abi` describes."""
-    module = Module()
-    fn = module.function(ENTRY, ["ptr", "ptr", "i64", "i64", "ptr"])
-    arguments, bases, part, parts, scratch = fn.parameters
-
-    def word(position: int) -> Reg:
-        return fn.here("i64", f"load i64, {fn.advance(arguments, 'i64', integer(position))}")
-
-    buffers = {SCRATCH: scratch}
-    for i, buffer in enumerate(call.parameters):
-        base = fn.here("ptr", f"load ptr, {fn.advance(bases, 'ptr', word(2 * i))}")
-        buffers[buffer] = fn.advance(base, "i8", word(2 * i + 1))
-    bindings: dict[Atom, Reg] = {size: word(i) for i, size in enumerate(call.dimensions, 2 * len(call.parameters))}
-    kernel = replace(call.kernel, stores=tuple(arithmetic.legalize(call.kernel.stores, target.converts_half)))
-    emit = emit_loops if kernel.product is None else emit_product
-    with subnormals_as_zero(fn, target.triple) if flushes_subnormals(call.kernel) else nullcontext():
-        emit(kernel, Point(fn, buffers, bindings | {PART: part, PARTS: parts}), target)
-    return module
 
 
 def load_kernels(calls: Iterable[Call], target: Target) -> dict[str, LoadedCode]:

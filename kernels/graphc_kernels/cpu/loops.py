@@ -15,7 +15,7 @@ from graphc_kernels import arithmetic
 from graphc_kernels.axes import access_stride, coordinates, merge, real, volume
 from graphc_kernels.builder import Reg, Variable, split_type
 from graphc_kernels.cpu.point import Point
-from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.cpu.sharing import PART, my_units
 from graphc_kernels.cpu.sliding import line_tiles, slides
 from graphc_kernels.cpu.statements import emit_statements
 from graphc_kernels.cpu.transposing import BAND, emit_band, source_axis
@@ -39,14 +39,15 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
         return _share(entry, axes[:-2], partial(_slide, kernel, target))
 
     outer, widths = axes[:-1], _widths(kernel.stores, lane, target)
-    if (source := source_axis(kernel)) is not None:
+    is_ragged = _rigid(axes) < len(axes)
+    if not is_ragged and (source := source_axis(kernel)) is not None:
         band = Axis("band", ceil_divide(source.extent, BAND))
         emit = partial(emit_band, kernel, source, band * BAND, minimum(band * BAND + BAND, source.extent))
         others = [band if axis == source else axis for axis in outer]
         return _share(entry, others, lambda row: row.vectorize(lane, 0, lane.extent, widths[-1:], emit))
 
     run = widths[0] * (1 if kernel.sums or kernel.is_ordered else UNIT_VECTORS)
-    if typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
+    if is_ragged or PART not in entry.bindings or typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
         return _share(entry, outer, lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
 
     piece = Axis("piece", ceil_divide(lane.extent, run))
@@ -61,9 +62,15 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
     return None
 
 
+def _rigid(axes: Sequence[Axis]) -> int:
+    """How many of the outermost axes have extents that depend on none of the others."""
+    return next((n for n, axis in enumerate(axes) if not axis.variables.isdisjoint(axes[:n])), len(axes))
+
+
 def _share(entry: Point, axes: Sequence[Axis], body: Callable[[Point], None]) -> None:
     """Loop over `axes`, of which threads share as few of the outermost as will do."""
-    shared = next((n for n in range(len(axes)) if typical(volume(axes[:n])) >= ENOUGH_UNITS), len(axes))
+    most = _rigid(axes) if PART in entry.bindings else 0
+    shared = next((n for n in range(most) if typical(volume(axes[:n])) >= ENOUGH_UNITS), most)
     with my_units(entry, volume(axes[:shared])) as (point, unit):
         point.at(coordinates(unit, axes[:shared])).nest(axes[shared:], body)
 

@@ -16,241 +16,146 @@ There is no im2col: a convolution differs from a matmul only in the index of its
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import coordinates, merge, stride, volume
-from graphc_kernels.builder import Reg, Variable, integer
+from graphc_kernels.axes import coordinates, stride, volume
+from graphc_kernels.builder import Reg, Variable
+from graphc_kernels.cpu import prefetching
+from graphc_kernels.cpu.nest import ProductNest
 from graphc_kernels.cpu.point import Point, vector_width
-from graphc_kernels.cpu.sharing import SCRATCH, my_units
-from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, choose_blocks
-from graphc_kernels.expr import Expr, reindex
+from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.expr import Expr, scratch
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, interval, maximum, minimum, substitute, typical
+from graphc_runtime.extents import Atom, Axis, Extent, interval, maximum, minimum, substitute, typical
 
 UNROLL = 4
-MOST_TILES_TO_PREFETCH = 64  # With more, the first tile's wait no longer shows.
-NEGLIGIBLE_WASTE = 0.015
+LARGEST_REPEATED = 14  # Expressions in an epilogue that is emitted once for each register of a tile.
+SHALLOW = 128  # Up to this depth, a tile's trip through memory would show.
+
+_Totals = dict[tuple[int, int], Variable]  # By row and first column.
 
 
 def emit_product(kernel: Kernel, entry: Point, target: Target) -> None:
-    assert kernel.product is not None
-    *others, column = kernel.axes
-    right = kernel.product.operands[1]
-    batch, stores = merge([axis for axis in others if axis in right.variables], kernel.stores)
-    rows, stores = merge([axis for axis in others if axis not in right.variables], stores)
-    row = Axis("row", volume(rows))
-    _Product(Kernel((*batch, row, column), tuple(reindex(stores, coordinates(row, rows)))), target).emit(entry)
+    nest = ProductNest(kernel, target)
+    blocks = nest.blocks
+    units = [*nest.batch, nest.panel_block, nest.tile_block]
+    with (
+        my_units(entry, volume(units)) as (point, unit),
+        point.at(coordinates(unit, units)).loop(nest.depth_block) as point,
+        point.loop(nest.tile, nest.first_tile, minimum(nest.first_tile + blocks.tiles, nest.tile.extent)) as point,
+        point.loop(nest.panel, nest.first_panel, minimum(nest.first_panel + blocks.panels, nest.panel.extent)) as point,
+    ):
+        tall, last = nest.tall_tiles - 1 - nest.tile, nest.depth_block + 1 - nest.depth_block.extent
+        if nest.all_tall:
+            _each_width(nest, point, partial(_tile, nest, point, nest.height))
+        else:
+            for height, condition in (nest.height, tall), (nest.height - 1, -1 - tall):
+                with point.fn.when(point.holds([condition])):
+                    _each_width(nest, point, partial(_tile, nest, point, height))
+        if not _finishes_in_registers(nest):
+            rows = nest.height if nest.all_tall else nest.height - 1 + maximum(minimum(tall + 1, 1), 0)
+            with point.fn.when(point.holds([last])):
+                _each_width(nest, point, partial(_finish_from_scratch, nest, point, rows))
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a tile is in the loops around it."""
+def _each_width(nest: ProductNest, point: Point, emit: Callable[[Extent], None]) -> None:
+    """Emit one version for whole panels and one for the last, narrower one."""
+    whole, rest = nest.column.extent // nest.width, nest.column.extent % nest.width
+    if rest == 0 or whole == 0:
+        return emit(nest.width if rest == 0 else rest)
+    for columns, condition in (nest.width, whole - 1 - nest.panel), (rest, nest.panel - whole):
+        with point.fn.when(point.holds([condition])):
+            emit(columns)
+    return None
 
-    first_row: Extent
-    tile: Axis
-    panel: Axis
-    slot: Extent  # Its offset in the scratch memory.
-    block: Axis  # Of the depth.
+
+def _finishes_in_registers(nest: ProductNest) -> bool:
+    is_small = len(nest.kernel.exprs) <= LARGEST_REPEATED and isinstance(nest.column.extent, int)
+    return is_small and not nest.blocks.depth and typical(nest.outer.extent * nest.inner.extent) <= SHALLOW
 
 
-class _Product:
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        assert kernel.product is not None
-        self.kernel, self.product, self.dtype = kernel, kernel.product, kernel.product.dtype
-        *self.batch, self.row, self.column = kernel.axes
-        self.tile: Tile = self.product.detail
-        self.lanes = target.lanes(self.dtype)
-        self.width = self.tile.vectors * self.lanes
+def _scratch(nest: ProductNest, point: Point, offset: Extent) -> Reg:
+    """Where a tile waits for its next block of the depth, or for its epilogue."""
+    slot = (nest.tile - nest.first_tile) * nest.blocks.panels + nest.panel - nest.first_panel
+    start = slot * nest.height * nest.width if nest.blocks.depth else 0
+    return point.address(point.buffers[scratch(nest.dtype)], nest.dtype, start + offset)
 
-        *outer, self.inner = self.product.indices
-        self.outer = Axis("outer", volume(outer))
-        self.left, self.right = reindex(self.product.operands, coordinates(self.outer, outer))
 
-        # Tiles differ by at most one row: 49 rows are 4 tiles of 6 and 5 tiles of 5.
-        self.tiles = ceil_divide(self.row.extent, self.tile.rows)
-        is_static = isinstance(self.tiles, int)
-        self.height = typical(ceil_divide(self.row.extent, self.tiles)) if is_static else self.tile.rows
-        spare = self.tiles * self.height - self.row.extent
-        negligible = isinstance(spare, int) and spare <= NEGLIGIBLE_WASTE * typical(self.row.extent)
-        self.tall_tiles = self.tiles if negligible else maximum(self.tiles - spare, 0)
-        self.panels = ceil_divide(self.column.extent, self.width)
-        steps = [abs(typical(self._step(load))) for load in (self.left, self.right)]
-        self.blocks = choose_blocks(
-            typical(self.tiles),
-            typical(self.panels),
-            typical(self.outer.extent),
-            typical(self.inner.extent),
-            0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize,
-            self.tile,
-            target,
-        )
-        right_bytes = typical(self.outer.extent * self.inner.extent * self.column.extent) * self.dtype.itemsize
-        streamed = steps[1] == self.width and right_bytes > target.l2_bytes // 2
-        self.prefetches = streamed and 4 <= typical(self.tiles) <= MOST_TILES_TO_PREFETCH
-        self.blocked = self.inner if self.outer.extent == 1 else self.outer
+def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None:
+    """Add one block of the depth to a tile."""
+    fn, dtype = point.fn, nest.dtype
+    # Panels of a symbolic width are packed, so their padding can be read.
+    columns = columns if isinstance(columns, int) else nest.width
+    counts = {start: min(nest.lanes, columns - start) for start in range(0, columns, nest.lanes)}
+    totals: _Totals = {
+        (r, start): fn.variable(fn.splat(arithmetic.literal(0, dtype), vector_width(count)))
+        for r in range(height)
+        for start, count in counts.items()
+    }
+    if nest.blocks.depth:
+        with fn.when(point.holds([nest.depth_block - 1])):
+            for (r, start), total in totals.items():
+                address = _scratch(nest, point, r * nest.width + start)
+                total.set(point.read(address, dtype, vector_width(counts[start]), changing=True))
 
-    def _step(self, load: Expr) -> Extent:
-        step = stride(load.indices[0], self.inner)
-        assert step is not None, "staging leaves only loads that step evenly"
-        return step
+    prefetching.ask_for_epilogue(nest, point, height, columns)
+    with point.loop(nest.outer, *nest.bounds(nest.outer)) as tap:
+        _multiply(nest, tap, height, counts, totals)
 
-    def emit(self, entry: Point) -> None:
-        blocks = self.blocks
-        panel_block = Axis("panel_block", ceil_divide(self.panels, blocks.panels))
-        tile_block = Axis("tile_block", ceil_divide(self.tiles, blocks.tiles))
-        depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
-        tile, panel = Axis("tile", self.tiles), Axis("panel", self.panels)
-        first_tile, first_panel = tile_block * blocks.tiles, panel_block * blocks.panels
-        slot = ((tile - first_tile) * blocks.panels + panel - first_panel) * self.tile.rows * self.width
-        all_tall = self.tall_tiles == self.tiles
-        first_row = tile * self.height if all_tall else tile * (self.height - 1) + minimum(tile, self.tall_tiles)
-        place = _Place(first_row, tile, panel, slot if blocks.depth else 0, depth_block)
-        tall = self.tall_tiles - 1 - tile
+    if _finishes_in_registers(nest):
+        return _finish_in_registers(nest, point, height, counts, totals)
+    for (r, start), total in totals.items():
+        point.write(_scratch(nest, point, r * nest.width + start), dtype, total.get(), vector_width(counts[start]))
+    return None
 
-        units = [*self.batch, panel_block, tile_block]
-        with (
-            my_units(entry, volume(units)) as (point, unit),
-            point.at(coordinates(unit, units)).loop(depth_block) as point,
-            point.loop(tile, first_tile, minimum(first_tile + blocks.tiles, self.tiles)) as point,
-            point.loop(panel, first_panel, minimum(first_panel + blocks.panels, self.panels)) as point,
-        ):
-            if all_tall:
-                self._each_width(point, place, partial(self._accumulate, point, place, self.height))
-            else:
-                for height, condition in (self.height, tall), (self.height - 1, -1 - tall):
-                    with point.fn.when(point.holds([condition])):
-                        self._each_width(point, place, partial(self._accumulate, point, place, height))
-            rows = self.height if all_tall else self.height - 1 + maximum(minimum(tall + 1, 1), 0)
-            with point.fn.when(point.holds([depth_block + 1 - depth_block.extent])):
-                self._each_width(point, place, partial(self._finish, point, place, rows))
 
-    def _each_width(self, point: Point, place: _Place, emit: Callable[[Extent], None]) -> None:
-        """Emit one version for whole panels and one for the last, narrower one."""
-        whole, rest = self.column.extent // self.width, self.column.extent % self.width
-        if rest == 0 or whole == 0:
-            return emit(self.width if rest == 0 else rest)
-        for columns, condition in (self.width, whole - 1 - place.panel), (rest, place.panel - whole):
-            with point.fn.when(point.holds([condition])):
-                emit(columns)
-        return None
+def _multiply(nest: ProductNest, tap: Point, height: int, counts: dict[int, int], totals: _Totals) -> None:
+    """The loop over the inner depth axis."""
+    fn, dtype, inner = tap.fn, nest.dtype, nest.inner
+    origin: dict[Atom, Extent] = {inner: 0, nest.column: nest.first_column}
 
-    def _scratch(self, point: Point, place: _Place, offset: Extent) -> Reg:
-        return point.address(point.buffers[SCRATCH], self.dtype, place.slot + offset)
+    def first(point: Point, load: Expr, offset: Extent = 0) -> Reg:
+        return point.address(point.buffers[load.detail], dtype, substitute(load.indices[0], origin) + offset)
 
-    def _accumulate(self, point: Point, place: _Place, height: int, columns: Extent) -> None:
-        """Add one block of the depth to a tile in scratch memory."""
-        fn, dtype = point.fn, self.dtype
-        # Panels of a symbolic width are packed, so their padding can be read.
-        columns = columns if isinstance(columns, int) else self.width
-        counts = {start: min(self.lanes, columns - start) for start in range(0, columns, self.lanes)}
-        totals: dict[tuple[int, int], Variable] = {
-            (r, start): fn.variable(fn.splat(arithmetic.literal(0, dtype), vector_width(count)))
-            for r in range(height)
-            for start, count in counts.items()
-        }
-        bounds: dict[Axis, tuple[Extent, Extent]] = {axis: (0, axis.extent) for axis in (self.outer, self.inner)}
-        if step := self.blocks.depth:
-            bounds[self.blocked] = place.block * step, minimum(place.block * step + step, self.blocked.extent)
-            with fn.when(point.holds([place.block - 1])):
-                for (r, start), total in totals.items():
-                    address = self._scratch(point, place, r * self.width + start)
-                    total.set(point.read(address, dtype, vector_width(counts[start]), changing=True))
+    # A row past the end repeats the last one, and is never stored.
+    numbers = [nest.first_row + r for r in range(height)]
+    rows = [tap.at({nest.row: n if nest.is_exact else minimum(n, nest.row.extent - 1)}) for n in numbers]
+    if nest.is_exact and isinstance(gap := stride(nest.left.indices[0], nest.row), int):
+        lefts = [first(rows[0], nest.left, r * gap) for r in range(height)]  # One register points at them all.
+    else:
+        lefts = [first(row, nest.left) for row in rows]
+    right, some_inside = first(tap, nest.right), Reg("i1", "true")
+    if conditions := nest.left.indices[1:]:
+        zeros = fn.module.zeros(int(interval(inner.extent)[1]) * dtype.itemsize)
+        some_inside = Reg("i1", "false")
+        for r, row in enumerate(rows):
+            lefts[r] = fn.select(inside := row.holds(conditions), lefts[r], zeros)
+            some_inside = fn.binary("or", some_inside, inside)
 
-        with point.loop(self.outer, *bounds[self.outer]) as tap:
-            # A row past the end repeats the last one, and is never stored.
-            exact = (
-                self.tall_tiles * self.height + (self.tiles - self.tall_tiles) * (self.height - 1) == self.row.extent
-            )
-            numbers = [place.first_row + r for r in range(height)]
-            rows = [tap.at({self.row: n if exact else minimum(n, self.row.extent - 1)}) for n in numbers]
-            self._multiply(tap, rows, place, counts, totals, *bounds[self.inner])
+    def steps(point: Point, count: int) -> None:
+        for k in (inner + n for n in range(count)):
+            vectors = {
+                column: point.read(point.address(right, dtype, k * nest.right_step + column), dtype, lanes)
+                for column, lanes in counts.items()
+            }
+            for r, left in enumerate(lefts):
+                scalar = point.read(point.address(left, dtype, k * nest.left_step), dtype, 1)
+                for column, vector in vectors.items():
+                    total, factor = totals[r, column], fn.splat(scalar, vector_width(counts[column]))
+                    total.set(arithmetic.operate(fn, "fma", dtype, factor, vector, total.get()))
 
-        for (r, start), total in totals.items():
-            address = self._scratch(point, place, r * self.width + start)
-            point.write(address, dtype, total.get(), vector_width(counts[start]))
-
-    def _multiply(
-        self,
-        tap: Point,
-        rows: list[Point],
-        place: _Place,
-        counts: dict[int, int],
-        totals: dict[tuple[int, int], Variable],
-        start: Extent,
-        stop: Extent,
-    ) -> None:
-        """The loop over the inner depth axis."""
-        fn, dtype, inner = tap.fn, self.dtype, self.inner
-        origin: dict[Atom, Extent] = {inner: 0, self.column: place.panel * self.width}
-        left_step, right_step = self._step(self.left), self._step(self.right)
-
-        def first(point: Point, load: Expr) -> Reg:
-            return point.address(point.buffers[load.detail], dtype, substitute(load.indices[0], origin))
-
-        right, lefts = first(tap, self.right), [first(row, self.left) for row in rows]
-        some_inside = Reg("i1", "true")
-        if conditions := self.left.indices[1:]:
-            zeros = fn.module.zeros(int(interval(inner.extent)[1]) * dtype.itemsize)
-            some_inside = Reg("i1", "false")
-            for r, row in enumerate(rows):
-                lefts[r] = fn.select(inside := row.holds(conditions), lefts[r], zeros)
-                some_inside = fn.binary("or", some_inside, inside)
-
-        def steps(point: Point, count: int) -> None:
-            for k in (inner + n for n in range(count)):
-                vectors = {
-                    column: point.read(point.address(right, dtype, k * right_step + column), dtype, lanes)
-                    for column, lanes in counts.items()
-                }
-                for r, left in enumerate(lefts):
-                    scalar = point.read(point.address(left, dtype, k * left_step), dtype, 1)
-                    for column, vector in vectors.items():
-                        total, factor = totals[r, column], fn.splat(scalar, vector_width(counts[column]))
-                        total.set(arithmetic.operate(fn, "fma", dtype, factor, vector, total.get()))
-
-        length = stop - start
-        unroll = _unrolling(length)
-        with fn.when(some_inside):
-            even = start + length // unroll * unroll
-            with tap.loop(inner, start, even, unroll) as point:
-                self._prefetch(point, place, unroll)
-                steps(point, unroll)
-            if even != stop:
-                with tap.loop(inner, even, stop) as point:
-                    steps(point, 1)
-
-    def _prefetch(self, point: Point, place: _Place, unroll: int) -> None:
-        """Ask for a share of the next block of panels, which would otherwise stall its first tile on main memory."""
-        if not self.prefetches:
-            return
-        inner, outer, depth = self.inner, self.outer, self.blocks.depth
-        shares = 8 if typical(self.tiles) >= 8 else 4
-        block = depth * (1 if self.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
-        done = outer * inner.extent + inner - place.block * block * bool(depth)
-        following = (place.block + 1) * block if depth else block * self.blocks.panels
-        panel = substitute(self.right.indices[0], {outer: 0, inner: 0, self.column: place.panel * self.width})
-        ahead = following * self.width + (minimum(place.tile, shares - 1) * block + done) * (self.width // shares)
-        for line in range(0, unroll * self.width // shares, CACHE_LINE // self.dtype.itemsize):
-            address = point.address(point.buffers[self.right.detail], self.dtype, panel + ahead + line)
-            point.fn.do(
-                point.fn.call_text("void", "llvm.prefetch.p0", address, *(integer(n, "i32") for n in (0, 2, 1)))
-            )
-
-    def _finish(self, point: Point, place: _Place, rows: Extent, columns: Extent) -> None:
-        """Run the epilogue on each row of a tile."""
-        first_column, r = place.panel * self.width, Axis("tile_row", self.tile.rows)
-
-        def body(at: Point) -> None:
-            address = self._scratch(at, place, r * self.width + self.column - first_column)
-            at.known[self.product] = at.read(address, self.dtype, at.count, changing=True)
-            at.store(self.kernel.stores)
-
-        widths = [2 * self.lanes, self.lanes] if len(self.kernel.exprs) < 60 else [self.lanes]
-        with point.loop(r, 0, minimum(rows, self.row.extent - place.first_row)) as line:
-            line.at({self.row: place.first_row + r}).vectorize(self.column, first_column, columns, widths, body)
+    start, stop = nest.bounds(inner)
+    unroll = _unrolling(stop - start)
+    with fn.when(some_inside):
+        even = start + (stop - start) // unroll * unroll
+        with tap.loop(inner, start, even, unroll) as point:
+            prefetching.ask_for_operands(nest, point, lefts[0], unroll)
+            steps(point, unroll)
+        if even != stop:
+            with tap.loop(inner, even, stop) as point:
+                steps(point, 1)
 
 
 def _unrolling(length: Extent) -> int:
@@ -258,3 +163,29 @@ def _unrolling(length: Extent) -> int:
     if not isinstance(length, int):
         return UNROLL
     return length if length <= 5 else next((n for n in (UNROLL, 3, 5, 2) if length % n == 0), UNROLL)
+
+
+def _finish_in_registers(nest: ProductNest, point: Point, height: int, counts: dict[int, int], totals: _Totals) -> None:
+    for r in range(height):
+        beyond = [] if nest.is_exact or r == 0 else [nest.row.extent - 1 - nest.first_row - r]
+        with point.fn.when(point.holds(beyond)):
+            line = point.at({nest.row: nest.first_row + r})
+            for start, count in counts.items():
+                at = line.at({nest.column: nest.first_column + start}).across(nest.column, count)
+                at.known[nest.product] = totals[r, start].get()
+                at.store(nest.kernel.stores)
+
+
+def _finish_from_scratch(nest: ProductNest, point: Point, rows: Extent, columns: Extent) -> None:
+    r = Axis("tile_row", nest.height)
+
+    def body(at: Point) -> None:
+        address = _scratch(nest, at, r * nest.width + nest.column - nest.first_column)
+        at.known[nest.product] = at.read(address, nest.dtype, at.count, changing=True)
+        at.store(nest.kernel.stores)
+
+    # Several vectors at a time hide the latency of a long epilogue.
+    most = 4 if nest.registers >= 32 else 2 if len(nest.kernel.exprs) < 60 else 1
+    widths = [n * nest.lanes for n in (4, 2, 1) if n <= min(most, nest.width // nest.lanes)]
+    with point.loop(r, 0, minimum(rows, nest.row.extent - nest.first_row)) as line:
+        line.at({nest.row: nest.first_row + r}).vectorize(nest.column, nest.first_column, columns, widths, body)

@@ -13,7 +13,7 @@ from functools import reduce as fold
 from graphc_kernels.axes import new_axis
 from graphc_kernels.expr import Expr, apply, constant, neutral, reduce, reindex, rewrite
 from graphc_kernels.spec import Kernel
-from graphc_runtime.extents import Extent, typical
+from graphc_runtime.extents import Extent, interval, typical
 
 LONGEST_UNROLLED = 7
 LARGEST_TILE = 480  # Expressions.
@@ -24,7 +24,7 @@ def slides(kernel: Kernel) -> bool:
     if len(kernel.axes) < 2 or not kernel.sums or not isinstance(kernel.axes[-2].extent, int):
         return False
     return all(
-        x.detail == "add" and kernel.axes[-2] in x.variables and typical(x.indices[-1].extent) <= LONGEST_UNROLLED
+        x.detail == "add" and kernel.axes[-2] in x.variables and interval(x.indices[-1].extent)[1] <= LONGEST_UNROLLED
         for x in kernel.sums
     )
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphc_kernels.target import Target
-from graphc_runtime.abi import SCRATCH_BYTES
 
 CACHE_LINE = 64
+TILE_BYTES = 128 << 10  # The start of a thread's scratch memory. The rest is for bands.
 MOST_ROWS = 8  # Each row takes a general register for its pointer.
 FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
+FEW_TILES = 64  # With more, the first tile's wait for its panel no longer shows.
 BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's rows still fit L1.
 
 
@@ -44,8 +45,8 @@ def choose_tile(rows: int, vectors: int, target: Target) -> Tile:
         return tiles * (whole * step_cycles(rows / tiles, tile.vectors) + step_cycles(rows / tiles, rest))
 
     # Besides the accumulators, a step holds one row of the right operand and one broadcast.
-    fitting = [Tile(min(MOST_ROWS, (target.registers - 1) // width - 1), width) for width in (1, 2, 3, 4, 6)]
-    return min(fitting, key=cycles)
+    fitting = [Tile(min(MOST_ROWS, (target.registers - 1) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
+    return min((tile for tile in fitting if tile.vectors <= max(vectors, 1)), key=cycles)
 
 
 def _even_share(count: int, most: int) -> int:
@@ -61,14 +62,16 @@ def choose_blocks(tiles: int, panels: int, outer: int, inner: int, spread: int, 
     lines, which must still be there, and `spread` has the bytes that one step of the depth moves through the operands.
     """
     step_bytes = tile.vectors * target.vector_bytes
-    budget, panel_bytes = target.l2_bytes // 3, outer * inner * step_bytes
+    budget, panel_bytes = target.l2_bytes * 2 // 5, outer * inner * step_bytes
     if tiles == 1:  # Nothing is used twice.
         return Blocks(1, 1, 0)
     steps = min(BLOCK_DEPTH, max(32, budget // max(spread, 1)))
     if panel_bytes <= budget and not (spread and outer * inner > 2 * steps):
-        return Blocks(1, _even_share(panels, budget // panel_bytes), 0)
+        # Few tiles cannot hide the wait for a large first block of weights.
+        streams = panels * panel_bytes > budget and tiles <= FEW_TILES
+        return Blocks(1, 1 if streams else _even_share(panels, budget // panel_bytes), 0)
     depth = steps if outer == 1 else _even_share(outer, _ceil(steps, inner))
-    slots = SCRATCH_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
+    slots = TILE_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
     block_panels = _even_share(panels, min(slots, budget // (depth * (1 if outer == 1 else inner) * step_bytes)))
     room = slots // block_panels
     # Threads need equal numbers of units.
