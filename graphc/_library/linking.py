@@ -20,6 +20,7 @@ from graphc._library import elf, tables, targets
 from graphc.base import MXNetError
 from graphc_kernels import cache as disk
 from graphc_kernels.cpu import compiler
+from graphc_kernels.cpu.emitting import ENTRY
 from graphc_runtime import abi, tensor
 from graphc_runtime import tables as sharing
 
@@ -98,7 +99,7 @@ class Build:
         self._objects: list[str] = []
 
     def add_kernel(self, number: int, code: bytes) -> None:
-        self._add(f"kernel{number}.o", code, {compiler.ENTRY: f"MODEL__kernel{number}"})
+        self._add(f"kernel{number}.o", code, {ENTRY: f"MODEL__kernel{number}"})
 
     def add_runtime(self, *, training: bool, mxpred: bool) -> None:
         self._add("pool.o", compiler.pool_object(targets.baseline(self._toolchain.architecture)))

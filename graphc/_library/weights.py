@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from graphc._program import instantiate
-from graphc_kernels.cpu import compiler
+from graphc_kernels.cpu.emitting import ENTRY
 from graphc_kernels.llvm import LoadedCode
 from graphc_runtime import Tensor
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
@@ -82,7 +82,7 @@ def prepare(
         "collect",
     )
     loaded = tuple(
-        replace(step, address=code[step.address].addresses[compiler.ENTRY]) if isinstance(step, Launch) else step
+        replace(step, address=code[step.address].addresses[ENTRY]) if isinstance(step, Launch) else step
         for step in steps
     )
     unused = Binding("", (0,), _BYTE, Tensor.zeros((0,), _BYTE))

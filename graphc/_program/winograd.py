@@ -18,7 +18,7 @@ from graphc._ir import Value
 from graphc._program.reader import Point, Reader
 from graphc_kernels import expr
 from graphc_kernels.axes import dense, new_axis, ravel, real, unravel, volume
-from graphc_kernels.cpu.bands import FEWEST_ROWS, even_cut, room_in_l2
+from graphc_kernels.cpu.bands import CUT, even_cut, room_in_l2
 from graphc_kernels.cpu.tiling import CACHE_LINE
 from graphc_kernels.expr import Buffer, Expr
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
@@ -30,6 +30,7 @@ from graphc_runtime.extents import Extent, ceil_divide, minimum, never_negative,
 TRANSFORM_COST = 9  # Of one vector at one point of a tile, there or back.
 WEIGHT_COST = 16  # Of fetching a vector of weights from main memory, or of transforming it.
 LEAST_GAIN, LEAST_COST = 1.25, 100_000  # Below these the direct sum stays, as it rounds less and compiles faster.
+FEWEST_ROWS = 16  # Tiles in a part, each of which fetches all the filters.
 
 _Block = dict[tuple[int, ...], Expr]  # The elements of a tile.
 _FLOAT = np.dtype(np.float32)
@@ -108,7 +109,7 @@ class _Tiles:
         self._capacity = most if is_cut and not isinstance(self.length, int) else self.length
         self.length = minimum(self.length, self._capacity)  # It is no longer, and now that can be proved.
 
-        self.part, self.tile = new_axis("part", self.parts), new_axis("tile", self.length)
+        self.part, self.tile = new_axis(CUT, self.parts), new_axis("tile", self.length)
         number = self.part * self.length + self.tile
         is_exact = self.parts * self.length == count
         self.sample, *places = unravel(number if is_exact else minimum(number, count - 1), [self.samples, *counts])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from graphc_kernels.axes import coordinates, dense, new_axis, real, stride, volume
 from graphc_kernels.cpu.sliding import slides
@@ -23,7 +23,8 @@ from graphc_runtime.extents import Axis, Extent, ceil_divide, evaluate, maximum,
 
 CAPACITY = SCRATCH_BYTES - TILE_BYTES - (4 << 10)  # Less the padding between buffers.
 LARGE_SIZE = 8192  # A slab must fit while its symbolic sizes grow to this, or to eight times what they are.
-FEWEST_ROWS = 16  # Of a product that fetches its weights again for each band.
+CUT = "own_band"  # The name of the outermost axis of kernels that were written to run as bands.
+MANY_ROWS = 96  # Enough to pay for fetching a product's weights again in each band.
 LIGHT_BYTES = 24 << 10  # Without a product nothing is gained from a band that outgrows L1.
 LEAST_BALANCE = 0.9
 
@@ -111,14 +112,14 @@ class Banding:
         bands, threads = self.frame.outer * runs, self.target.threads
         if isinstance(bands, int) and bands < LEAST_BALANCE * (bands + -bands % threads):
             return False
-        weights = sum(_right_bytes(kernel, self.frame) for kernel in self.kernels)
-        if weights <= self.target.l2_bytes // 4:
+        weights = self._weight_bytes()
+        if not weights or (self.kernels[0].axes[0].name == CUT and self.frame.inner == 1):
             return True
-        rows = min(_rows(kernel, self.frame) for kernel in self.kernels if kernel.product is not None) * typical(length)
+        # A product hides the wait for L3, so only a trip to main memory is worth saving.
         saved = sum(typical(buffer.size) * buffer.dtype.itemsize for buffer in self.passed)
-        # A size that shrinks would leave each band too few rows, unless the kernels came already cut.
-        is_steady = isinstance(self.frame.inner, int) or len(self.kernels[0].stores) > 1
-        return is_steady and rows >= FEWEST_ROWS and weights <= saved
+        rows = min(_rows(kernel, self.frame) for kernel in self.kernels if kernel.product is not None) * typical(length)
+        is_cheap = weights <= self.target.l2_bytes // 4 or (isinstance(self.frame.inner, int) and rows >= MANY_ROWS)
+        return is_cheap and saved >= max(weights, self.target.l2_bytes * 4)
 
     def kernel(self, local: Collection[Buffer]) -> Kernel:
         """The buffers `local` move to scratch memory."""
@@ -162,9 +163,18 @@ class Banding:
         if all(kernel.product is None for kernel in self.kernels):
             lanes = self.target.vector_bytes // 4  # What each slab has one of is computed for a vector of slabs.
             return max(1, min(max(lanes, LIGHT_BYTES // slab_bytes), room_in_l2(self.target) // slab_bytes))
-        weights = sum(_right_bytes(kernel, self.frame) for kernel in self.kernels)
-        room = room_in_l2(self.target) if weights > self.target.l2_bytes // 4 else self.target.l2_bytes // 4
+        is_heavy = self._weight_bytes() > self.target.l2_bytes // 4
+        room = room_in_l2(self.target) if is_heavy else self.target.l2_bytes // 4
         return max(1, room // slab_bytes)
+
+    def _weight_bytes(self) -> int:
+        """The size of the right operands that every band reads."""
+        size = 0
+        for kernel in (kernel for kernel in self.kernels if kernel.product is not None):
+            outer, _ = leading_axes(kernel, self.frame) or ((), ())
+            right = cast(Expr, kernel.product).operands[1]
+            size += typical(volume(right.variables)) * right.dtype.itemsize * right.variables.isdisjoint(outer)
+        return size
 
     def _slots(self, buffers: Collection[Buffer]) -> Iterator[list[Buffer]]:
         """Groups of buffers that take turns in one piece of scratch memory."""
@@ -189,16 +199,6 @@ class Banding:
 
     def _slab_bytes(self, buffers: Collection[Buffer]) -> Extent:
         return total(map(self._slot_bytes, self._slots(buffers)))
-
-
-def _right_bytes(kernel: Kernel, frame: Frame) -> int:
-    """The size of the part of a product's right operand that every band reads."""
-    if kernel.product is None:
-        return 0
-    outer, _ = leading_axes(kernel, frame) or ((), ())
-    right = kernel.product.operands[1]
-    is_own = frame.inner == 1 and not right.variables.isdisjoint(outer)
-    return 0 if is_own else typical(volume(right.variables.difference(outer))) * right.dtype.itemsize
 
 
 def _rows(kernel: Kernel, frame: Frame) -> int:
