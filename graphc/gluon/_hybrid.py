@@ -18,7 +18,7 @@ from graphc.gluon._errors import DeferredInitializationError, MismatchError
 from graphc.gluon._hooks import Hook
 from graphc.gluon._parameter import Parameter, shape_is_known
 from graphc.gluon._parameter_dict import File, ParameterDict
-from graphc.gluon._structure import Form, first_leaf, flatten, regroup
+from graphc.gluon._structure import ONE, Form, first_leaf, flatten, regroup
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
 
@@ -55,10 +55,12 @@ class Trace:
         return nd.CachedOp(self.symbol.get_internals(), parameters=list(self.parameters))
 
     def arrays(self, inputs: Sequence[NDArray], ctx: Context) -> list[NDArray]:
-        return [inputs[x] if isinstance(x, int) else x._on(x._arrays(), ctx) for x in self._sources]
+        return [inputs[x] if isinstance(x, int) else x._array(ctx) for x in self._sources]
 
     def run(self, arrays: Sequence[NDArray]) -> Any:
         outputs = self._call(*arrays)
+        if self.output_form == ONE:
+            return outputs
         return regroup(outputs if isinstance(outputs, list) else [outputs], self.output_form)
 
     def run_watched(self, arrays: Sequence[NDArray], callback: Hook, with_inputs: bool) -> Any:

@@ -263,6 +263,12 @@ class Parameter:
             raise self._missing_values()
         return self._data
 
+    def _array(self, ctx: Context | None) -> NDArray:
+        """`data`, whatever the storage type. Every call of every layer comes through here."""
+        if (arrays := self._data) is not None and arrays[0]._ctx is ctx:
+            return arrays[0]
+        return self._on(self._arrays(), ctx)
+
     def _on(self, arrays: list[NDArray], ctx: Context | None) -> NDArray:
         if ctx is None and len(arrays) == 1:
             return arrays[0]
@@ -277,7 +283,7 @@ class Parameter:
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The values on one context: the array itself and not a copy."""
-        return self._on(self.list_data(), ctx)
+        return self._array(ctx) if self._stype == "default" else self._on(self.list_data(), ctx)
 
     def list_data(self) -> list[NDArray]:
         """The values on each context, in the order of `list_ctx`."""
@@ -287,7 +293,7 @@ class Parameter:
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """Those rows of a row-sparse parameter, on the context of `row_id`."""
-        return self._rows(self._on(self._arrays(), row_id.context), row_id)
+        return self._rows(self._array(row_id.context), row_id)
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
         """Like `row_sparse_data`, for each context."""

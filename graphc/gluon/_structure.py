@@ -11,10 +11,13 @@ Form: TypeAlias = "int | tuple[Form, ...]"
 """The lists alone. A leaf is one of the two below, or the number of outputs of a symbol that has several."""
 
 ONE, NOTHING = 0, -1
+_DENSE = {NDArray}
 
 
 def flatten(nested: Any, what: str) -> tuple[list[Any], Form]:
     """The arrays or symbols in order, and where they stood."""
+    if type(nested) is tuple and set(map(type, nested)) == _DENSE:  # Most calls.
+        return list(nested), (ONE,) * len(nested)
     leaves: list[Any] = []
 
     def visit(part: Any) -> Form:

@@ -27,13 +27,15 @@ class _Replica:
         self.updater = get_updater(optimizer)
         self.counts = UpdateCounts(optimizer._index_update_count)
         self._arrays: list[NDArray] = []
-        self._update: Callable[[], None] = lambda: None
+        self.repeat: Callable[[], None] = lambda: None
+
+    def is_bound_to(self, arrays: list[NDArray]) -> bool:
+        return len(arrays) == len(self._arrays) and all(map(operator.is_, arrays, self._arrays))
 
     def update(self, indices: list[int], grads: list[NDArray], weights: list[NDArray]) -> None:
-        arrays = grads + weights
-        if len(arrays) != len(self._arrays) or not all(map(operator.is_, arrays, self._arrays)):
-            self._update, self._arrays = self.updater._bind(indices, grads, weights), arrays
-        self._update()
+        if not self.is_bound_to(grads + weights):
+            self.repeat, self._arrays = self.updater._bind(indices, grads, weights), grads + weights
+        self.repeat()
 
 
 class Trainer:
@@ -85,6 +87,8 @@ class Trainer:
         A parameter that no backward pass has reached since its last update is an error, or with `ignore_stale_grad`
         is skipped.
         """
+        if self._repeat_step(batch_size):
+            return
         fresh = self._fresh(ignore_stale_grad)
         self._sum_grads(fresh.values())
         self._update(fresh, batch_size)
@@ -96,6 +100,24 @@ class Trainer:
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for after the summed gradients were clipped or otherwise changed."""
         self._update(self._fresh(ignore_stale_grad), batch_size)
+
+    def _repeat_step(self, batch_size: float) -> bool:
+        """The usual step, in few lines: on one context, all gradients are fresh and in the arrays of the last step."""
+        replica, grads, weights = self._replicas[0], [], []
+        for parameter in self._params:
+            if parameter._grad_req != "null":
+                data, grad = parameter._data, parameter._grad
+                if data is None or grad is None or len(data) > 1 or not data[0]._fresh_grad:
+                    return False
+                grads += grad
+                weights += data
+        if autograd.is_recording() or not replica.is_bound_to(grads + weights):
+            return False
+        self._optimizer.rescale_grad = self._scale / batch_size
+        replica.repeat()
+        for array in weights:
+            array._fresh_grad = False
+        return True
 
     def _fresh(self, ignore_stale: bool) -> dict[int, Parameter]:
         fresh = {}

@@ -67,7 +67,7 @@ class SparseEmbedding(Block):
         self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype, **sparse)
 
     def forward(self, x: Any) -> Any:
-        return nd.Embedding(x, self.weight._on(self.weight._arrays(), x.context), **self._kwargs)
+        return nd.Embedding(x, self.weight._array(x.context), **self._kwargs)
 
     def __repr__(self) -> str:
         return "{}({input_dim} -> {output_dim}, {dtype})".format(type(self).__name__, **self._kwargs)
