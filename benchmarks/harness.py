@@ -185,7 +185,11 @@ def slowdown(worker: Worker, baseline: Worker, args: argparse.Namespace) -> tupl
 
     A shared machine's speed drifts by 10% within seconds, so these are medians over many short, adjacent rounds.
     """
-    times = np.array(alternate([worker, baseline], args.rounds * 8, args.seconds / 8))
+
+    def milliseconds(worker: Worker, _: int) -> float:
+        return 1000 * float(worker.ask("time", seconds=args.seconds / 8, fewest=1))
+
+    times = np.array(take_turns([worker, baseline], args.rounds * 8, milliseconds))
     return float(np.median(times[0])), float(np.median(times[1])), float(np.median(times[0] / times[1]))
 
 
@@ -215,7 +219,7 @@ def parse_arguments(description: str | None, parser: argparse.ArgumentParser | N
     parser.add_argument("-k", default="", metavar="WORDS", help="workloads named with these words; a comma is or")
     parser.add_argument("--alone", action="store_true", help="run graphc without its peers, and so unchecked")
     parser.add_argument("--rounds", type=int, default=5, help="rounds for each engine (default: %(default)s)")
-    parser.add_argument("--seconds", type=float, default=0.3, help="length of a round (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="length of a round (default: %(default)s)")
     parser.add_argument(
         "--mxnet-python",
         default=os.environ.get("MXNET_PYTHON") or (str(own) if own.exists() else None),

@@ -33,7 +33,7 @@ class Server:
         results, self.step = self.call(function, arguments)
         np.savez(path, **results)
 
-    def time(self, seconds: float) -> float:
+    def time(self, seconds: float, fewest: int = FEWEST_CALLS) -> float:
         """The median seconds of a call, over about `seconds`."""
         start = perf_counter()
         self.step()
@@ -41,7 +41,7 @@ class Server:
             return first
         times: list[float] = []
         end = perf_counter() + seconds
-        while (start := perf_counter()) < end or len(times) < FEWEST_CALLS:
+        while (start := perf_counter()) < end or len(times) < fewest:
             self.step()
             times.append(perf_counter() - start)
         return statistics.median(times)

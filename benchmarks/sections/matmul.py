@@ -11,7 +11,7 @@ from harness import Engine, Job
 from report import SPEED_UP, Report
 
 SHARE_OF_PEAK, LEAST_SPEED_UP = 0.90, 0.95
-SHORTER_ROUNDS = 5  # For all shapes but the cube.
+SHORTER_ROUNDS = 4  # For all shapes but the cube.
 
 CUBE = "1024x1024x1024"
 # MxKxN, after any batch. A T is for an operand that is stored transposed.

@@ -19,7 +19,7 @@ from report import Report
 from sections.inference import onnx_job
 from sections.startup import BEHAVIOUR
 
-SHORTEST, LONGEST, REQUESTS_PER_SECOND = 5, 256, 200  # The last turns --seconds into the requests of a round.
+SHORTEST, LONGEST, REQUESTS_PER_SECOND = 5, 256, 300  # The last turns --seconds into the requests of a round.
 LONGEST_WAIT = 0.1  # For an answer while another caller compiles, as a share of the time that that takes.
 SUBNORMAL_SLOWDOWN = 1.05
 BUSY_PROCESSES = 2 * CORES

@@ -17,7 +17,7 @@ from graphc.ndarray._array import NDArray, wrap
 from graphc.ndarray._computation import gradient_of
 from graphc.ndarray._plans import plan_for, signature_of
 from graphc.ndarray._tape import Call, Entry, Node, Stated, Variable
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, tracing
 
 _HOW = "Compute it inside `with autograd.record():`, from arrays on which attach_grad() was called."
 
@@ -212,7 +212,10 @@ def _gradients(
     plan = plan_for(gradient, signature_of(tensors))
     if plan.selection is not None:
         return [None if i is None else wrap(tensors[i], ctx) for i in plan.selection]
-    zeros, results = plan.zero_outputs, plan.runner.run(tensors, node.key, _buffers(node, wanted, direct))
+    run = plan.runner.run
+    if tracing.recorder is not None:
+        run = tracing.timed(tracing.OPERATORS, f"_backward_{node.plan.computation.name}")(run)
+    zeros, results = plan.zero_outputs, run(tensors, node.key, _buffers(node, wanted, direct))
     return [None if i in zeros else wrap(tensor, ctx) for i, tensor in enumerate(results)]
 
 

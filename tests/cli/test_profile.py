@@ -135,6 +135,11 @@ def test_array_functions_are_counted_and_name_their_kernels():
         assert mx.nd.dot(large, large).asnumpy().min() == 300
     assert totals()["Time"]["operator"]["dot"]["Count"] == rows("forward: dot matmul")[0]["Count"] == 3
     assert totals()["Split"]["operators"] > totals()["Split"]["kernels"] == 0
+    large.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.tanh(large)
+    y.backward()
+    assert totals()["Time"]["operator"]["_backward_tanh"]["Count"] == 1
 
 
 def test_threads_lose_no_counts():
