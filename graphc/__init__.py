@@ -8,6 +8,7 @@ from graphc.context import Context, cpu, cpu_pinned, current_context, gpu, num_g
 
 # Everything else loads on first use. A name in `__all__` is a submodule, unless one of these tables has it.
 _ALIASES = {
+    "img": "image",
     "init": "initializer",
     "kv": "kvstore",
     "mod": "module",
@@ -38,6 +39,7 @@ if _t.TYPE_CHECKING:
         error,
         executor,
         gluon,
+        image,
         initializer,
         io,
         kvstore,
@@ -54,6 +56,7 @@ if _t.TYPE_CHECKING:
         optimizer,
         profiler,
         random,
+        recordio,
         registry,
         rnn,
         runtime,
@@ -61,6 +64,7 @@ if _t.TYPE_CHECKING:
         test_utils,
         util,
     )
+    from graphc import image as img
     from graphc import initializer as init
     from graphc import kvstore as kv
     from graphc import module as mod
@@ -108,6 +112,8 @@ __all__ = [
     "executor",
     "gluon",
     "gpu",
+    "image",
+    "img",
     "init",
     "initializer",
     "io",
@@ -133,6 +139,7 @@ __all__ = [
     "optimizer",
     "profiler",
     "random",
+    "recordio",
     "registry",
     "rnd",
     "rnn",

@@ -25,6 +25,7 @@ FAULTS = [
     Fault("_contrib_BatchNormWithReLU", (RUNNING,), "it crashes without oneDNN"),
     Fault("_contrib_quantize_asym", (RUNNING,), "it crashes"),
     Fault("_square_sum _contrib_group_adagrad_update", (RUNNING,), "it takes only sparse arrays"),
+    Fault("_sparse_retain _sparse_adagrad_update _contrib_getnnz", (RUNNING,), "it takes only sparse arrays"),
     Fault("Deconvolution", (RUNNING,), "3-d needs oneDNN", lambda case: len(case.attrs["kernel"]) == 3),
     Fault("_scatter_set_nd fill_element_0index _zeros_without_dtype", (RUNNING,), "it cannot run in a graph"),
     Fault(

@@ -15,7 +15,6 @@ from pathlib import Path
 
 EXCUSED = {
     r"optimizers\.mp_lamb_update_phase2\.01": "it records that MXNet never writes weight32; see docs/differences.md",
-    r"recordio_\w+": "RecordIO is not supported yet",
 }
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from graphc._ir import DType, Value, indexing, prim
+from graphc._ir import DType, Shape, Value, indexing, prim
 from graphc._ops import resampling
 from graphc._ops.attributes import Count, Counts, Within
 from graphc._ops.operator import Lowering, Operator
@@ -114,24 +114,28 @@ class ResizePicture(Operator, name="_image_resize"):
             shapes["output"] = (*dims[:-3], *self._new_size(*dims[-3:-1]), dims[-1])
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        shape = self.output_shape(data)
-        sizes = {axis: (data.shape[axis], shape[axis]) for axis in (data.ndim - 3, data.ndim - 2)}
-        if self.interp == _NEAREST:
-            for axis, (old, new) in sizes.items():
-                data = indexing.take(data, _nearest(old, new), axis)
-            return data
-        grows = self.interp == _AREA and any(new > old for old, new in sizes.values())
-        taps = {axis: self._taps(old, new, grows) for axis, (old, new) in sizes.items() if old != new}
-        result = resampling.resample(as_real(data), taps)
-        return as_pixels(result if data.dtype.kind == "f" else prim.rint(result), data.dtype)
+        return resized(data, self.output_shape(data), self.interp)
 
-    def _taps(self, old: Extent, new: Extent, grows: bool) -> resampling.Taps:
-        if self.interp == _AREA:
-            return _two_cells(old, new) if grows else resampling.area_taps(old, new)
-        at = resampling.centre_coordinates(old, new)
-        if self.interp == _LANCZOS:
-            return resampling.lanczos_taps(at)
-        return resampling.cubic_taps(at) if self.interp == _CUBIC else resampling.linear_taps(at)
+
+def resized(data: Value, shape: Shape, interp: int) -> Value:
+    sizes = {axis: (data.shape[axis], shape[axis]) for axis in (data.ndim - 3, data.ndim - 2)}
+    if interp == _NEAREST:
+        for axis, (old, new) in sizes.items():
+            data = indexing.take(data, _nearest(old, new), axis)
+        return data
+    grows = interp == _AREA and any(new > old for old, new in sizes.values())
+    taps = {axis: _taps(interp, old, new, grows) for axis, (old, new) in sizes.items() if old != new}
+    result = resampling.resample(as_real(data), taps)
+    return as_pixels(result if data.dtype.kind == "f" else prim.rint(result), data.dtype)
+
+
+def _taps(interp: int, old: Extent, new: Extent, grows: bool) -> resampling.Taps:
+    if interp == _AREA:
+        return _two_cells(old, new) if grows else resampling.area_taps(old, new)
+    at = resampling.centre_coordinates(old, new)
+    if interp == _LANCZOS:
+        return resampling.lanczos_taps(at)
+    return resampling.cubic_taps(at) if interp == _CUBIC else resampling.linear_taps(at)
 
 
 def _nearest(old: Extent, new: Extent) -> Value:

@@ -32,7 +32,7 @@ def retain(d):
 
 @generates("_contrib_getnnz", no_gradient="it counts")
 def count_stored(d):
-    return Case(np.maximum(d.data(2, 2), 0), **d.some(axis=1))
+    return Case(fixed(np.rint(d.data(2, 2))), **d.some(axis=1))
 
 
 @generates("batch_take")
