@@ -48,3 +48,20 @@ def test_mixed_and_load(tmp_path):
     assert [filled(mixed, f"{layer}_weight").tolist() for layer in "abc"] == [[1, 1], [4, 5], [0, 0]]
     with pytest.raises(ValueError, match=r"\(3,\).*\(2,\)"):
         filled(mixed, "b_weight", (3,))
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 2, 2), (5, 2)])
+def test_orthogonal_weights(shape):
+    weight = mx.nd.zeros(shape)
+    mx.init.Orthogonal(2, "normal")("w_weight", weight)
+    np.testing.assert_allclose(np.linalg.svd(weight.asnumpy().reshape(shape[0], -1))[1], 2, atol=1e-5)
+
+
+def test_the_registry_functions_share_the_built_in_names():
+    @mx.registry.get_alias_func(mx.init.Initializer, "initializer")("Sevens")
+    class Seven(mx.init.Constant):
+        pass
+
+    assert mx.init.create('["sevens", {"value": 7}]').value == 7
+    assert type(mx.registry.get_create_func(mx.init.Initializer, "kind")(kind="zeros")) is mx.init.Zero
+    assert mx.registry.get_registry(mx.init.Initializer)["sevens"] is Seven

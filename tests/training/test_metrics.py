@@ -57,3 +57,33 @@ def test_names_select_arrays_and_survive_the_config():
 def test_mistakes_are_named(name, labels, message):
     with pytest.raises(ValueError, match=message):
         metric.create(name).update(labels, [SCORES])
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("f1", lambda label, answer: 2 * (label * answer).sum() / (label.sum() + answer.sum())),
+        ("mcc", lambda label, answer: np.corrcoef(label, answer)[0, 1]),
+        ("pearsonr", lambda label, answer: np.corrcoef(label, answer)[0, 1]),
+    ],
+)
+def test_correlations_by_batch_and_overall(name, reference, average):
+    batches = [np.random.default_rng(size).integers(0, 2, (2, size)) for size in (20, 9, 14)]
+    measure = metric.create(**metric.create(name, average=average).get_config())
+    for position, (label, answer) in enumerate(batches):
+        if position == 1:
+            measure.reset_local()
+        measure.update([nd.array(label)], [nd.array(answer if name == "pearsonr" else np.eye(2)[answer])])
+    for (_, got), seen in (measure.get(), batches[1:]), (measure.get_global(), batches):
+        parts = seen if average == "macro" else [np.concatenate(seen, axis=1)]
+        assert got == pytest.approx(np.mean([reference(*part) for part in parts]))
+
+
+def test_pcc_takes_classes_as_they_appear_and_f1_only_two():
+    measure = metric.PCC()
+    measure.update([np.array([0, 1])], [np.array([0, 1])])
+    measure.update([np.array([1, 2])], [np.array([2, 2])])
+    assert measure.get()[1] == pytest.approx(0.7)
+    with pytest.raises(ValueError, match="classes 0 to 1"):
+        metric.F1().update([np.array([1, 2])], [np.eye(2)])
