@@ -31,6 +31,7 @@ from graphc_kernels.cpu import compiler
 from graphc_kernels.target import Target
 from graphc_runtime import Tensor, abi
 from graphc_runtime.extents import Dimension, Extent, evaluate, variables_of
+from graphc_runtime.program import Launch, Pointer
 from graphc_runtime.tensor import ALIGNMENT
 
 
@@ -102,19 +103,15 @@ class Assembly:
         self._levels.append(braces(string(level.name), len(level.features), features, counts, braces(*programs)))
 
     def _program(self, variant: Variant, target: Target) -> str:
-        numbers: dict[str, int] = {}
+        steps = list(steps_to_run(variant.program, prepares=self._prepares))
+        places = self._places(variant, target, [pointer for step in steps for pointer in pointers_of(step)])
+        calls = {step.address: variant.calls[step.address] for step in steps if isinstance(step, Launch)}
+        objects = compiler.kernel_objects(calls.values(), target)
+        numbers = {signature: self.kernels.setdefault(code, len(self.kernels)) for signature, code in objects.items()}
+        return self.tables.program(variant, places, {address: numbers[x.signature] for address, x in calls.items()})
 
-        def kernel(address: int) -> int:
-            if (call := variant.calls[address]).signature not in numbers:
-                code = compiler.kernel_object(call, target)
-                numbers[call.signature] = self.kernels.setdefault(code, len(self.kernels))
-            return numbers[call.signature]
-
-        return self.tables.program(variant, self._places(variant, target), kernel)
-
-    def _places(self, variant: Variant, target: Target) -> Places:
-        program, here = variant.program, targets.on_this_machine(target)
-        pointers = [pointer for step in steps_to_run(program, prepares=self._prepares) for pointer in pointers_of(step)]
+    def _places(self, variant: Variant, target: Target, pointers: Sequence[Pointer]) -> Places:
+        program = variant.program
         keys = [*(variable_key(port.name) for port in self._source.inputs), *variant.others]
         known = {key: (slot, 0) for slot, key in enumerate(keys, FIRST_TENSOR_SLOT)}
         known |= {variable_key(name): (STATE_SLOT, offset) for name, offset in self._offsets.items()}
@@ -127,9 +124,7 @@ class Assembly:
         if self._prepares:
             return Places(bindings, None)
         blocks = dict.fromkeys(x.block for x in pointers if x.slot == abi.PREPARED_SLOT and x.block is not None)
-        found = weights.prepare(
-            program, self._parameters, blocks, lambda i: compiler.load_kernel(variant.calls[i], here)
-        )
+        found = weights.prepare(program, variant.calls, targets.on_this_machine(target), self._parameters, blocks)
         return Places(bindings, {block: self.weights.add(contents) for block, contents in found.items()})
 
     def source_text(self, interface: Interface, description: str, file: tuple[str, int] | None, checkpoint: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -122,8 +122,8 @@ class Tables(Unit):
 
         return self.array("graphc_port", (port(*x) for x in ports))
 
-    def program(self, variant: Variant, places: Places, kernel: Callable[[int], int]) -> str:
-        """`kernel` gives the library's number for the address of a launch."""
+    def program(self, variant: Variant, places: Places, kernels: Mapping[int, int]) -> str:
+        """`kernels` has the library's number for the address of a launch."""
         program, formulas = variant.program, _Formulas(variant)
         prepares = places.prepared is None
         layouts = {slot: formulas.lay_out(program.plans[slot]) for slot in (ARENA_SLOT, PREPARED_SLOT)}
@@ -149,7 +149,7 @@ class Tables(Unit):
                 words.extend(word for pointer in pointers_of(step) for word in place(pointer))
                 if isinstance(step, Launch):
                     words.extend(map(formulas.of, step.sizes))
-                    steps.append(braces("LAUNCH", start, kernel(step.address), formulas.of(step.work)))
+                    steps.append(braces("LAUNCH", start, kernels[step.address], formulas.of(step.work)))
                 elif isinstance(step, Jump):
                     words.append(formulas.of(step.when))
                     steps.append(braces("JUMP", start, first + step.position, 0))

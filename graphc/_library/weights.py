@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from graphc._program import instantiate
-from graphc_kernels.cpu.emitting import ENTRY
-from graphc_kernels.llvm import LoadedCode
+from graphc_kernels.cpu import compiler
+from graphc_kernels.spec import Call
+from graphc_kernels.target import Target
 from graphc_runtime import Tensor
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 from graphc_runtime.program import PREPARE, Binding, HostCall, Launch, Operand, Plan, Pointer, Program
@@ -69,11 +70,12 @@ def _mixed(piece: bytes, offset: int) -> int:
 
 
 def prepare(
-    program: Program, parameters: Mapping[str, Tensor], blocks: Iterable[int], load: Callable[[int], LoadedCode]
+    program: Program, calls: Sequence[Call], target: Target, parameters: Mapping[str, Tensor], blocks: Iterable[int]
 ) -> dict[int, Array[Any]]:
-    """The contents of those blocks of the prepared memory. `load` gives a numbered kernel's code for this machine."""
+    """The contents of those blocks of the prepared memory. A launch's address is its position in `calls`."""
     steps, plan, found = program.stages.get(PREPARE, ()), program.plans[PREPARED_SLOT], dict[int, Array[Any]]()
-    code = {step.address: load(step.address) for step in steps if isinstance(step, Launch)}
+    code = compiler.load_kernels((calls[step.address] for step in steps if isinstance(step, Launch)), target)
+    entries = {signature: loaded.addresses[compiler.ENTRY] for signature, loaded in code.items()}
     operands = {block: Operand(Pointer(PREPARED_SLOT, block, 0), (plan.sizes[block],), _BYTE) for block in blocks}
     collect = HostCall(
         lambda _, arrays, __: found.update(zip(operands, map(np.copy, arrays), strict=True)),
@@ -82,7 +84,7 @@ def prepare(
         "collect",
     )
     loaded = tuple(
-        replace(step, address=code[step.address].addresses[ENTRY]) if isinstance(step, Launch) else step
+        replace(step, address=entries[calls[step.address].signature]) if isinstance(step, Launch) else step
         for step in steps
     )
     unused = Binding("", (0,), _BYTE, Tensor.zeros((0,), _BYTE))

@@ -59,8 +59,8 @@ class Library:
         self._unread, self._output_names = about["unread"], tuple(info.name for info in self.outputs)
         self._threads = thread_count() if threads is None else threads
         self._texts = weights and os.fsencode(os.path.abspath(weights)), target and target.encode()
-        self._seed, self._created = int.from_bytes(os.urandom(8)) if seed is None else seed, 0
-        self._idle.append(first := self._create(dict.fromkeys(self._dimensions, 1)))
+        self._seed = int.from_bytes(os.urandom(8)) if seed is None else seed
+        self._idle.append(first := self._create(dict.fromkeys(self._dimensions, 1), self._seed))
         self.target: str = code.target(first.handle).decode()
         """The CPU level whose code runs."""
 
@@ -159,6 +159,7 @@ class Library:
             if not self._close.alive:
                 raise LibraryError("The library is closed; load it again.")
             context, self._users = self._idle.pop() if self._idle else None, self._users + 1
+            seed, self._seed = self._seed, self._seed + (1 << 32)  # So a new context repeats no random numbers.
         try:
             largest = dict(context.largest) if context else dict.fromkeys(self._dimensions, 1)
             for info, x in zip(self.inputs, inputs, strict=False):
@@ -166,7 +167,7 @@ class Library:
                     if isinstance(name, str) and size > largest[name]:
                         largest[name] = size
             if context is None or largest != context.largest:
-                context = self._replaced(context, largest)
+                context = self._replaced(context, self._create(largest, seed))
             yield context.handle
         finally:
             with self._state:
@@ -174,8 +175,7 @@ class Library:
                 self._users -= 1
                 self._state.notify_all()
 
-    def _replaced(self, old: _Context | None, largest: dict[str, int]) -> _Context:
-        new = self._create(largest)
+    def _replaced(self, old: _Context | None, new: _Context) -> _Context:
         if old is not None:
             for info in self.variables:
                 array = self._read(old.handle, info)
@@ -183,9 +183,8 @@ class Library:
             self._code.destroy(old.handle)
         return new
 
-    def _create(self, largest: dict[str, int]) -> _Context:
+    def _create(self, largest: dict[str, int], seed: int) -> _Context:
         sizes = (c_api.Size * len(largest))(*((name.encode(), size) for name, size in largest.items()))
-        seed, self._created = self._seed + (self._created << 32), self._created + 1  # Each draws its own numbers.
         options = c_api.Options(c_api.API_VERSION, self._threads, sizes, len(sizes), seed, *self._texts)
         self._code.call("create", options, handle := c_void_p())
         return _Context(handle, largest)

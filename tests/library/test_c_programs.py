@@ -201,7 +201,9 @@ def test_a_library_needs_only_the_c_library_and_exports_only_its_api(everything)
 
 
 def test_the_manuals_program_runs(folder):
-    (source,) = re.findall(r"```c\n(#include.*?)```", (Path(__file__).parents[2] / "docs/deployment.md").read_text(), re.S)
+    (source,) = re.findall(
+        r"```c\n(#include.*?)```", (Path(__file__).parents[2] / "docs/deployment.md").read_text(), re.DOTALL
+    )
     (folder / "manual.c").write_text(source)
     (line,) = run(build(folder / "manual.c", folder))
     assert line == f"class {classified(MODEL, np.zeros((1, 3, 224, 224))).argmax()}"

@@ -41,7 +41,11 @@ def test_a_library_describes_itself_and_is_called_like_compiled(path):
         assert library.inputs == [("data", ("N", 3, "H", "W"), np.float32)]
         assert library.outputs == [("softmax_output", ("N", 4), np.float32)]
         assert library.metadata == MODEL.metadata
-        for outputs in library(X.tolist()), library(data=np.asfortranarray(X)), library({"data": X, "softmax_label": 0}):
+        for outputs in (
+            library(X.tolist()),
+            library(data=np.asfortranarray(X)),
+            library({"data": X, "softmax_label": 0}),
+        ):
             assert_close(outputs["softmax_output"], classified(MODEL, X))
         for arguments, complaint in ({}, "lacks 'data'"), ({"date": X}, "no input named"), ({"data": "a"}, "must be"):
             with pytest.raises(LibraryError, match=complaint):
@@ -82,7 +86,7 @@ def test_files_that_are_no_whole_library_are_refused(path, tmp_path):
         whole[: len(whole) // 2]: "cut short",
         whole[:18] + b"\xb7" + whole[19:]: "it is for aarch64",
         whole.replace(b"graphc_library", b"someone_else_s"): "no library that `graphc compile` made",
-        whole.replace(b"graphc library 1", b"graphc library 2"): "version is 2",
+        whole.replace(b"graphc library 1", b"graphc library 2"): "has version 2",
     }
     for number, (contents, complaint) in enumerate(cases.items()):
         (damaged := tmp_path / f"{number}.so").write_bytes(contents)
@@ -122,7 +126,7 @@ def test_sizes_that_fail_a_guard_have_programs_of_their_own(exported):
     for n, m, length in (1, 1, 2), (5, 5, 3), (1, 6, 200), (7, 1, 9):
         x, y = random(n, length), random(m, length, seed=1)
         assert_close(library(x, y)[0], (x + y)[:, :-1])
-    with pytest.raises(LibraryError, match="cannot serve N = 2, L = 4, M = 3: it needs [NM] = "):
+    with pytest.raises(LibraryError, match=r"cannot serve N = 2, L = 4, M = 3: it needs [NM] = "):
         library(random(2, 4), random(3, 4))
     with pytest.raises(LibraryError, match="L is 5 on axis 1 of the input 'b', but 4 before"):
         library(random(2, 4), random(2, 5))
@@ -184,7 +188,7 @@ def test_what_a_library_cannot_do_is_refused_by_name(exported, tmp_path):
     x = mx.sym.var("x")
     with pytest.raises(NotImplementedError, match="'mine' is the CustomOp 'library_test_identity'"):
         exported(mx.sym.Custom(x, op_type="library_test_identity", name="mine"), {"x": ("N",)})
-    with pytest.raises(NotImplementedError, match="boolean_mask 'chosen' has a size .* that depends on data"):
+    with pytest.raises(NotImplementedError, match=r"boolean_mask 'chosen' has a size .* that depends on data"):
         exported(mx.sym.contrib.boolean_mask(x, x, name="chosen"), {"x": (3,)})
     assert not list(tmp_path.iterdir())
 

@@ -51,7 +51,13 @@ def assert_has(library, params):
 
 @pytest.mark.parametrize(
     "optimizer",
-    ["adam", *(pytest.param(x, marks=every_optimizer) for x in "adamw nag rmsprop adadelta ftml lamb dcasgd".split())],
+    [
+        "adam",
+        *(
+            pytest.param(x, marks=every_optimizer)
+            for x in ["adamw", "nag", "rmsprop", "adadelta", "ftml", "lamb", "dcasgd"]
+        ),
+    ],
 )
 def test_optimizers_follow_module_through_dropout(trainer, optimizer):
     net = mx.sym.SoftmaxOutput(mx.sym.Dropout(dense(), p=0.3), mx.sym.var("label"))

@@ -22,27 +22,31 @@ _loaded: WeakValueDictionary[tuple[str, Target], LoadedCode] = WeakValueDictiona
 
 
 def load_kernels(calls: Iterable[Call], target: Target) -> dict[str, LoadedCode]:
-    """The code for each signature. What no cache has is compiled on several cores."""
+    """The code for each signature."""
     distinct = {call.signature: call for call in calls}
     loaded = {signature: code for signature in distinct if (code := _loaded.get((signature, target)))}
-    objects = {signature: cache.find(_key(signature, target)) for signature in distinct if signature not in loaded}
-    missing = [signature for signature, code in objects.items() if code is None]
-    texts = [functools.partial(_kernel_text, distinct[signature], target) for signature in missing]
-    made = iter(parallel.object_codes(texts, (target.triple, target.cpu, target.features), target.threads))
+    objects = kernel_objects((call for signature, call in distinct.items() if signature not in loaded), target)
     jit = llvm.Jit() if objects else None
     for signature, found in objects.items():
-        found = cache.keep(_key(signature, target), next(made)) if found is None else found
         loaded[signature] = _loaded[signature, target] = LoadedCode(found, [ENTRY], jit)
     return loaded
 
 
+def kernel_objects(calls: Iterable[Call], target: Target) -> dict[str, bytes]:
+    """For each signature, an object file that defines ENTRY. What no cache has is compiled on several cores."""
+    distinct = {call.signature: call for call in calls}
+    objects = {signature: cache.find(_key(signature, target)) for signature in distinct}
+    missing = [signature for signature, code in objects.items() if code is None]
+    texts = [functools.partial(_kernel_text, distinct[signature], target) for signature in missing]
+    made = iter(parallel.object_codes(texts, (target.triple, target.cpu, target.features), host_target().threads))
+    return {
+        signature: cache.keep(_key(signature, target), next(made)) if found is None else found
+        for signature, found in objects.items()
+    }
+
+
 def _kernel_text(call: Call, target: Target) -> str:
     return str(kernel_module(call, target))
-
-
-def kernel_object(call: Call, target: Target) -> bytes:
-    """An object file that defines ENTRY."""
-    return _object(call.signature, lambda: kernel_module(call, target), target)
 
 
 def pool_object(target: Target) -> bytes:

@@ -1,6 +1,8 @@
 /* Eight threads run at once, each on its own context and its own images of x.bin, at changing sizes. */
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "libnet.h"
 #include "support.h"
@@ -29,12 +31,10 @@ static void *work(void *number) {
 }
 
 static long memory_in_use(void) {
-    char *sizes = calloc(1, 256);
-    FILE *file = fopen("/proc/self/statm", "r");
-    REQUIRE(file && fgets(sizes, 256, file));
-    long pages = atol(sizes);
-    fclose(file), free(sizes);
-    return pages * 4096 + (long)mallinfo2().uordblks;
+    char sizes[256] = "";
+    int file = open("/proc/self/statm", O_RDONLY);
+    REQUIRE(read(file, sizes, sizeof sizes - 1) > 0 && !close(file));
+    return atol(sizes) * 4096 + (long)mallinfo2().uordblks;
 }
 
 int main(int count, char **words) {
@@ -43,7 +43,7 @@ int main(int count, char **words) {
     images = read_file("x.bin", NULL);
     pthread_barrier_init(&barrier, NULL, THREADS + 1);
     for (intptr_t i = 0; i < THREADS; i++) REQUIRE(!pthread_create(&threads[i], NULL, work, (void *)i));
-    pthread_barrier_wait(&barrier), memory_in_use();
+    pthread_barrier_wait(&barrier);
     long before = memory_in_use();
     pthread_barrier_wait(&barrier), pthread_barrier_wait(&barrier);
     REQUIRE(count > 1 || memory_in_use() == before); /* Any argument says that valgrind is allocating too. */
