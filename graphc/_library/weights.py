@@ -13,6 +13,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._program import instantiate
 from graphc_kernels.cpu import compiler
+from graphc_kernels.cpu.emitting import ENTRY
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime import Tensor
@@ -75,7 +76,7 @@ def prepare(
     """The contents of those blocks of the prepared memory. A launch's address is its position in `calls`."""
     steps, plan, found = program.stages.get(PREPARE, ()), program.plans[PREPARED_SLOT], dict[int, Array[Any]]()
     code = compiler.load_kernels((calls[step.address] for step in steps if isinstance(step, Launch)), target)
-    entries = {signature: loaded.addresses[compiler.ENTRY] for signature, loaded in code.items()}
+    entries = {signature: loaded.addresses[ENTRY] for signature, loaded in code.items()}
     operands = {block: Operand(Pointer(PREPARED_SLOT, block, 0), (plan.sizes[block],), _BYTE) for block in blocks}
     collect = HostCall(
         lambda _, arrays, __: found.update(zip(operands, map(np.copy, arrays), strict=True)),
