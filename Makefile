@@ -18,7 +18,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 .PHONY: help demo test test-all conformance lint bench
 
 help:
-	@echo "make demo      train a digit classifier, save it and reload it"
+	@echo "make demo      train a digit classifier, save it, compile it to a library and run that"
 	@echo "make test      run the tests"
 	@echo "make test-all  also run those that are slow, or download PyTorch and pretrained models"
 	@echo "make lint      check style, types and imports"
@@ -26,6 +26,9 @@ help:
 
 demo: $(VENV)/.has-digits
 	$(BIN)/python examples/digits.py
+	@command -v $(CC) >/dev/null || $(BIN)/python $(INSTALL) --editable ".[ziglang]"
+	$(BIN)/graphc compile build/digits --shape N,1,28,28 --output build/libdigits.so
+	$(BIN)/python examples/digits_library.py build/libdigits.so
 
 test: $(VENV)/.has-tests
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)

@@ -1,6 +1,7 @@
 """The examples, run as a user runs them."""
 
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 from numpy.lib.stride_tricks import sliding_window_view
 from tokenizers import Tokenizer
+
+from graphc._cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -28,6 +31,10 @@ def test_digits_trains_saves_and_reloads(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "predicts the same" in done.stdout
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".params"]
+    if shutil.which("cc"):
+        assert main(["compile", f"{tmp_path}/model", "--shape", "N,1,28,28", "-o", f"{tmp_path}/libdigits.so"]) == 0
+        done = run_example("digits_library.py", "libdigits.so", folder=tmp_path)
+        assert done.returncode == 0, done.stderr
 
 
 def reference_resnet18(images, weights):

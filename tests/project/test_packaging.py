@@ -43,6 +43,7 @@ def test_installed_package_trains_without_a_compiler(source, tmp_path):
     files = set(run(python, "-I", "-c", LIST_FILES, cwd=tmp_path).splitlines())
     assert {file.split("/")[0] for file in files if ".dist-info/" not in file and "/bin/" not in file} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= files
+    assert {"graphc/_library/native/library.c", "graphc/_library/native/api.h"} <= files
 
     shutil.copy(ROOT / "examples" / "digits.py", tmp_path)
     environment = os.environ | {"PATH": str(python.parent), "GRAPHC_CACHE_DIR": str(tmp_path / "cache")}
