@@ -5,6 +5,7 @@ A workload's name is its section, any table, and its model, as in "inference bat
   inference  single, batch16, onethread, others, zoo
   training   mlp, lenet, resnet20, lstm
   gluon      hybridized, eager; the models of training
+  eager      calls
   matmul     square, skinny, odd, transposed, batched
   startup    resnet50, minilm, zoo, import, call
   memory     the models of inference and training
@@ -26,9 +27,9 @@ from pathlib import Path
 
 import harness
 from report import Report
-from sections import gluon, inference, matmul, memory, serving, sizes, startup, training
+from sections import eager, gluon, inference, matmul, memory, serving, sizes, startup, training
 
-SECTIONS = inference, training, gluon, matmul, startup, memory, serving, sizes
+SECTIONS = inference, training, gluon, eager, matmul, startup, memory, serving, sizes
 MOST_DISTURBANCE = 0.05
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch", "numpy": "numpy"}
 
