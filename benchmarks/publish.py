@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import harness
-from report import SPEED_UP, Table, Target, cell_text
+from report import MOST_DISTURBANCE, SPEED_UP, Table, Target, cell_text
 
 CHARTED = "inference", "training"
 LEFT, WIDTH, LINE = 190, 720, 20  # Of the chart, in pixels.
@@ -36,7 +36,10 @@ def section_text(section: Mapping[str, Any], run: Mapping[str, Any]) -> str:
     ]
     if targets := [Target(**target) for target in section["targets"]]:
         parts.append(markdown_table(["figure", "measured", "target", ""], ([t.name, *t.cells()] for t in targets)))
-    return "\n\n".join([*parts, f"{run['method']}\n{run['versions']}."])
+    notes = [run["method"], f"{run['versions']}."]
+    if section["disturbance"] > MOST_DISTURBANCE:
+        notes.append(f"Other processes took {section['disturbance']:.0%} of the cores meanwhile.")
+    return "\n\n".join([*parts, "\n".join(notes)])
 
 
 def chart(tables: Sequence[Table]) -> str:

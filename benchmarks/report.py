@@ -12,6 +12,7 @@ import harness
 from harness import Engine, Job
 
 SPEED_UP = "speed-up"
+MOST_DISTURBANCE = 0.05
 RELATIONS = {"at least": operator.ge, "at most": operator.le, "below": operator.lt}
 
 Cell = float | int | None

@@ -26,11 +26,10 @@ from importlib import metadata
 from pathlib import Path
 
 import harness
-from report import Report
+from report import MOST_DISTURBANCE, Report
 from sections import eager, gluon, inference, matmul, memory, serving, sizes, startup, training
 
 SECTIONS = inference, training, gluon, eager, matmul, startup, memory, serving, sizes
-MOST_DISTURBANCE = 0.05
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch", "numpy": "numpy"}
 
 

@@ -42,12 +42,13 @@ def test_a_run_is_printed_saved_and_published(tmp_path, monkeypatch):
     assert "unchecked" in script("publish.py", "--page", page).stderr
     table = {"title": "step (ms)", "columns": ["graphc", "peer", "speed-up"], "rows": {"a<b": [2.0, 3.0, 1.5]}}
     target = {"name": "mean", "figure": 1.5, "relation": "at least", "bound": 1.6}
-    section = {"tables": [table], "targets": [target], "error": None}
+    section = {"tables": [table], "targets": [target], "error": None, "disturbance": 0.5}
     run |= {"alone": False, "sections": {"inference": section, "training": section}}
     (tmp_path / "results.json").write_text(json.dumps(run))
     for _ in range(2):
         assert script("publish.py", "--page", page).returncode == 0
         assert page.read_text().count("| a<b | 2.00 | 3.00 | 1.50 |") == 2
+    assert "Other processes took 50%" in page.read_text()
     assert "| mean | 1.50 | at least 1.6 | MISSED |" in page.read_text()
     assert "a<b" in ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()
 
