@@ -84,13 +84,19 @@ def mark_variables(variables: _Arrays, gradients: _Arrays, grad_reqs: str | Sequ
         _backward.mark(array, buffer, request)
 
 
+def _paired(heads: _Arrays, head_grads: _Heads) -> tuple[list[NDArray], list[NDArray | None]]:
+    results = _backward.as_list("heads", heads)
+    given = [None] * len(results) if head_grads is None else head_grads
+    return results, _backward.as_list("head_grads", given, optional=True)
+
+
 def backward(heads: _Arrays, head_grads: _Heads = None, retain_graph: bool = False, train_mode: bool = True) -> None:
     """Give each marked array that `heads` came from the gradient of `sum(head * head_grad)` over all heads.
 
     A missing head gradient is ones. The record is freed unless `retain_graph`. Each call is differentiated in the mode
     that it ran in; `train_mode` is what `is_training` says inside a `Function.backward`.
     """
-    _backward.backward(heads, head_grads, retain_graph, train_mode)
+    _backward.backward(*_paired(heads, head_grads), retain_graph, train_mode)
 
 
 def grad(
@@ -107,7 +113,8 @@ def grad(
     """
     retain = create_graph if retain_graph is None else retain_graph
     arrays = _backward.as_list("variables", variables)
-    found = _backward.grad(heads, arrays, head_grads, retain, create_graph, train_mode)
+    results, given = _paired(heads, head_grads)
+    found = _backward.grad(results, arrays, given, retain, create_graph, train_mode)
     return found[0] if isinstance(variables, NDArray) else found
 
 

@@ -51,6 +51,8 @@ PACKAGES = [
 # Patterns of whole dotted names, without "mxnet.". A name covers all that is inside it.
 LEFT_OUT = {
     r"(ndarray|symbol)\.numpy(_extension)?|.*\.as_(np|nd)_ndarray": "mx.np and mx.npx",
+    r"ndarray\.(ndarray\.)?imdecode": "fails in MXNet 1.9.1 itself; mx.image.imdecode replaced it",
+    r"ndarray\.op\.CachedOp": "internals",
     r"kvstore\.(kvstore_server|KVStoreServer)": "parameter servers",
     r"test_utils\.(download\w*|get_(mnist\w*|cifar10|zip_data|bz2_data))": "helpers that download",
     r"test_utils\.(get_im2rec_path|has_tvm_ops|is_op_runnable|is_cd_run|is_aarch64_run)": "MXNet's own build",

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from graphc._old_paths import add_submodules as _add_submodules
 from graphc._ops.namespaces import Namespace as _Namespace
 from graphc.ndarray import _internal as _internal
-from graphc.ndarray import contrib, image, linalg, ndarray, op, random, sparse, utils
+from graphc.ndarray import contrib, image, linalg, op, random, sparse, utils
 from graphc.ndarray._array import NDArray
 from graphc.ndarray._cached import CachedOp
 from graphc.ndarray._creation import arange, array, concatenate, empty, eye, full, linspace, ones, waitall, zeros
@@ -69,7 +70,6 @@ __all__ = [
     "modulo",
     "moveaxis",
     "multiply",
-    "ndarray",
     "not_equal",
     "onehot_encode",
     "ones",
@@ -91,3 +91,4 @@ __all__ = [
 _namespace = _Namespace(__name__, _function_for)
 __getattr__, __dir__ = _namespace.find, _namespace.listing
 __all__.extend(_namespace.names())
+_add_submodules(__name__, "ndarray")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray as Array
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ops import Operator
 from graphc.context import Context, _usable, cpu
-from graphc.ndarray import _calls, _eager, _exchange, _indexing, _tape
+from graphc.ndarray import _backward, _calls, _eager, _exchange, _indexing, _tape
 from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
 from graphc.ndarray._layout import ChannelsLast, copy_of
@@ -290,7 +290,7 @@ class NDArray:
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Give it a `grad` of zeros, for `backward` to "write" or "add" to. Any record of its making is dropped."""
-        from graphc.ndarray import _backward, zeros
+        from graphc.ndarray import zeros
 
         _backward.mark(self, zeros(self.shape, self._ctx, self.dtype, stype or self.stype), grad_req)
 
@@ -308,19 +308,18 @@ class NDArray:
     @property
     def _fresh_grad(self) -> bool:
         """Whether `backward` has reached `grad` since this was last cleared."""
-        variable = self._variable
-        return variable is not None and variable.is_fresh
+        entry = self._entry
+        return entry is not None and type(entry[0]) is _tape.Variable and entry[0].is_fresh
 
     @_fresh_grad.setter
     def _fresh_grad(self, is_fresh: bool) -> None:
-        if variable := self._variable:
-            variable.is_fresh = bool(is_fresh)
+        if (entry := self._entry) is not None and type(entry[0]) is _tape.Variable:
+            entry[0].is_fresh = bool(is_fresh)
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:
         """`autograd.backward` from this array."""
-        from graphc.ndarray import _backward
-
-        _backward.backward([self], [out_grad], retain_graph, train_mode)
+        given = [None] if out_grad is None else _backward.as_list("out_grad", out_grad)
+        _backward.backward([self], given, retain_graph, train_mode)
 
     # What a class with another storage overrides
 

@@ -110,8 +110,9 @@ class CachedOp:
         names = self._network.inputs
         if len(args) != len(names):
             raise BadValueError(f"The graph takes {len(names)} arrays ({', '.join(names):.300}), but got {len(args)}.")
-        for name, array in zip(names, args, strict=True):
+        for array in args:
             if not isinstance(array, NDArray):
+                name = names[[each is array for each in args].index(True)]
                 raise TypeError(f"{name!r} is of type {type(array).__name__}; convert it with mx.nd.array.")
         if len(names) == len(self._network.variables):
             return args

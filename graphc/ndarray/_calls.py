@@ -105,20 +105,25 @@ def call(
 def _recorded(
     plan: Plan, tensors: list[Tensor], sources: Sequence[Entry | None], ctx: Context, key: Tensor | None
 ) -> list[NDArray]:
-    kept = None
+    node = _tape.Call(sources, plan)
     if plan.keeps_values:
-        keeping = plan.keeping(tuple([i for i, source in enumerate(sources) if source]))
-        key = key or (Tensor(_seeds.next_key()) if keeping.is_random else None)
-        results, kept = keeping.start(tensors, key)
+        keeping = plan.keeping(node.wanted)
+        node.key = key or (Tensor(_seeds.next_key()) if keeping.is_random else None)
+        results, node.kept = keeping.start(tensors, node.key)
+        node.tensors = tensors + results
     else:
         runner, given = plan.runner, tensors
-        key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
+        node.key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
         if runner.updated:  # The gradient is that of the states as they were.
             tensors = [Tensor(x.array.copy()) if i in runner.updated else x for i, x in enumerate(tensors)]
-        results = runner.run(given, key)
-    node, wrap = _tape.Call(sources, plan, tensors + results, key, kept), _array.wrap
-    outputs = [wrap(tensor, ctx) for tensor in results]
-    _tape.attach(node, outputs)
+        results = runner.run(given, node.key)
+        node.tensors = tensors + results
+        for position, stand_in in plan.unread(node.wanted) if plan.has_images else ():
+            node.tensors[position] = stand_in
+    outputs = []
+    for position, tensor in enumerate(results):
+        outputs.append(array := _array.wrap(tensor, ctx))
+        array._entry = node, position
     return outputs
 
 
@@ -175,13 +180,14 @@ def overwrite(array: NDArray, result: NDArray) -> None:
     else:
         _tape.preserve(array._tensor)
         array._assign(result)
-    array._entry = result._entry
+    if result._entry is not None or not array._variable:
+        array._entry = result._entry
 
 
 def record(computation: Computation, inputs: Sequence[NDArray], outputs: Sequence[NDArray]) -> None:
     """Record a call whose outputs were made some other way, such as a view."""
     if sources := _tape.sources_of(inputs):
         tensors, results = ([array._tensor for array in group] for group in (inputs, outputs))
-        node = _tape.Call(sources, plan_for(computation, signature_of(tensors)), tensors + results)
-        node.is_view = results[0].version is tensors[0].version
+        node = _tape.Call(sources, plan_for(computation, signature_of(tensors)))
+        node.tensors, node.is_view = tensors + results, results[0].version is tensors[0].version
         _tape.attach(node, outputs)

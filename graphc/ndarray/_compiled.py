@@ -98,6 +98,9 @@ class Compiled:
         self.updated = tuple(i for i, name in enumerate(inputs) if name in program.destinations["forward"])
         self.is_random = RANDOM_KEY in program.inputs
 
+    def reads(self, position: int) -> bool:
+        return f"input{position}" in self._program.inputs
+
     def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
         """Update the states and return the outputs. Those with an entry in `out` go there; it may overlap inputs."""
         if self.updated:
@@ -141,7 +144,7 @@ class Compiled:
             self._idle.append(lease)
 
     def _run(self, stage: str, lease: _Lease, inputs: Sequence[Tensor], others: Sequence[Tensor]) -> None:
-        parameters = [inputs[i] for i in self._parameters.values()]
+        parameters = [inputs[i] for i in self._parameters.values()] if self._parameters else []
         bound = lease.instances.get(self)
         if bound is None or bound[1] != parameters:
             named = dict(zip(self._parameters, parameters, strict=True))
@@ -149,7 +152,8 @@ class Compiled:
             if len(lease.instances) >= _INSTANCES_KEPT:
                 del lease.instances[next(iter(lease.instances))]
             bound = lease.instances[self] = instance, parameters
-        arrays = [inputs[i].array for i in self._lent_inputs] + [tensor.array for tensor in others]
+        lent = [inputs[i] for i in self._lent_inputs] if parameters else inputs
+        arrays = [tensor.array for tensor in (*lent, *others)]
         if self._calls_host:
             with _tape.Scope(False, None):
                 bound[0].run_on(stage, arrays)
@@ -180,12 +184,15 @@ class Kept:
 
     def backward(self, heads: Sequence[Tensor | None], out: Sequence[Tensor | None]) -> list[Tensor]:
         """The gradients, each in its entry of `out` if it has one. Those overlap nothing else."""
-        runner = self._runner
-        given = [head or Tensor(np.zeros(*spec)) for head, spec in zip(heads, runner._specs, strict=True)]
-        grads = [target or _plain(*spec) for target, spec in zip(out, runner._grad_specs, strict=True)]
-        for grad in grads:
+        runner, tensors, grads = self._runner, self.tensors, []
+        others = tensors[-len(heads) - 1 :]
+        inputs = tensors[: -len(others)]
+        for i, head in enumerate(heads):
+            others.append(head or Tensor(np.zeros(*runner._specs[i])))
+        for i, target in enumerate(out):
+            grads.append(grad := target or _plain(*runner._grad_specs[i]))
             grad.version.count += 1
-        runner._run("backward", self._lease, self.tensors, [*self.tensors[-len(heads) - 1 :], *given, *grads])
+        runner._run("backward", self._lease, inputs, others + grads)
         return grads
 
     def __del__(self) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from graphc._ir import DType, Graph, Value, prim, topological_order
@@ -45,6 +46,15 @@ class ChannelsLast(Tensor):
     def __init__(self, shape: tuple[int, ...], dtype: DType) -> None:
         self.array = recycling.empty(stored_shape(shape), dtype).transpose(_outwards(len(shape)))
         self.version = Version()
+
+
+class Absent(Tensor):
+    """Has the shape and dtype of a tensor that will not be read, and none of its memory."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: tuple[int, ...], dtype: DType) -> None:
+        self.array, self.version = np.broadcast_to(np.zeros((), dtype), shape), Version()
 
 
 def copy_of(array: NDArray[Any]) -> Tensor:

@@ -5,22 +5,26 @@ The choice depends on shapes and counts of calls, never on a clock, so a script 
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from graphc._exceptions import BadValueError, UnsupportedError
-from graphc._ir import Value, prim, topological_order
+from graphc._ir import DType, Value, prim, topological_order
 from graphc._ops import RANDOM_KEY
+from graphc.base import MXNetError
 from graphc.ndarray._compiled import Compiled
-from graphc.ndarray._computation import Computation, Signature, Spec, Trace, placeholders
-from graphc.ndarray._layout import ChannelsLast, image_outputs
+from graphc.ndarray._computation import Computation, Signature, Spec, Trace, gradient_of, placeholders
+from graphc.ndarray._layout import Absent, ChannelsLast, image_outputs
 from graphc.ndarray._script import Script, cost_of, unmarked
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, recycling
 
 _PLANS_KEPT = 256
+_MOST_ONES_KEPT = 1 << 14
 
 _MOST_INTERPRETED_WORK = 30  # Microseconds; past this, generated code wins by far.
 _MOST_LASTING_OVERHEAD = 10  # Microseconds; a longer script gives way to generated code once it is hot.
@@ -63,7 +67,9 @@ class _ByLayout:
             plan, given = self._plan, [i for i, tensor in enumerate(inputs) if type(tensor) is ChannelsLast]
             made = [i for i in image_outputs(plan.trace, given) if not (out and out[i])]
             images = frozenset([*(f"input{i}" for i in given), *(f"output{i}" for i in made)])
-            variant = self._variants[layouts] = Compiled(plan.computation, plan.signature, plan.specs, (), images)
+            variant = Compiled(plan.computation, plan.signature, plan.specs, (), images)
+            assert not any(variant.reads(i) for i, tensor in enumerate(inputs) if type(tensor) is Absent)
+            self._variants[layouts] = variant
         return variant.run(inputs, key, out)
 
 
@@ -78,6 +84,8 @@ class Plan:
         self.computation, self.signature = computation, signature
         outline = computation.outline(signature)
         self.specs: list[Spec] = outline or [(tuple(map(int, x.shape)), x.dtype) for x in self.trace.outputs]
+        self.has_images = computation.takes_images and any(len(shape) > 2 for shape, _ in (*signature, *self.specs))
+        self._unread: dict[tuple[int, ...], list[tuple[int, Tensor]]] = {}
         self._kept: dict[tuple[int, ...], Compiled] = {}
 
     @cached_property
@@ -98,7 +106,7 @@ class Plan:
         return self.compiled()
 
     def compiled(self) -> _ByLayout | Compiled:
-        if self.computation.takes_images and any(len(shape) > 2 for shape, _ in (*self.signature, *self.specs)):
+        if self.has_images:
             return _ByLayout(self)
         return Compiled(self.computation, self.signature, self.specs)
 
@@ -107,11 +115,36 @@ class Plan:
         """Whether a recorded call should keep its inner values, since computing them again costs or has effects."""
         return self.computation.is_network or any(value.op in ("loop", "host_call") for value in self._values)
 
+    @cached_property
+    def has_losses(self) -> bool:
+        """Whether it sends gradients even when none reaches it."""
+        return bool(self.trace.losses)
+
     def keeping(self, wanted: tuple[int, ...]) -> Compiled:
         """The runner whose second stage gives the gradients of the `wanted` inputs."""
         if wanted not in self._kept:
             self._kept[wanted] = Compiled(self.computation, self.signature, self.specs, wanted)
         return self._kept[wanted]
+
+    def unread(self, wanted: tuple[int, ...]) -> list[tuple[int, Tensor]]:
+        """Stand-ins for the large images that the gradient does not read, by position among inputs and then outputs."""
+        if wanted not in self._unread:
+            specs, count = [*self.signature, *self.specs], len(self.signature)
+            large = [i for i in (*wanted, *range(count, len(specs))) if _is_large_image(*specs[i])]
+            unread = []
+            with suppress(MXNetError):  # It has no gradient, which matters only if `backward` comes this way.
+                if large:
+                    gradient = gradient_of(self.computation, count, tuple(range(len(self.specs))), wanted)
+                    values = plan_for(gradient, (*specs, *self.specs))._values
+                    read = {value.attrs for value in values if value.op == "input"}
+                    unread = [i for i in large if f"input{i}" not in read]
+            self._unread[wanted] = [(i, Absent(*specs[i])) for i in unread]
+        return self._unread[wanted]
+
+    @cached_property
+    def ones(self) -> list[Tensor | None]:
+        """The default gradient of each output, where that is small enough to keep."""
+        return [Tensor(np.ones(*spec)) if math.prod(spec[0]) <= _MOST_ONES_KEPT else None for spec in self.specs]
 
     @cached_property
     def zero_outputs(self) -> frozenset[int]:
@@ -129,6 +162,10 @@ class Plan:
         if tuple(self.specs) != out:
             wanted, given = (", ".join(f"{dtype} {shape}" for shape, dtype in side) for side in (self.specs, out))
             raise BadValueError(f"{self.computation.name} gives {wanted}, which cannot be written into {given}.")
+
+
+def _is_large_image(shape: tuple[int, ...], dtype: DType) -> bool:
+    return len(shape) > 2 and math.prod(shape) * dtype.itemsize >= recycling.SMALLEST
 
 
 def _is_zero(value: Value) -> bool:

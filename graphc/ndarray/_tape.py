@@ -43,19 +43,21 @@ state = _State()
 class Scope:
     """Sets the modes for a `with` block. None leaves one as it is."""
 
+    __slots__ = ("_before", "_recording", "_training")
+
     def __init__(self, recording: bool | None, training: bool | None) -> None:
         self._recording, self._training = recording, training
-        self._before: list[tuple[bool, bool]] = []
+        self._before: tuple[Any, ...] = ()
 
     def __enter__(self) -> None:
-        self._before.append((state.recording, state.training))
+        self._before = state.recording, state.training, self._before
         if self._recording is not None:
             state.recording = self._recording
         if self._training is not None:
             state.training = self._training
 
     def __exit__(self, *exception: object) -> None:
-        recording, training = self._before.pop()
+        recording, training, self._before = self._before
         if self._recording is not None:
             state.recording = recording
         if self._training is not None:
@@ -63,10 +65,13 @@ class Scope:
 
 
 class Node:
-    __slots__ = ("__weakref__", "is_live", "number", "sources")
+    """`sources` has an entry for each input, and `wanted` lists the inputs for which that is not None."""
 
-    def __init__(self, sources: Sequence[Entry | None]) -> None:
-        self.sources, self.is_live = sources, True
+    __slots__ = ("__weakref__", "count", "is_live", "number", "sources", "wanted")
+
+    def __init__(self, sources: Sequence[Entry | None], count: int) -> None:
+        self.sources, self.count, self.is_live = sources, count, True
+        self.wanted = tuple([i for i, source in enumerate(sources) if source])
         self.number = next(_numbers)  # Above those of all its sources.
 
     def free(self) -> None:
@@ -76,14 +81,13 @@ class Node:
 class Variable(Node):
     """An array that was marked, and where its gradient goes."""
 
-    __slots__ = ("grad", "is_fresh", "request")
+    __slots__ = ("buffer", "grad", "is_fresh", "request")
 
-    def __init__(self, grad: NDArray, request: str) -> None:
-        super().__init__(())
-        self.grad, self.request, self.is_fresh = grad, request, False
-
-    def free(self) -> None:
-        """It stays marked."""
+    def __init__(self, grad: NDArray, request: str, buffer: Tensor | None) -> None:
+        super().__init__((), 1)
+        self.grad, self.request, self.is_fresh, self.is_live = grad, request, False, request != "null"
+        self.buffer = buffer
+        """The memory of `grad`, if a call may write the gradient straight into it."""
 
 
 class Call(Node):
@@ -91,16 +95,12 @@ class Call(Node):
 
     __slots__ = ("is_view", "kept", "key", "plan", "tensors")
 
-    def __init__(
-        self,
-        sources: Sequence[Entry | None],
-        plan: Plan,
-        tensors: list[Tensor],
-        key: Tensor | None = None,
-        kept: Kept | None = None,
-    ) -> None:
-        self.sources, self.is_live, self.number = sources, True, next(_numbers)
-        self.plan, self.tensors, self.key, self.kept, self.is_view = plan, tensors, key, kept, False
+    def __init__(self, sources: Sequence[Entry | None], plan: Plan) -> None:
+        Node.__init__(self, sources, len(plan.specs))
+        self.plan, self.is_view = plan, False
+        self.tensors: list[Tensor] = []
+        self.key: Tensor | None = None
+        self.kept: Kept | None = None
         recent = state.recent
         recent.append(weakref.ref(self))
         if not len(recent) % _MOST_UNSORTED and recent[-_MOST_UNSORTED]() is None:
@@ -113,11 +113,11 @@ class Call(Node):
 class Stated(Node):
     """A call whose gradient is a Python function."""
 
-    __slots__ = ("backward", "count", "name")
+    __slots__ = ("backward", "name")
 
     def __init__(self, name: str, sources: Sequence[Entry | None], count: int, backward: Backward) -> None:
-        super().__init__(sources)
-        self.name, self.count = name, count
+        super().__init__(sources, count)
+        self.name = name
         self.backward: Any = backward
 
     def free(self) -> None:

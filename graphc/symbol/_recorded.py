@@ -11,7 +11,7 @@ from graphc._ops.custom import Custom
 from graphc._ops.operator import attributes_of
 from graphc.base import MXNetError
 from graphc.ndarray import NDArray
-from graphc.ndarray._backward import nodes_behind
+from graphc.ndarray._backward import reach
 from graphc.ndarray._cached import Networked
 from graphc.ndarray._computation import Applied, Reshaped
 from graphc.ndarray._indexing import Picked, Sliced
@@ -43,7 +43,7 @@ def symbol_of(array: NDArray) -> Symbol:
             return made[source]
         return variables.setdefault(source, var(f"var{len(variables)}"))
 
-    for node in reversed(nodes_behind([array._entry])):
+    for node in reversed(reach([array._entry])[0]):
         if isinstance(node, Stated):
             raise UnsupportedError(f"{node.name} has its gradient in Python, so no symbol can stand for it.")
         if isinstance(node, Call):
