@@ -29,7 +29,8 @@ import harness
 from report import MOST_DISTURBANCE, Report
 from sections import eager, gluon, inference, matmul, memory, serving, sizes, startup, training
 
-SECTIONS = inference, training, gluon, eager, matmul, startup, memory, serving, sizes
+SECTIONS = inference, training, matmul, startup, memory, serving, sizes
+ON_REQUEST = gluon, eager  # They would take a run past twelve minutes.
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch", "numpy": "numpy"}
 
 
@@ -48,11 +49,12 @@ def versions(args: argparse.Namespace) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--json", type=Path, default=harness.KEPT / "results.json", help="(default: %(default)s)")
+    parser.add_argument("--all", action="store_true", help="also run gluon and eager, which otherwise need -k")
     args = harness.parse_arguments(__doc__, parser)
     args.json.parent.mkdir(parents=True, exist_ok=True)
     about = {"method": harness.describe_method(args), "versions": versions(args), "chosen": args.k, "alone": args.alone}
     reports: dict[str, Report] = {}
-    for section in SECTIONS:
+    for section in (*SECTIONS, *ON_REQUEST) if args.k or args.all else SECTIONS:
         report, start, others = Report(), time.monotonic(), harness.cpu_seconds_of_others()
         try:
             section.measure(args, report)
