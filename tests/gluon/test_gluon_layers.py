@@ -174,7 +174,7 @@ def test_zoneout_keeps_some_earlier_outputs(hybrid):
     ("cell", "shape", "states"),
     [
         (contrib.rnn.LSTMPCell(5, 2), (1, 3, 4), [(1, 2), (1, 5)]),
-        (contrib.rnn.Conv1DLSTMCell((6, 1), 2, 3, 3, conv_layout="NWC"), (1, 3, 6, 1), [(1, 4, 2)] * 2),
+        (contrib.rnn.Conv2DLSTMCell((6, 5, 1), 2, 3, 3, conv_layout="NHWC"), (1, 3, 6, 5, 1), [(1, 4, 3, 2)] * 2),
     ],
 )
 def test_cells_have_the_states_that_they_declare(cell, shape, states):
