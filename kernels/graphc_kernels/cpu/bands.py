@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 
 from graphc_kernels.axes import coordinates, dense, new_axis, real, stride, volume
 from graphc_kernels.cpu.sliding import slides
-from graphc_kernels.cpu.tiling import CACHE_LINE, TILE_BYTES
+from graphc_kernels.cpu.tiling import CACHE_LINE, PACKED_BYTES, TILE_BYTES
 from graphc_kernels.cpu.transposing import source_axis
 from graphc_kernels.expr import Buffer, Expr, offset_from_data, reindex, rewrite, scratch
 from graphc_kernels.spec import Kernel
@@ -21,7 +21,7 @@ from graphc_kernels.target import Target
 from graphc_runtime.abi import SCRATCH_BYTES
 from graphc_runtime.extents import Axis, Extent, ceil_divide, evaluate, maximum, minimum, total, typical, variables_of
 
-CAPACITY = SCRATCH_BYTES - TILE_BYTES - (4 << 10)  # Less the padding between buffers.
+CAPACITY = SCRATCH_BYTES - TILE_BYTES - PACKED_BYTES - (4 << 10)  # Less the padding between buffers.
 LARGE_SIZE = 8192  # A slab must fit while its symbolic sizes grow to this, or to eight times what they are.
 CUT = "own_band"  # The name of the outermost axis of kernels that were written to run as bands.
 MANY_ROWS = 96  # Enough to pay for fetching a product's weights again in each band.
@@ -132,7 +132,7 @@ class Banding:
         slab = new_axis("slab", length if is_even else minimum(length, self.frame.inner - band * length))
 
         starts: dict[Buffer, Extent] = {}
-        lines: Extent = TILE_BYTES // CACHE_LINE
+        lines: Extent = (TILE_BYTES + PACKED_BYTES) // CACHE_LINE
         for sharers in self._slots(local):
             starts |= {buffer: lines * (CACHE_LINE // buffer.dtype.itemsize) for buffer in sharers}
             lines += ceil_divide(self._slot_bytes(sharers) * length, CACHE_LINE)

@@ -12,7 +12,7 @@ from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
 from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.product import emit_product
-from graphc_kernels.cpu.sharing import PART, PARTS, my_units
+from graphc_kernels.cpu.sharing import PART, PARTS, in_turn, my_units
 from graphc_kernels.spec import Call, Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom
@@ -42,10 +42,9 @@ def _emit(kernel: Kernel, entry: Point, target: Target) -> None:
     if kernel.phases:
         with my_units(entry, volume(kernel.axes)) as (point, unit):
             band = point.at(coordinates(unit, kernel.axes))
-            alone = replace(band, bindings={atom: reg for atom, reg in band.bindings.items() if atom != PART})
             for phase in kernel.phases:
-                with entry.fn.when(Reg("i1", "true")):  # Keeps its loads from rising above the phase before.
-                    _emit(phase, alone.at({}), replace(target, threads=1))
+                with in_turn(band) as alone:
+                    _emit(phase, alone, replace(target, threads=1))
         return
     legal = replace(kernel, stores=tuple(arithmetic.legalize(kernel.stores, target.converts_half)))
     with subnormals_as_zero(entry.fn, target.triple) if flushes_subnormals(kernel) else nullcontext():

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphc_kernels.axes import coordinates, merge, stride, volume
-from graphc_kernels.cpu.tiling import choose_blocks
-from graphc_kernels.expr import Expr, reindex
-from graphc_kernels.spec import Kernel
+from graphc_kernels.axes import access_stride, coordinates, merge, new_axis, ravel, real, stride, volume
+from graphc_kernels.cpu.tiling import TILE_BYTES, Sizes, Tile, choose_blocks
+from graphc_kernels.expr import Expr, load, reindex, scratch
+from graphc_kernels.spec import Kernel, store
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, Extent, ceil_divide, maximum, minimum, typical
 
@@ -19,13 +19,13 @@ class ProductNest:
         self.product, self.dtype = self.kernel.product, self.kernel.product.dtype
         *self.batch, self.row, self.column = self.kernel.axes
         self.target, self.registers, self.lanes = target, target.registers, target.lanes(self.dtype)
-        most_rows, vectors = self.product.detail
-        self.width = vectors * self.lanes
+        shape: Tile = self.product.detail
+        most_rows, self.width = shape.rows, shape.vectors * self.lanes
 
         *outer, self.inner = self.product.indices
         self.outer = Axis("outer", volume(outer))
         self.left, self.right = reindex(self.product.operands, coordinates(self.outer, outer))
-        self.left_step, self.right_step = self._step(self.left), self._step(self.right)
+        self.left_step = self._step(self.left)
 
         # Tiles differ by at most one row: 49 rows are 4 tiles of 6 and 5 tiles of 5.
         tiles = ceil_divide(self.row.extent, most_rows)
@@ -38,24 +38,59 @@ class ProductNest:
         shortened = 0 if self.all_tall else self.tile - minimum(self.tile, self.tall_tiles)
         self.first_row, self.first_column = self.tile * self.height - shortened, self.panel * self.width
 
-        steps = [abs(typical(step)) for step in (self.left_step, self.right_step)]
-        self.blocks = blocks = choose_blocks(
-            typical(tiles),
-            typical(self.panel.extent),
-            typical(self.outer.extent),
-            typical(self.inner.extent),
-            0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize,
-            self.product.detail,
-            target,
-        )
+        loops = volume(self.batch), tiles, self.panel.extent, self.outer.extent, self.inner.extent
+        right_step = self.width if shape.packs else self._step(self.right)
+        steps = [abs(typical(step)) for step in (self.left_step, right_step)]
+        spread = 0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize
+        self.blocks = blocks = choose_blocks(Sizes(*map(typical, loops)), spread, shape, target)
         self.blocked = self.inner if self.outer.extent == 1 else self.outer
         self.panel_block = Axis("panel_block", ceil_divide(self.panel.extent, blocks.panels))
         self.tile_block = Axis("tile_block", ceil_divide(tiles, blocks.tiles))
         self.depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
         self.first_tile, self.first_panel = self.tile_block * blocks.tiles, self.panel_block * blocks.panels
+        self.packing = self._pack() if shape.packs else []
+        self.right_step = right_step
 
-    def _step(self, load: Expr) -> Extent:
-        step = stride(load.indices[0], self.inner)
+    def _pack(self) -> list[Kernel]:
+        """Have `right` read this unit's block from scratch memory, and return the kernels that copy it there."""
+        (first_outer, end_outer), (first_inner, end_inner) = self.bounds(self.outer), self.bounds(self.inner)
+        outers, inners = (
+            self.blocks.depth if self.blocks.depth and x == self.blocked else x.extent for x in (self.outer, self.inner)
+        )
+
+        def offset(panel: Extent, outer: Extent, inner: Extent, lane: Extent) -> Extent:
+            return TILE_BYTES // self.dtype.itemsize + ravel(
+                [panel, outer, inner, lane], [0, outers, inners, self.width]
+            )
+
+        def copy(first: Extent, count: Extent, lanes: Extent) -> Kernel:
+            panel, lane = Axis("packed_panel", count), new_axis("lane", lanes)
+            outer, inner = (
+                new_axis("packed_outer", end_outer - first_outer),
+                new_axis("packed_inner", end_inner - first_inner),
+            )
+            column = (first + panel) * self.width + lane
+            (value,) = reindex(
+                [self.right], {self.outer: first_outer + outer, self.inner: first_inner + inner, self.column: column}
+            )
+            axes = (outer, inner, panel) if access_stride(self.right, self.column) == 1 else (panel, outer, inner)
+            at = offset(first - self.first_panel + panel, outer, inner, lane)
+            return Kernel(real([*axes, lane]), (store(scratch(self.dtype), at, value),))
+
+        whole, rest = self.column.extent // self.width, self.column.extent % self.width
+        end = self.first_panel + self.blocks.panels
+        copies = (
+            [copy(self.first_panel, minimum(self.blocks.panels, whole - self.first_panel), self.width)]
+            if whole != 0
+            else []
+        )
+        copies += [copy(whole, minimum(end - whole, 1), rest)] if rest != 0 else []
+        place = self.column // self.width - self.first_panel, self.outer - first_outer, self.inner - first_inner
+        self.right = load(scratch(self.dtype), offset(*place, self.column % self.width))
+        return copies
+
+    def _step(self, operand: Expr) -> Extent:
+        step = stride(operand.indices[0], self.inner)
         assert step is not None, "staging leaves only loads that step evenly"
         return step
 

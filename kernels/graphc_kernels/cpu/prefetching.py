@@ -38,7 +38,7 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     """The tiles of a block each fetch a share of the next block, which comes from main memory."""
     inner, outer, tiles = nest.inner, nest.outer, typical(nest.tile.extent)
     right_bytes = typical(volume([*nest.batch, outer, inner, nest.column])) * nest.dtype.itemsize
-    if nest.right_step != nest.width or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
+    if nest.packing or nest.right_step != nest.width or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
         return
     depth = nest.blocks.depth
     block = depth * (1 if nest.blocked is inner else inner.extent) if depth else outer.extent * inner.extent

@@ -5,6 +5,7 @@ axes, counted as one, give the rows, so a tile may span the lines and the images
 
     for each unit: a batch, a block of column panels (their right operand stays in L2) and a block of row tiles
       for each block of the depth (only one, unless a single panel would overflow L2)
+        pack that block into panels, unless the right operand suits as it is
         for each tile of rows, for each panel
           for the outer depth axes: point at each row, or at zeros where the window is in the padding
             for the inner depth axis: accumulators[row][vector] += broadcast(left[row]) * right[vector]
@@ -22,9 +23,10 @@ from graphc_kernels import arithmetic
 from graphc_kernels.axes import coordinates, stride, volume
 from graphc_kernels.builder import Reg, Variable
 from graphc_kernels.cpu import prefetching
+from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.nest import ProductNest
 from graphc_kernels.cpu.point import Point, vector_width
-from graphc_kernels.cpu.sharing import my_units
+from graphc_kernels.cpu.sharing import in_turn, my_units
 from graphc_kernels.expr import Expr, scratch
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
@@ -39,12 +41,22 @@ _Totals = dict[tuple[int, int], Variable]  # By row and first column.
 
 def emit_product(kernel: Kernel, entry: Point, target: Target) -> None:
     nest = ProductNest(kernel, target)
-    blocks = nest.blocks
     units = [*nest.batch, nest.panel_block, nest.tile_block]
     with (
         my_units(entry, volume(units)) as (point, unit),
         point.at(coordinates(unit, units)).loop(nest.depth_block) as point,
-        point.loop(nest.tile, nest.first_tile, minimum(nest.first_tile + blocks.tiles, nest.tile.extent)) as point,
+    ):
+        for copy in nest.packing:
+            with in_turn(point) as alone:
+                emit_loops(copy, alone, target)
+        with in_turn(point) as alone:
+            _block(nest, alone)
+
+
+def _block(nest: ProductNest, unit: Point) -> None:
+    blocks = nest.blocks
+    with (
+        unit.loop(nest.tile, nest.first_tile, minimum(nest.first_tile + blocks.tiles, nest.tile.extent)) as point,
         point.loop(nest.panel, nest.first_panel, minimum(nest.first_panel + blocks.panels, nest.panel.extent)) as point,
     ):
         tall, last = nest.tall_tiles - 1 - nest.tile, nest.depth_block + 1 - nest.depth_block.extent

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from graphc_kernels.axes import dense, merge_summed, new_axis, ravel, real, stride, volume
-from graphc_kernels.cpu.tiling import CACHE_LINE, choose_tile
+from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, block_bytes, choose_tile
 from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_kernels.target import Target
@@ -35,21 +35,34 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
 
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
-    tile = choose_tile(planned_rows, typical(ceil_divide(column.extent, lanes)), target)
+    batch = [axis for axis in real(work.axes[:-1]) if axis in work.rhs.variables]
+    tile = choose_tile(typical(volume(batch)), planned_rows, typical(ceil_divide(column.extent, lanes)), target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
     right = work.rhs
     step = _step_bytes(right, depth[-1])
     streams = step is not None and step <= _longest_step(planned_rows, tile.vectors * target.vector_bytes)
     if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
-        batch = [axis for axis in real(work.axes[:-1]) if axis in right.variables]
-        right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
+        if not fixed and _is_packed_in_turn(right, depth, column, tile, target):
+            tile = tile._replace(packs=True)
+        else:
+            right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
 
     total = merge_summed(Expr("product", work.buffer.dtype, (left, right), tile, depth))
     kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
     tiles = typical(volume(work.axes)) // (tile.rows * tile.vectors * lanes)
     few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048 and target.threads > 1
     return [*left_copies, *right_copies, *(_split(kernel, target.threads) if few_tiles else [kernel])]
+
+
+def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, tile: Tile, target: Target) -> bool:
+    """Whether each thread had better copy the block that it is about to use, which then never leaves its cache."""
+    is_contiguous = right.dtype.itemsize in (_step_bytes(right, column), _step_bytes(right, depth[-1]))
+    is_large = typical(volume(right.variables)) * right.dtype.itemsize >= target.l2_bytes // 16
+    if not (is_contiguous and is_large and isinstance(volume(depth), int)):
+        return False
+    # Only the outermost depth axis is cut into blocks.
+    return len(depth) == 1 or typical(depth[-1].extent) * tile.vectors * target.vector_bytes <= block_bytes(target)
 
 
 def _longest_step(uses: int, bytes_used: int) -> int:

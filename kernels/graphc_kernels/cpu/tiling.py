@@ -8,8 +8,9 @@ from typing import NamedTuple
 from graphc_kernels.target import Target
 
 CACHE_LINE = 64
-TILE_BYTES = 128 << 10  # The start of a thread's scratch memory. The rest is for bands.
-MOST_ROWS = 8  # Each row takes a general register for its pointer.
+# A thread's scratch memory has room for unfinished tiles, then for a packed block. The rest is for bands.
+TILE_BYTES, PACKED_BYTES = 192 << 10, 448 << 10
+MOST_ROWS = 8  # Each row may take a general register for its pointer.
 FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
 FEW_TILES = 64  # With more, the first tile's wait for its panel no longer shows.
 BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's rows still fit L1.
@@ -18,6 +19,7 @@ BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's
 class Tile(NamedTuple):
     rows: int
     vectors: int
+    packs: bool = False  # Whether the product itself copies each block of its right operand into panels.
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,22 @@ class Blocks:
     depth: int
 
 
+class Sizes(NamedTuple):
+    """The typical lengths of a product's loops."""
+
+    batches: int
+    tiles: int
+    panels: int
+    outer: int
+    inner: int
+
+
 def _ceil(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def choose_tile(rows: int, vectors: int, target: Target) -> Tile:
-    """The tile that covers an output of this many rows and vectors in the fewest cycles."""
+def choose_tile(batches: int, rows: int, vectors: int, target: Target) -> Tile:
+    """The tile that covers outputs of this many rows and vectors in the fewest cycles."""
 
     def step_cycles(height: float, width: int) -> float:
         bound = max(FMA_LATENCY, height * width / FMAS_PER_CYCLE, (height + width) / LOADS_PER_CYCLE)
@@ -42,10 +54,15 @@ def choose_tile(rows: int, vectors: int, target: Target) -> Tile:
 
     def cycles(tile: Tile) -> float:
         tiles, (whole, rest) = _ceil(rows, tile.rows), divmod(vectors, tile.vectors)
-        return tiles * (whole * step_cycles(rows / tiles, tile.vectors) + step_cycles(rows / tiles, rest))
+        total = tiles * (whole * step_cycles(rows / tiles, tile.vectors) + step_cycles(rows / tiles, rest))
+        # Threads get equal numbers of tiles, so the last one makes up little for a narrow panel.
+        share = _ceil(batches * tiles * (whole + bool(rest)), target.threads)
+        slowest = share * step_cycles(rows / tiles, tile.vectors) * target.threads / batches
+        return (total + slowest) / 2 if batches < target.threads else total
 
     # Besides the accumulators, a step holds one row of the right operand and one broadcast.
     fitting = [Tile(min(MOST_ROWS, (target.registers - 1) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
+    fitting += [Tile(1, width) for width in (8, 16) if rows == 1 and width < target.registers]
     return min((tile for tile in fitting if tile.vectors <= max(vectors, 1)), key=cycles)
 
 
@@ -55,28 +72,45 @@ def _even_share(count: int, most: int) -> int:
     return next((n for n in range(most, most // 2, -1) if count % n == 0), _ceil(count, _ceil(count, most)))
 
 
-def choose_blocks(tiles: int, panels: int, outer: int, inner: int, spread: int, tile: Tile, target: Target) -> Blocks:
+def block_bytes(target: Target) -> int:
+    return min(PACKED_BYTES, target.l2_bytes * 2 // 5)
+
+
+def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target) -> Blocks:
     """Keep the right operand of a unit in L2 while tiles of the left stream past it.
 
     `spread` is 0 if the left operand is contiguous along the depth. If not, neighbouring tiles read the same cache
     lines, which must still be there, and `spread` has the bytes that one step of the depth moves through the operands.
     """
+    _, tiles, panels, outer, inner = sizes
     step_bytes = tile.vectors * target.vector_bytes
-    budget, panel_bytes = target.l2_bytes * 2 // 5, outer * inner * step_bytes
-    if tiles == 1:  # Nothing is used twice.
+    budget, panel_bytes = block_bytes(target), outer * inner * step_bytes
+    if tiles == 1 and not tile.packs:  # Nothing is used twice.
         return Blocks(1, 1, 0)
     steps = min(BLOCK_DEPTH, max(32, budget // max(spread, 1)))
     if panel_bytes <= budget and not (spread and outer * inner > 2 * steps):
+        if tile.packs:
+            return _shared_out(sizes, tiles, budget // panel_bytes, 0, target.threads)
         # Few tiles cannot hide the wait for a large first block of weights.
         streams = panels * panel_bytes > budget and tiles <= FEW_TILES
         return Blocks(1, 1 if streams else _even_share(panels, budget // panel_bytes), 0)
-    depth = steps if outer == 1 else _even_share(outer, _ceil(steps, inner))
+    depth = steps if outer == 1 else _even_share(outer, max(1, steps // inner))
     slots = TILE_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
-    block_panels = _even_share(panels, min(slots, budget // (depth * (1 if outer == 1 else inner) * step_bytes)))
-    room = slots // block_panels
-    # Threads need equal numbers of units.
-    columns = _ceil(panels, block_panels)
-    rows = _ceil(tiles, room)
-    while rows * columns % target.threads and rows * columns < 8 * target.threads and rows < tiles:
-        rows += 1
-    return Blocks(_ceil(tiles, rows), block_panels, depth)
+    most = min(slots, budget // (depth * (1 if outer == 1 else inner) * step_bytes))
+    # A block that is packed should serve many rows, and any other should have its left operand serve many panels.
+    most = max(1, min(most, slots // min(tiles, 32)) if tile.packs else most)
+    return _shared_out(sizes, slots // most, most, depth, target.threads)
+
+
+def _shared_out(sizes: Sizes, most_tiles: int, most_panels: int, depth: int, threads: int) -> Blocks:
+    """The largest blocks that give threads nearly equal work."""
+
+    def cost(blocks: Blocks) -> float:
+        units = sizes.batches * _ceil(sizes.tiles, blocks.tiles) * _ceil(sizes.panels, blocks.panels)
+        # Fetching a block of the right operand takes about as long as one more tile, and the left a tenth of a panel.
+        return _ceil(units, threads) * (blocks.tiles + 1) * (blocks.panels + 0.1)
+
+    least = _ceil(sizes.tiles, most_tiles)
+    heights = {_ceil(sizes.tiles, count) for count in range(least, least + threads + 1)}
+    widths = range(min(most_panels, sizes.panels), 0, -1)
+    return min((Blocks(height, width, depth) for height in sorted(heights) for width in widths), key=cost)
