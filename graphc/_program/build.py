@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from graphc._ir import Graph
 from graphc._passes import OPTIMIZATIONS, legalize
@@ -13,6 +14,7 @@ from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
 from graphc._program.banding import band
 from graphc._program.fusion import drop_unread_stores, fuse
+from graphc._program.keeping import entry_for
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
 from graphc._program.memory import describe_memory, plan_memory
@@ -71,8 +73,13 @@ def build_program(
         dump("fused.txt", str, steps)
         return steps
 
-    with recording_guards() as guards:
+    with recording_guards() as traced:
         graph = make_graph()
+    entry = None if target or locate or dump.is_on else entry_for(graph, dimensions, machine, disabled)
+    if entry and (kept := entry.load()):
+        return replace(kept, guards=kept.guards | traced)
+
+    with recording_guards() as guards:
         schedule = schedule_of(graph)
     plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
     dump("memory.txt", describe_memory, plans, places)
@@ -83,7 +90,7 @@ def build_program(
         return frozenset(b.name for buffer, b in schedule.bindings.items() if buffer in buffers and not b.constant)
 
     axes = ((n, b.name, axis) for b in schedule.bindings.values() for axis, n in enumerate(b.shape))
-    return Program(
+    program = Program(
         bindings=tuple(schedule.bindings.values()),
         inputs=read_by(*schedule.stages),
         parameters=read_by(PREPARE),
@@ -95,3 +102,6 @@ def build_program(
         guards=frozenset(guards),
         code=tuple(linker.code.values()),
     )
+    if entry:
+        entry.save(program)
+    return replace(program, guards=program.guards | traced)

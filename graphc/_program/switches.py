@@ -37,7 +37,7 @@ class Dump:
     def __init__(self) -> None:
         root = os.environ.get("GRAPHC_DUMP")
         self._folder = Path(root, f"program-{os.getpid()}-{next(_programs)}") if root else None
-        self._files = itertools.count()
+        self._files, self.is_on = itertools.count(), bool(root)
 
     def __call__(self, name: str, contents: Callable[..., object], *arguments: object) -> None:
         if self._folder is not None:

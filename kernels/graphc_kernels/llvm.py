@@ -74,7 +74,7 @@ class LoadedCode:
     """Object code in executable memory, for as long as this object lives."""
 
     def __init__(self, code: bytes, symbols: Sequence[str], jit: Jit | None = None) -> None:
-        jit = jit or Jit()
+        self.code, jit = code, jit or Jit()
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)

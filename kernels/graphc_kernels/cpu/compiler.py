@@ -35,12 +35,12 @@ def load_kernels(calls: Iterable[Call], target: Target) -> dict[str, LoadedCode]
 def kernel_objects(calls: Iterable[Call], target: Target) -> dict[str, bytes]:
     """For each signature, an object file that defines ENTRY. What no cache has is compiled on several cores."""
     distinct = {call.signature: call for call in calls}
-    objects = {signature: cache.find(_key(signature, target)) for signature in distinct}
+    objects = {signature: cache.find(cache_key(signature, target)) for signature in distinct}
     missing = [signature for signature, code in objects.items() if code is None]
     texts = [functools.partial(_kernel_text, distinct[signature], target) for signature in missing]
     made = iter(parallel.object_codes(texts, (target.triple, target.cpu, target.features), host_target().threads))
     return {
-        signature: cache.keep(_key(signature, target), next(made)) if found is None else found
+        signature: cache.keep(cache_key(signature, target), next(made)) if found is None else found
         for signature, found in objects.items()
     }
 
@@ -67,18 +67,22 @@ def thread_pool() -> ThreadPool:
 
 def _object(what: str, module: Callable[[], Module], target: Target) -> bytes:
     machine = target.triple, target.cpu, target.features
-    return cache.cached(_key(what, target), lambda: llvm.object_code(str(module()), *machine))
+    return cache.cached(cache_key(what, target), lambda: llvm.object_code(str(module()), *machine))
 
 
-def _key(what: str, target: Target) -> str:
+def cache_key(what: str, target: Target) -> str:
     return f"{_compiler_version()}\n{target}\n{what}"
 
 
 @functools.cache
 def _compiler_version() -> str:
     """A hash of the generator itself, so that no change to it can meet stale code."""
-    digest = hashlib.sha256(llvm.VERSION.encode())
-    for package in Path(__file__).parents[1], Path(graphc_runtime.__file__).parent:
+    return llvm.VERSION + source_hash([Path(__file__).parents[1], Path(graphc_runtime.__file__).parent])
+
+
+def source_hash(packages: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for package in packages:
         for source in sorted([*package.rglob("*.py")] or package.rglob("*.pyc")):
             digest.update(source.read_bytes())
     return digest.hexdigest()
