@@ -28,6 +28,7 @@ class Fingerprint:
         self.functions: list[HostFunction] = []
         """Those of the host calls. Only their positions go into the hash."""
         self._hash = hashlib.sha256()
+        self._positions: dict[int, int] = {}
         self._numbers: dict[Value, int] = {}
         self._add(graph.results)
         stages = [(name, [(to, self._numbers[x]) for to, x in stage.items()]) for name, stage in graph.stages.items()]
@@ -63,6 +64,7 @@ class Fingerprint:
         raise UnknownError
 
     def _position(self, function: HostFunction) -> int:
-        if function not in self.functions:
+        if id(function) not in self._positions:
+            self._positions[id(function)] = len(self.functions)
             self.functions.append(function)
-        return self.functions.index(function)
+        return self._positions[id(function)]

@@ -20,6 +20,7 @@ from graphc._ir.compound import HostFunction
 from graphc._program.fingerprint import Fingerprint, UnknownError
 from graphc_kernels import cache, llvm
 from graphc_kernels.cpu import compiler
+from graphc_kernels.cpu.emitting import ENTRY
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Dimension, Extremum, Polynomial, Quotient, Symbolic
 from graphc_runtime.program import Binding, HostCall, Jump, Launch, Operand, Plan, Pointer, Program
@@ -70,10 +71,11 @@ class _Writer:
     """All but numbers, text and tuples become objects with one member, which names their kind."""
 
     def __init__(self, program: Program, functions: Sequence[HostFunction]) -> None:
-        self._functions, self._bytes = functions, bytearray()
+        self._functions = {id(function): position for position, function in enumerate(functions)}
+        self._bytes = bytearray()
         self._extents: dict[Symbolic, int] = {}
         kernels = [code for code in program.code if isinstance(code, llvm.LoadedCode)]
-        self._kernels = {code.addresses[compiler.ENTRY]: position for position, code in enumerate(kernels)}
+        self._kernels = {code.addresses[ENTRY]: position for position, code in enumerate(kernels)}
         spans = [{"kernel": self._span(code.code)} for code in kernels]
         text = json.dumps([spans, self._plain(dataclasses.replace(program, code=()))], separators=(",", ":"))
         self.contents = text.encode() + b"\n" + self._bytes
@@ -85,9 +87,9 @@ class _Writer:
         return [len(self._bytes) - len(contents), len(self._bytes)]
 
     def _plain(self, thing: Any) -> object:
-        if thing is None or isinstance(thing, int | float | str):
+        if thing is None or type(thing) in (bool, int, float, str):
             return thing
-        if isinstance(thing, tuple):
+        if type(thing) is tuple:
             return [*map(self._plain, thing)]
         if (name := type(thing).__name__) in _RECORDS:
             if isinstance(thing, Launch):
@@ -109,8 +111,8 @@ class _Writer:
             return {"dtype": [thing.str]}
         if isinstance(thing, Tensor):
             return {"tensor": [self._plain(thing.array.dtype), thing.array.shape, *self._span(thing.array.tobytes())]}
-        if callable(thing) and thing in self._functions:
-            return {"function": [self._functions.index(thing)]}
+        if id(thing) in self._functions:
+            return {"function": [self._functions[id(thing)]]}
         raise UnknownError
 
     def _extent(self, n: Symbolic) -> object:
@@ -140,7 +142,7 @@ class _Reader:
         ((kind, members),) = written.items()
         fields = _tuples(members)
         if kind == "Launch":
-            return Launch(self._kernels[fields[0]].addresses[compiler.ENTRY], *fields[1:])
+            return Launch(self._kernels[fields[0]].addresses[ENTRY], *fields[1:])
         if kind in _RECORDS:
             return _RECORDS[kind](*fields)
         match kind:
@@ -158,7 +160,7 @@ class _Reader:
                 dtype, shape, start, end = fields
                 return Tensor.copy_of(np.frombuffer(self._bytes[start:end], dtype).reshape(shape))
             case "kernel":
-                self._kernels.append(llvm.LoadedCode(self._bytes[fields[0] : fields[1]], [compiler.ENTRY], self._jit))
+                self._kernels.append(llvm.LoadedCode(self._bytes[fields[0] : fields[1]], [ENTRY], self._jit))
                 return None
         self._extents.append(_EXTENTS[kind](*fields))
         return self._extents[-1]

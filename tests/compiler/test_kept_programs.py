@@ -1,6 +1,7 @@
 """A Program from the disk cache is the one that would be built."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -37,11 +38,20 @@ def run(program, x, rows=None):
     return tensors["y"].array
 
 
-def network(scale=(1, 2, 3), turns=2, on_host=np.negative):
+class OnHost(NamedTuple):
+    """A function that is a tuple too, and must not be written down as one."""
+
+    name: str
+
+    def __call__(self, state, inputs, outputs):
+        getattr(np, self.name)(inputs[0], out=outputs[0])
+
+
+def network(scale=(1, 2, 3), turns=2, on_host="negative"):
     def function(x):
         half = prim.slice_axis(x, 0, 0, x.shape[0] // 2) * prim.constant(np.array(scale, F32))
         (carried,), _ = control.loop(lambda _, carries, __: control.Turn([carries[0] + half]), turns, [half])
-        (y,) = host_call("f", lambda _, ins, outs: on_host(ins[0], out=outs[0]), [carried], [(half.shape, F32)])
+        (y,) = host_call("f", OnHost(on_host), [carried], [(half.shape, F32)])
         return y
 
     return function
@@ -51,7 +61,7 @@ X = np.arange(60, dtype=F32).reshape(20, 3)
 
 
 def test_it_has_the_same_steps_and_serves_other_sizes(builds):
-    built, kept = program_of(network()), program_of(network(on_host=np.square))
+    built, kept = program_of(network()), program_of(network(on_host="square"))
     assert len(builds) == 1
     for field in "inputs", "destinations", "plans", "dimensions", "derived", "guards":
         assert getattr(kept, field) == getattr(built, field)
