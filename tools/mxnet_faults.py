@@ -1,4 +1,4 @@
-"""The faults and gaps of MXNet 1.9.1 that compare_with_mxnet.py meets. docs/differences.md lists each of them."""
+"""The faults and gaps of MXNet 1.9.1 that compare_with_mxnet.py meets. docs/migrating.md lists each of them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

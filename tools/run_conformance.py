@@ -13,8 +13,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# A case's name, and for a script the first result that differs, so that all before it are still checked.
 EXCUSED = {
-    r"optimizers\.mp_lamb_update_phase2\.01": "it records that MXNet never writes weight32; see docs/differences.md",
+    r"module_data_parallel: push_updates": "it records that MXNet's kvstore loses a weight; see docs/migrating.md",
+    r"module_super_resolution: params": "it records MXNet's wrong gradient of PReLU's slope; see docs/migrating.md",
+    r"optimizers\.mp_lamb_update_phase2\.01": "it records that MXNet never writes weight32; see docs/migrating.md",
 }
 
 
@@ -22,7 +25,12 @@ def jobs(folder: Path) -> list[list[str]]:
     """The longest come first, so that the cores finish together."""
     families = sorted(folder.glob("ops/*.jsonl"), key=lambda path: -path.stat().st_size)
     models = [["check_models.py", "--tag", tag] for tag in ("core", "extended")]
-    return [*models, *(["check_ops.py", "--family", path.stem] for path in families), ["check_files.py"]]
+    return [
+        ["check_scripts.py"],
+        *models,
+        *(["check_ops.py", "--family", path.stem] for path in families),
+        ["check_files.py"],
+    ]
 
 
 def run(folder: Path, job: list[str]) -> tuple[int, int, int]:
@@ -36,7 +44,7 @@ def run(folder: Path, job: list[str]) -> tuple[int, int, int]:
     report, excused = [], 0
     for line in re.findall(r"^FAIL .*", done.stdout, re.MULTILINE):
         name = line.split()[1]
-        reason = next((why for names, why in EXCUSED.items() if re.fullmatch(names, name)), None)
+        reason = next((why for names, why in EXCUSED.items() if re.match(rf"FAIL ({names})\b", line)), None)
         excused += reason is not None
         report.append(f"  {name} is left out: {reason}" if reason else f"  {line}")
     print(f"{' '.join(job)}: {totals[1]} of {int(totals[1]) + int(totals[2])}", *report, sep="\n", flush=True)

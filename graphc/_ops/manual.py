@@ -22,7 +22,7 @@ COMMAND = "python -m graphc._ops.manual"
 _INTRODUCTION = f"""# Operators
 
 Each operator is both `mx.sym.NAME` and `mx.nd.NAME`. Arguments come in MXNet's order: inputs, then attributes. All
-inputs of an operator share one dtype unless its entry says otherwise. [differences.md](differences.md) lists where
+inputs of an operator share one dtype unless its entry says otherwise. [migrating.md](migrating.md) lists where
 results differ from MXNet's.
 
 Graph files use the names below. `_contrib_NAME` is called as `mx.sym.contrib.NAME`, and likewise for `_linalg_`,

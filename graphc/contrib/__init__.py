@@ -5,3 +5,9 @@ from graphc.contrib import ndarray as nd
 from graphc.contrib import symbol as sym
 
 __all__ = ["autograd", "io", "nd", "ndarray", "onnx", "sym", "symbol", "text"]
+
+
+def __getattr__(name: str) -> object:
+    if name != "svrg_optimization":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return __import__(f"{__name__}.{name}", fromlist=[name])  # It loads all of Module, so it waits to be asked for.

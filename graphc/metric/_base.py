@@ -113,7 +113,8 @@ def _pairs(names: Any, values: Any) -> list[tuple[str, float]]:
 
 
 def to_numpy(array: Any) -> Array[Any]:
-    return array.asnumpy() if isinstance(array, NDArray) else np.asarray(array)
+    """Without a copy, so only to be read, and not kept."""
+    return array._tensor.array if isinstance(array, NDArray) else np.asarray(array)
 
 
 class PairMetric(EvalMetric):
@@ -238,7 +239,7 @@ class CustomMetric(PairMetric):
         self._allow_extra_outputs = allow_extra_outputs
 
     def _score(self, label: Array[Any], pred: Array[Any]) -> tuple[float, int]:
-        result = self._feval(label, pred)
+        result = self._feval(label.copy(), pred.copy())
         total, count = result if isinstance(result, tuple) else (result, 1)
         return (total.item() if isinstance(total, np.generic) else total), count
 

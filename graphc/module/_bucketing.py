@@ -63,7 +63,8 @@ class BucketingModule(BaseModule):
             "group2ctxs": group2ctxs,
             "compression_params": compression_params,
         }
-        self._arena, self._monitor, self._grad_req = SharedArena(), None, "write"
+        self._arena, self._monitor = SharedArena(), None
+        self._grad_req: Any = "write"
         self._buckets: dict[Any, Module] = {}
         self._buckets[default_bucket_key] = self._default = self._curr_module = self._module_for(default_bucket_key)
         self._curr_bucket_key = default_bucket_key
@@ -115,7 +116,7 @@ class BucketingModule(BaseModule):
         grad_req: Any = "write",
     ) -> None:
         """Bind the default bucket. The others are bound when a batch first needs them."""
-        rebinds, shared = force_rebind or not self.binded, getattr(shared_module, "_default", shared_module)
+        rebinds, shared = force_rebind or not self.binded, None if shared_module is None else shared_module._default
         self._default.bind(data_shapes, label_shapes, for_training, inputs_need_grad, force_rebind, shared, grad_req)
         if rebinds:
             self._buckets, self._grad_req = {self._default_bucket_key: self._default}, grad_req

@@ -43,7 +43,8 @@ class FeedForward:
         begin_epoch: int = 0,
         **kwargs: Any,
     ) -> None:
-        self.symbol, self.sym_gen = (symbol, None) if isinstance(symbol, Symbol) else (None, symbol)
+        self.symbol: Any = symbol if isinstance(symbol, Symbol) else None
+        self.sym_gen: Any = None if isinstance(symbol, Symbol) else symbol
         self.ctx = list(ctx) if isinstance(ctx, Sequence) else [ctx or cpu()]
         self.num_epoch, self.epoch_size, self.begin_epoch = num_epoch, epoch_size, begin_epoch
         self.optimizer, self.kwargs, self.initializer = optimizer, kwargs, initializer
@@ -111,8 +112,8 @@ class FeedForward:
         """Train, starting from `arg_params` where it has them. `eval_data` is an iterator or a pair of arrays."""
         data = self._iterator(X, y, is_train=True)
         if isinstance(eval_data, tuple | list):
-            arrays = (np.array(part) if isinstance(part, list) else part for part in eval_data)
-            eval_data = self._iterator(*arrays, is_train=True)
+            inputs, labels = (np.array(part) if isinstance(part, list) else part for part in eval_data)
+            eval_data = self._iterator(inputs, labels, is_train=True)
         module = self._module(data, True, logger=logger or logging, work_load_list=work_load_list)
         module.init_params(self.initializer, self.arg_params, self.aux_params, True, False, self.allow_extra_params)
         data.reset()

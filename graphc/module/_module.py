@@ -343,7 +343,7 @@ class Module(BaseModule):
         targets = self.get_states(merge_multi_context=False)
         if (states is None) == (value is None) or len(states or targets) != len(targets):
             raise BadValueError(f"set_states takes either a value or one state for each of {self._state_names}.")
-        copies = []
+        copies: list[tuple[NDArray, Any]] = []
         for name, parts, given in zip(self._state_names, targets, states or [value] * len(targets), strict=True):
             if isinstance(given, NDArray):
                 given = [part_of(given, 0, part) for part in self._bound("set_states").slices]

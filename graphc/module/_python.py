@@ -140,7 +140,7 @@ class PythonLossModule(PythonModule):
         return [(self._output_names[0], self._data_shapes[0][1])]
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
-        self._scores, self._labels = ((arrays or [None])[0] for arrays in (data_batch.data, data_batch.label))
+        self._scores, self._labels = (arrays[0] if arrays else None for arrays in (data_batch.data, data_batch.label))
 
     def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         if out_grads is not None:

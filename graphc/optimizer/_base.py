@@ -158,7 +158,7 @@ class Optimizer:
         return float(table.get(index, table.get(self.idx2name.get(index), 1.0)))
 
     def _name_of(self, index: Index) -> str:
-        return str(self.idx2name.get(index) or getattr(self.param_dict.get(index), "name", index))
+        return str(self.idx2name.get(index) or getattr(self.param_dict.get(index), "name", str(index)))
 
     def _advance(self, slots: Array[np.intp]) -> list[int]:
         counts = self._index_update_count.counts

@@ -152,6 +152,6 @@ class BaseRNNCell:
 
     def _get_activation(self, inputs: Symbol, activation: Any, **kwargs: Any) -> Any:
         """`activation` is a function of symbols, or an `act_type`."""
-        if isinstance(activation, str):
-            return sym.Activation(inputs, act_type=activation, **kwargs)
-        return activation(inputs, **kwargs)
+        if callable(activation):
+            return activation(inputs, **kwargs)
+        return sym.Activation(inputs, act_type=activation, **kwargs)

@@ -139,7 +139,7 @@ class BaseConvRNNCell(_GatedCell):
         activation: Any = _LEAKY,
         prefix: str | None = None,
         params: RNNParams | None = None,
-        conv_layout: str = "NCHW",
+        conv_layout: Any = "NCHW",
     ) -> None:
         super().__init__(self._default_prefix if prefix is None else prefix, params)
         if any(size % 2 == 0 for size in h2h_kernel):

@@ -158,7 +158,7 @@ class ModifierCell(BaseRNNCell):
     def state_info(self) -> list[Any]:
         return self.base_cell.state_info
 
-    def begin_state(self, init_sym: Callable[..., Symbol] = sym.zeros, **kwargs: Any) -> list[Symbol]:
+    def begin_state(self, init_sym: Callable[..., Symbol] = sym.zeros, **kwargs: Any) -> list[Symbol]:  # type: ignore[override]
         self.base_cell._modified = False
         try:
             return self.base_cell.begin_state(kwargs.pop("func", init_sym), **kwargs)

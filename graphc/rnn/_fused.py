@@ -76,7 +76,8 @@ class FusedRNNCell(BaseRNNCell):
         self.reset()
         axis, packing = time_axis(layout), self._packing
         sequence = arranged(length, inputs, axis, merge=True)
-        outputs, *states = sym.RNN(
+        operator: Any = sym.RNN  # Its number of inputs depends on the mode.
+        outputs, *states = operator(
             sym.swapaxes(sequence, dim1=0, dim2=axis) if axis else sequence,
             self._parameter,
             *(self.begin_state() if begin_state is None else begin_state),

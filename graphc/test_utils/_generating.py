@@ -209,7 +209,8 @@ def new_matrix_with_real_eigvals_2d(n: int) -> Array[Any]:
 
 
 def _eigenvalues(n: int) -> Array[Any]:
-    return np.random.permutation(np.arange(1, n + 1) + np.random.uniform(0, 0.5, n)) * np.random.choice([-1, 1], n)
+    sizes = np.random.permutation(np.arange(1, n + 1) + np.random.uniform(0, 0.5, n))
+    return np.asarray(sizes * np.random.choice([-1, 1], n))
 
 
 def _stack_of(make: Callable[[int], Array[Any]], shape: Shape) -> Array[Any]:

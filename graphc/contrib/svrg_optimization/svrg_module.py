@@ -77,7 +77,7 @@ class SVRGModule(Module):
             raise MXNetError("The iterator has no batch to take the full gradient on.")
         self._full_grads = {name: total / batches for name, total in totals.items()}
 
-    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+    def forward(self, data_batch: DataBatch | list[DataBatch], is_train: bool | None = None) -> None:
         super().forward(data_batch, is_train)
         if self._full_grads is not None and (self.for_training if is_train is None else is_train):
             self._mod_aux.forward(data_batch, is_train=True)
