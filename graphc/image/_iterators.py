@@ -287,7 +287,7 @@ class ImageDetIter(ImageIter):
     ) -> Iterator[Any]:
         """Yield each remaining image, augmented and with its boxes drawn, as a numpy array in BGR order.
 
-        `mean` and `std` undo the normalization. `id2labels` has the name to write for each class.
+        `color` is BGR too. `mean` and `std` undo the normalization. `id2labels` has the name to write for each class.
         """
         if waitKey is not None:
             raise UnsupportedError("draw_next opens no window; show or save the images that it yields.")

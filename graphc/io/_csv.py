@@ -86,6 +86,9 @@ class _Table:
                 f"{self.shape_name} needs {self.width} values a line, but {line!r:.60} has {len(fields)} between "
                 f"{self.delimiter!r}. Correct it, or give {self.shape_name}, delimiter, decimal or skip_rows",
             )
+        if not any(re.search("[0-9]", field) or _NOT_A_NAME.fullmatch(field) for field in fields):
+            cause = f"{line!r:.60} has no numbers. If it is a title or a header, pass skip_rows={number}"
+            raise _sources.line_error(self.path, number, cause)
         return [self._number(number, column, field) for column, field in enumerate(fields, 1)]
 
     def _number(self, number: int, column: int, field: str) -> float:
@@ -97,7 +100,7 @@ class _Table:
         elif re.fullmatch("[-+]?[0-9]*,[0-9]+", field):
             cause = f"is {field!r}; if that is a decimal comma, pass decimal=','"
         else:
-            cause = f"is {field!r:.40}, which is no plain number. For lines above the data, give header or skip_rows"
+            cause = f"is {field!r:.40}, which is no plain number such as -1234.5 or nan; correct it"
         raise _sources.line_error(self.path, number, f"value {column} {cause}")
 
     def _checked(self, values: Array[Any], chunk: Sequence[tuple[int, str]]) -> Array[Any]:
