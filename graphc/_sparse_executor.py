@@ -1,5 +1,6 @@
 """The executor for csr inputs and row-sparse gradients. It runs `_network.sparse_form` on an ordinary executor."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from graphc.executor import Executor
 from graphc.ndarray import NDArray
 from graphc.ndarray._compressed import Compressed
 from graphc.ndarray.sparse._array import operand, wrap
+from graphc.ndarray.sparse._rules import sums_by_row
 
 Arrays = Mapping[str, NDArray]
 _LEAST_CAPACITY, _HEADROOM = 64, 1.25
@@ -133,10 +135,6 @@ class SparseExecutor(Executor):
 def _summed(shape: tuple[int, ...], pieces: list[tuple[Any, Any]]) -> Compressed:
     """A row-sparse array from rows that may repeat."""
     rows, values = (np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*pieces, strict=True))
-    order = np.argsort(rows, kind="stable")
-    rows, values = rows[order], values.take(order, axis=0)
-    starts = np.flatnonzero(np.diff(rows, prepend=-1))
-    if len(starts) < len(rows):
-        sums = np.add.reduceat(values, starts, axis=0, dtype=np.promote_types(values.dtype, np.float32))
-        values = sums.astype(values.dtype, copy=False)
-    return Compressed(shape, values, rows[starts])
+    count, flat = len(rows), values.reshape(len(rows), math.prod(shape[1:]))
+    sums = sums_by_row(np.ones(count, values.dtype), rows, np.arange(count), flat, shape[0])
+    return Compressed(shape, sums.values.reshape(len(sums.indices), *shape[1:]), sums.indices)

@@ -10,6 +10,7 @@ import argparse
 import importlib
 import inspect
 import json
+import os
 import pkgutil
 import re
 import subprocess
@@ -83,7 +84,9 @@ def default_of(value: Any) -> str | None:
         return None
     if isinstance(value, int | float):
         return repr(float(value))
-    return repr(value) if value is None or isinstance(value, str) else "?"
+    if isinstance(value, str):
+        return repr(os.path.expanduser(value))
+    return "None" if value is None else "?"
 
 
 def home_of(value: Any) -> str:

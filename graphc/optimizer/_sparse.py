@@ -45,4 +45,13 @@ class LazyUpdate:
                     array._tensor.array.take(rows, 0, part, "clip")
             self._rules.run(settings)
             for array, part in zip(arrays[1:], parts, strict=True):
-                write_rows(array, rows, NDArray(Tensor(part)))
+                if is_sparse(array):
+                    write_rows(array, rows, NDArray(Tensor(part)))
+                else:
+                    _as_records(array._tensor.array)[rows] = _as_records(part)
+                    array._tensor.touch()
+
+
+def _as_records(array: Any) -> Any:
+    """Each row as one element, which numpy moves several times as fast."""
+    return array.reshape(len(array), -1).view(f"V{array[0].nbytes}")[:, 0]
