@@ -28,8 +28,10 @@ from graphc._models.model import Model, Shapes
 from graphc.base import MXNetError
 from graphc.optimizer import Optimizer
 from graphc_runtime.files import write_atomically
+from graphc_runtime.tensor import HUGE_PAGE
 
 MOST_BYTES_INSIDE = 1900 << 20  # Code reaches its data by signed 32-bit offsets.
+_WRITE_BYTES = 4 * HUGE_PAGE  # Linux caches a file in huge pages only if it is written in pieces that large.
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,7 @@ def _install(drafts: Mapping[Path, Path]) -> None:
     with ExitStack() as files:
         for destination, draft in drafts.items():
             with draft.open("rb") as contents:
-                shutil.copyfileobj(contents, file := files.enter_context(write_atomically(destination)), 1 << 20)
+                shutil.copyfileobj(contents, file := files.enter_context(write_atomically(destination)), _WRITE_BYTES)
             file.flush()
             if not destination.exists():
                 os.fchmod(file.fileno(), draft.stat().st_mode)

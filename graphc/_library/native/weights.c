@@ -38,6 +38,13 @@ static void find_weights(char *path, size_t room) {
     if (maps) fclose(maps);
 }
 
+/* Where the file system can, pages that are not yet in memory then come as huge ones. */
+static void ask_for_huge_pages(const char *weights) {
+    char *first = aligned_up((char *)weights, HUGE_PAGE);
+    int64_t pages = (weights + tables->weights_bytes - first) / HUGE_PAGE;
+    if (pages > 0) madvise(first, (size_t)pages * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static void unmap_weights(void) {
     if (mapped_weights) munmap(mapped_weights, WEIGHTS_HEADER_BYTES + tables->weights_bytes);
     mapped_weights = NULL;
@@ -54,7 +61,7 @@ static const char *fault_of_weights(int file) {
     if ((uint64_t)about.st_size != WEIGHTS_HEADER_BYTES + header.bytes) return "it is cut short or too long; copy it again";
     void *pages = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (pages == MAP_FAILED) return strerror(errno);
-    mapped_weights = pages;
+    ask_for_huge_pages((mapped_weights = pages) + WEIGHTS_HEADER_BYTES);
     if (checksum(mapped_weights + WEIGHTS_HEADER_BYTES, header.bytes) == header.checksum) return NULL;
     unmap_weights();
     return "it is damaged; copy it again";
@@ -62,8 +69,11 @@ static const char *fault_of_weights(int file) {
 
 /* The caller holds the lock on the list of contexts. */
 static graphc_status open_weights(const char *path, const char **weights, graphc_error *error) {
-    if ((*weights = tables->weights))
-        return path ? fail(error, GRAPHC_BAD_ARGUMENT, "The weights are inside this library; name no file.") : GRAPHC_OK;
+    if (tables->weights) {
+        if (path) return fail(error, GRAPHC_BAD_ARGUMENT, "The weights are inside this library; name no file.");
+        ask_for_huge_pages(*weights = tables->weights);
+        return GRAPHC_OK;
+    }
     if (!mapped_weights) {
         char beside[4608];
         if (!path) find_weights(beside, sizeof beside), path = beside;
