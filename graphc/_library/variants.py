@@ -28,7 +28,7 @@ MOST_ADDED, MOST_TRIED, MOST_PROBES = 7, 24, 4000
 
 Sizes = Mapping[str, int]
 
-_USUAL_BATCH = 8
+_USUAL_BATCH, _FAR_FACTORS = 8, (8, 64, 4096)
 _GUESSES = (224, 128), (32, 32), (28, 16), (8, 8), (512, 512), (1, 1)
 """The side of an image, and any other length."""
 
@@ -150,8 +150,10 @@ class Search:
         groups = (group for count in range(len(usual)) for group in itertools.combinations(usual, count + 1))
         changes = (zip(g, sizes, strict=True) for g in groups for sizes in itertools.product(*(choices[x] for x in g)))
         equal = ({name: usual[other]} for name, other in itertools.permutations(usual, 2))
-        probes = (usual | dict(change) for change in itertools.chain(changes, equal))
-        return (sizes for sizes in itertools.islice(probes, MOST_PROBES) if math.prod(sizes.values()) < 2**40)
+        # A schedule may hold only while some buffer fits in a cache.
+        far = ({x: factor * usual[x] for x in g} for factor in _FAR_FACTORS for g in [*([x] for x in usual), usual])
+        probes = (usual | dict(x) for x in itertools.chain(itertools.islice(changes, MOST_PROBES), equal, far))
+        return (sizes for sizes in probes if math.prod(sizes.values()) < 2**32)
 
 
 def _ranks(variant: Variant) -> list[tuple[int, object]]:

@@ -25,7 +25,7 @@ from graphc._program.updates import apply_updates
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target, host_target
 from graphc_runtime import tracing
-from graphc_runtime.extents import Dimension, Extent, recording_guards
+from graphc_runtime.extents import Dimension, Extent, recording_guards, substitute
 from graphc_runtime.program import PREPARE, Program
 
 
@@ -90,6 +90,7 @@ def build_program(
         return frozenset(b.name for buffer, b in schedule.bindings.items() if buffer in buffers and not b.constant)
 
     axes = ((n, b.name, axis) for b in schedule.bindings.values() for axis, n in enumerate(b.shape))
+    formulas = {size: extent for extent, size in derived.items()}
     program = Program(
         bindings=tuple(schedule.bindings.values()),
         inputs=read_by(*schedule.stages),
@@ -98,8 +99,8 @@ def build_program(
         destinations={name: tuple(stage) for name, stage in graph.stages.items()},
         plans=plans,
         dimensions={n: (name, axis) for n, name, axis in axes if isinstance(n, Dimension)} | dict(dimensions),
-        derived={size: extent for extent, size in derived.items()},
-        guards=frozenset(guards),
+        derived=formulas,
+        guards=frozenset(substitute(guard, dict(formulas.items())) for guard in guards),
         code=tuple(linker.code.values()),
     )
     if entry:
