@@ -119,7 +119,7 @@ def resize(picture: Picture, width: int, height: int, method: int) -> Picture:
         return picture.copy()
     result = np.empty((int(height), int(width), picture.shape[2]), picture.dtype)
     program = _resizer(method, picture.dtype).program_for({"picture": picture.shape, "result": result.shape}, _SIDES)
-    tensors = {"picture": Tensor(np.require(picture, requirements="CA")), "result": Tensor(result)}
+    tensors = {"picture": Tensor(np.require(picture, requirements=["C", "A"])), "result": Tensor(result)}
     instantiate(program, tensors, threads=1).run("forward")  # Callers work on several pictures at once.
     return result
 

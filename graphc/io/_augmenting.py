@@ -140,12 +140,8 @@ class Augmentation:
             side = min(int(rng.integers(self.min_crop_size, self.max_crop_size + 1)), rows, columns)
             return resized(_window(picture, side, side, chooser), width, height, self.inter_method, rng)
         if rows < height or columns < width:
-            grown = (
-                (columns * height // rows, height)
-                if height * columns >= width * rows
-                else (width, rows * width // columns)
-            )
-            picture = resized(picture, *grown, self.inter_method, rng)
+            tall, wide = max(height, rows * width // columns), max(width, columns * height // rows)
+            picture = resized(picture, wide, tall, self.inter_method, rng)
         return _window(picture, height, width, chooser)
 
     def _coloured(self, picture: Picture, rng: Generator) -> Picture:

@@ -90,7 +90,7 @@ class _LastChanges:
 class _Coming(NamedTuple):
     data: Picture
     labels: Picture
-    index: Samples
+    ids: Samples
     jobs: list[Future[None]]
 
 
@@ -158,7 +158,7 @@ class _RecordIter(MXDataIter):
     def _fill(self, batch: _Coming, row: int, sample: int, seed: list[int]) -> None:
         rng = np.random.default_rng(seed)
         picture, batch.labels[row], identifier = self._sample(sample, rng)
-        batch.index[row] = identifier % 2**63
+        batch.ids[row] = identifier % 2**63
         height, width, _ = picture.shape
         target, values = batch.data[row, :, :height, :width], picture.transpose(2, 0, 1)
         gain, shift = self._gain_and_shift(rng)
@@ -194,7 +194,7 @@ class _RecordIter(MXDataIter):
         batch = self._coming.pop(self._cursor)
         for job in batch.jobs:
             job.result()
-        return batch.data, batch.labels, batch.index
+        return batch.data, batch.labels, batch.ids
 
 
 def _names(*kinds: type) -> list[str]:

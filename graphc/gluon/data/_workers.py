@@ -88,7 +88,8 @@ class Workers:
 
     def result(self, position: int, timeout: float | None) -> tuple[Any, BaseException | None]:
         """The batch, or the error that making it raised. If this itself raises, the workers are of no more use."""
-        channel, process = (each[position % len(each)] for each in (self._channels, self._processes))
+        number = position % len(self._channels)
+        channel, process = self._channels[number], self._processes[number]
         ready = connection.wait([channel, *(each.sentinel for each in self._processes)], timeout)  # type: ignore[list-item]
         if not ready:
             raise MXNetError(

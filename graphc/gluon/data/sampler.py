@@ -48,7 +48,7 @@ class RandomSampler(Sampler):
         self._length = length
 
     def __iter__(self) -> _t.Iterator[int]:
-        return iter(_np.random.permutation(self._length).tolist())
+        return map(int, _np.random.permutation(self._length))
 
     def __len__(self) -> int:
         return self._length
@@ -82,7 +82,7 @@ class WeightedRandomSampler(Sampler):
             )
 
     def __iter__(self) -> _t.Iterator[int]:
-        return iter(_np.random.choice(len(self._chances), self._count, self._replacement, self._chances).tolist())
+        return map(int, _np.random.choice(len(self._chances), self._count, self._replacement, self._chances))
 
     def __len__(self) -> int:
         return self._count
@@ -110,7 +110,7 @@ class DistributedSampler(Sampler):
         if self._shuffle:
             _np.random.default_rng([self._seed, self._epoch]).shuffle(order)
         self._epoch += 1
-        return iter(_np.resize(order, len(self) * self._num_parts)[self._part_index :: self._num_parts].tolist())
+        return map(int, _np.resize(order, len(self) * self._num_parts)[self._part_index :: self._num_parts])
 
     def __len__(self) -> int:
         return (self._length + (0 if self._drop_last else self._num_parts - 1)) // self._num_parts

@@ -77,10 +77,10 @@ class BaseSparseNDArray(NDArray):
         self._cell, self._ctx, self._entry = cell, ctx, None
 
     @property
-    def _tensor(self) -> Tensor:  # type: ignore[override]
+    def _tensor(self) -> Tensor:
         return self._cell.tensor()
 
-    _held = _tensor  # type: ignore[assignment]
+    _held = _tensor
 
     def _take_over(
         self, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
@@ -203,7 +203,7 @@ class BaseSparseNDArray(NDArray):
     __mul__, __rmul__, __imul__ = _three_ways("mul")
     __truediv__, __rtruediv__, __itruediv__ = _three_ways("div")
     __lt__, __le__, __gt__, __ge__ = map(_method, ("lt", "le", "gt", "ge"))
-    __eq__, __ne__ = _method("eq"), _method("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _method("eq"), _method("ne")
     __hash__ = object.__hash__
 
     def __neg__(self) -> Any:
@@ -272,7 +272,7 @@ def wrap(contents: Operand, ctx: Context) -> NDArray:
     """The array takes `contents` over, so nothing else may hold its values."""
     if isinstance(contents, Compressed):
         return (CSRNDArray if contents.stype == CSR else RowSparseNDArray)(Cell(contents), ctx)
-    return NDArray(Tensor(np.require(contents, requirements="CAW")), ctx)
+    return NDArray(Tensor(np.require(contents, requirements=["C", "A", "W"])), ctx)
 
 
 def _recorded(source: NDArray, result: NDArray, backward: Callable[[Any], NDArray]) -> NDArray:

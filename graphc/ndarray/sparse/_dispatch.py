@@ -84,7 +84,9 @@ def _update_rows(operator: Operator, inputs: Sequence[NDArray], out: Sequence[ND
     elif out[0] is not weight:
         _check_destination(operator, weight, out)
         out[0]._assign(weight)
-    if len(rows := whole(operand(grad.indices))):
+    stored = operand(grad)
+    assert isinstance(stored, Compressed)
+    if len(rows := stored.indices):
         parts = [read_rows(x, rows) for x in inputs]
         (stepped,) = _eager.call(operator, [part._tensor for part in parts])
         for target, part in zip([out[0], *states], [NDArray(stepped), *parts[2:]], strict=True):

@@ -36,7 +36,7 @@ def rule(names: str) -> Callable[[Rule], Rule]:
 
 def run(operator: Operator | str, *inputs: Array[Any]) -> Array[Any]:
     operator = _eager.plain(operator) if isinstance(operator, str) else operator
-    return _eager.call(operator, [Tensor(np.require(each, requirements="CA")) for each in inputs])[0].array
+    return _eager.call(operator, [Tensor(np.require(each, requirements=["C", "A"])) for each in inputs])[0].array
 
 
 def dense(x: Operand) -> Array[Any]:

@@ -14,7 +14,7 @@ class _Operation(HybridBlock):
         super().__init__()
         self._operator, self._attributes = operator, attributes
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return getattr(F.image, self._operator)(x, **self._attributes)
 
 
@@ -25,7 +25,7 @@ class Cast(HybridBlock):
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.cast(x, self._dtype)
 
 

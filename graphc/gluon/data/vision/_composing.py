@@ -43,7 +43,7 @@ class RandomApply(Sequential):
         self.p = p
         self.transforms = Compose(transforms) if isinstance(transforms, list | tuple) else transforms
 
-    def forward(self, x: Any) -> Any:  # type: ignore[override]
+    def forward(self, x: Any) -> Any:
         return self.transforms(x) if random.random() < self.p else x
 
 
@@ -73,7 +73,7 @@ class WithMask(Block):
             fill,
         )
 
-    def forward(self, x: NDArray, mask: Any) -> tuple[NDArray, NDArray]:  # type: ignore[override]
+    def forward(self, x: NDArray, mask: Any) -> tuple[NDArray, NDArray]:
         given = np.asarray(mask)
         if given.ndim not in (2, 3) or given.shape[:2] != x.shape[:2]:
             raise BadValueError(f"The mask has shape {given.shape}, which is not the height and width of {x.shape}.")

@@ -46,7 +46,7 @@ class Resize(HybridBlock):
         super().__init__()
         self._size, self._keep, self._interpolation = size, keep_ratio and np.size(size) == 1, interpolation
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         if not _is_plain_image(x):
             return F.image.resize(x, self._size, self._keep, self._interpolation)
         size = _pair(self._size)
@@ -71,7 +71,7 @@ class CropResize(HybridBlock):
         self._box, self._size = (x, y, width, height), size
         self._interpolation = _pixels.LINEAR if interpolation is None else interpolation
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         part = F.image.crop(x, *self._box)
         return part if self._size is None else F.image.resize(part, self._size, False, self._interpolation)
 
@@ -92,7 +92,7 @@ class _Crop(Block):
         box = self._box_in(size_of(x))
         return image.fixed_crop(x, *box, self._size, self._interpolation), box
 
-    def forward(self, x: NDArray) -> NDArray:  # type: ignore[override]
+    def forward(self, x: NDArray) -> NDArray:
         return self._cut(x)[0]
 
     def _with_mask(self, x: NDArray, mask: Picture, fill: float) -> tuple[NDArray, Picture]:
@@ -159,7 +159,7 @@ class RandomFlipLeftRight(_RandomFlip):
 
     _axis = 1
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.image.random_flip_left_right(x)
 
 
@@ -168,7 +168,7 @@ class RandomFlipTopBottom(_RandomFlip):
 
     _axis = 0
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.image.random_flip_top_bottom(x)
 
 
@@ -181,7 +181,7 @@ class _Rotation(Block):
         """An angle or `count` of them, or None to leave the images as they are."""
         raise NotImplementedError
 
-    def forward(self, x: NDArray) -> NDArray:  # type: ignore[override]
+    def forward(self, x: NDArray) -> NDArray:
         degrees = self._degrees(len(x) if x.ndim == 4 else 1)
         return x if degrees is None else self._turned(x, degrees, channels_last=x.dtype == np.uint8 and x.ndim == 3)
 
