@@ -19,6 +19,7 @@ from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
 from graphc._program.memory import describe_memory, plan_memory
 from graphc._program.reader import Reader
+from graphc._program.recomputing import recompute
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump, disabled_passes
 from graphc._program.updates import apply_updates
@@ -67,6 +68,7 @@ def build_program(
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
         stored = choose_stored(graph, fixed, fuse=fusing)
         steps = Lowering(graph, stored, fixed, reader, machine, schedule_of, "winograd" not in disabled).run()
+        steps = steps if "recompute" in disabled else recompute(steps)
         dump("kernels.txt", str, steps)
         steps = drop_unread_stores(fuse(steps) if fusing else steps)
         steps = apply_updates(steps if "band" in disabled else band(steps, machine))

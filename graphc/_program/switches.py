@@ -15,6 +15,7 @@ PASS_NAMES = (
     *dict.fromkeys(step.__name__ for step in OPTIMIZATIONS),
     "layout",
     "winograd",
+    "recompute",
     "fuse",
     "band",
     "reuse_memory",
