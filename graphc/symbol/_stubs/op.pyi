@@ -311,8 +311,8 @@ def Embedding(
 ) -> _Symbol:
     """For each index in `data`, that row of `weight`, which has `input_dim` rows of `output_dim` numbers.
 
-    Indices are clipped. `dtype` is that of the weight where nothing else decides it. The gradient is dense, whatever
-    `sparse_grad` says.
+    Indices are clipped. `dtype` is that of the weight where nothing else decides it. With `sparse_grad`, the weight's
+    gradient is row-sparse.
 
     Inputs: `data`, `weight` (learned).
 
