@@ -53,6 +53,9 @@ PACKAGES = [
 LEFT_OUT = {
     r"(ndarray|symbol)\.numpy(_extension)?|.*\.as_(np|nd)_ndarray": "mx.np and mx.npx",
     r"ndarray\.(ndarray\.)?imdecode": "fails in MXNet 1.9.1 itself; mx.image.imdecode replaced it",
+    r"contrib\.text\.embedding\.\w+\.pretrained_\w+_sha1": "helpers that download",
+    r"gluon\.data\.dataloader\.(\w*Queue|ConnectionWrapper|\w+_v1|re\w+_ndarray)|io\.utils": "internals",
+    r"io\.MXDataIter\.__init__": "handles of MXNet's C library",
     r"ndarray\.op\.CachedOp": "internals",
     r"kvstore\.(kvstore_server|KVStoreServer)": "parameter servers",
     r"test_utils\.(download\w*|get_(mnist\w*|cifar10|zip_data|bz2_data))": "helpers that download",

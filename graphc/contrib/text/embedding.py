@@ -10,6 +10,7 @@ from graphc import _sources
 from graphc import ndarray as _nd
 from graphc._exceptions import BadValueError as _BadValueError
 from graphc._exceptions import MissingFileError as _MissingFileError
+from graphc.base import data_dir as _data_dir
 from graphc.contrib.text import _vectors
 from graphc.contrib.text.vocab import Vocabulary as _Vocabulary
 
@@ -27,7 +28,7 @@ __all__ = [
 _Kind = _t.TypeVar("_Kind", bound=type)
 _Filler: _t.TypeAlias = _t.Callable[..., _t.Any]
 
-_ROOT = _os.path.join(_os.environ.get("MXNET_HOME", "~/.mxnet"), "embeddings")
+_ROOT = _os.path.join(_data_dir(), "embeddings")
 _kinds: dict[str, _t.Any] = {}
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from graphc import _sources
 from graphc._exceptions import MissingFileError
+from graphc.base import data_dir
 
 
 def default_root(name: str) -> str:
-    return os.path.join(os.environ.get("MXNET_HOME", "~/.mxnet"), "datasets", name)
+    return os.path.join(data_dir(), "datasets", name)
 
 
 def find(root: _sources.PathLike, names: Sequence[str], hint: str = "") -> Path:

@@ -24,12 +24,20 @@ class _WikiText(_Dataset):
         if segment not in _SEGMENTS or seq_len < 1:
             raise _BadValueError(f"segment must be one of {', '.join(_SEGMENTS)}, and seq_len at least 1.")
         path = _local.find(root, [f"wiki.{_SEGMENTS[segment]}.tokens"])
-        self.frequencies = _Counter(token for _, line in _sources.numbered_lines(path) for token in line.split())
-        self.vocabulary = _Vocabulary(self.frequencies, reserved_tokens=[_END_OF_LINE]) if vocab is None else vocab
-        lines = (self.vocabulary.to_indices([*line.split(), _END_OF_LINE]) for _, line in _sources.numbered_lines(path))
+        self._frequencies = _Counter(token for _, line in _sources.numbered_lines(path) for token in line.split())
+        self._vocabulary = _Vocabulary(self._frequencies, reserved_tokens=[_END_OF_LINE]) if vocab is None else vocab
+        lines = (self._vocabulary.to_indices([*line.split(), _END_OF_LINE]) for _, line in _sources.numbered_lines(path))
         indices = _np.fromiter((index for line in lines for index in line), _np.int32)
         used = max(len(indices) - 1, 0) // seq_len * seq_len
         self._data, self._label = (_nd.array(indices[i : i + used].reshape(-1, seq_len), dtype="int32") for i in (0, 1))
+
+    @property
+    def vocabulary(self) -> _Vocabulary:
+        return self._vocabulary
+
+    @property
+    def frequencies(self) -> "_Counter[str]":
+        return self._frequencies
 
     def __len__(self) -> int:
         return len(self._data)
