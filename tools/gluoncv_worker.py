@@ -9,7 +9,7 @@ import zlib
 
 import numpy as np
 
-SIDES = {"inceptionv3": 299, "ssd_300_vgg16_atrous_voc": 300, "densenet121": 224, "squeezenet1.1": 224}
+SIDES = {"inceptionv3": 299, "ssd_300_vgg16_atrous_voc": 300, "mask_rcnn_resnet18_v1b_coco": 160}
 
 
 def seeded(path: str, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -17,13 +17,21 @@ def seeded(path: str, shape: tuple[int, ...]) -> np.ndarray | None:
     draws, role = np.random.RandomState(zlib.crc32(path.encode())), path.rpartition(".")[2]
     if role.endswith("weight"):
         return draws.standard_normal(shape) * np.prod(shape[1:]) ** -0.5
-    if role.endswith(("gamma", "running_var")):
+    if role.endswith(("gamma", "_var")):
         return draws.uniform(0.7, 1.3, shape)
-    return draws.uniform(-0.2, 0.2, shape) if role.endswith(("bias", "beta", "running_mean")) else None
+    return draws.uniform(-0.2, 0.2, shape) if role.endswith(("bias", "beta", "_mean")) else None
 
 
 def leaves(nested: object) -> list:
     return [leaf for part in nested for leaf in leaves(part)] if isinstance(nested, list | tuple) else [nested]
+
+
+def by_place(outputs: list[np.ndarray]) -> list[np.ndarray]:
+    """A detector's classes, scores and boxes by class and place, since nearly equal scores may come in either order."""
+    if len(outputs) < 3 or outputs[2].shape[-1] != 4:
+        return outputs
+    order = np.lexsort([outputs[2][0] @ [1, 2, 3, 5], outputs[0].ravel()])
+    return [output[:, order] for output in outputs]
 
 
 def run(name: str) -> list[np.ndarray]:
@@ -43,7 +51,7 @@ def run(name: str) -> list[np.ndarray]:
     for path, parameter in net._collect_params_with_prefix().items():
         if parameter._data is not None and (values := seeded(path, parameter.shape)) is not None:
             parameter.set_data(mx.nd.array(values))
-    return [output.asnumpy() for output in leaves(net(image))]
+    return by_place([output.asnumpy() for output in leaves(net(image))])
 
 
 def main(path: str, *names: str) -> None:

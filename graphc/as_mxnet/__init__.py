@@ -1,10 +1,11 @@
 """Importing this makes `import mxnet` and its submodules resolve to graphc, for code that cannot be edited.
 
-`python -m graphc.as_mxnet script.py` does the same for a whole script.
+It also gives numpy back such names as `np.float`. `python -m graphc.as_mxnet script.py` does the same for a whole script.
 """
 
-from graphc.as_mxnet import _finder
+from graphc.as_mxnet import _finder, _old_numpy
 
 __all__: list[str] = []
 
 _finder.install()
+_old_numpy.restore()

@@ -18,10 +18,11 @@ import mxnet.nd, mxnet.optimizer.optimizer
 from mxnet.gluon.model_zoo.vision.alexnet import AlexNet
 from mxnet.gluon.nn.basic_layers import Dense
 from mxnet import *
-import graphc
+import graphc, numpy
 
 assert Dense is graphc.gluon.nn.Dense and mxnet.nd is nd is graphc.ndarray and mx.gluon.__name__ == "graphc.gluon"
 assert isinstance(mx.gluon.model_zoo.vision.alexnet(), AlexNet)
+assert numpy.ones(1, numpy.float).dtype == numpy.float64
 assert (mx.__version__, graphc.__version__ == "1.9.1") == ("1.9.1", False)
 for missing in ("mxnet.numpy", "mxnet.gluon.nothing"):
     try:
