@@ -99,6 +99,13 @@ FITS = [
         lambda t: mp.erfc(1 + t),
         {"float32": (7, 0, 3), "float64": (18, 0, 5)},
     ),
+    Fit(
+        "ROUGH_LOG2_ERFC",
+        "erfc(t) = 2^(t P(t))",
+        lambda t: mp.log(mp.erfc(t), 2) / t,
+        lambda t: t * mp.erfc(t),
+        {"float32": (8, 0, 4)},
+    ),
     odd("SINH", "sinh", mp.sinh, both(3, 7, 0, 1)),
     odd("SIN", "sin", mp.sin, both(3, 6, 0, EIGHTH_TURN**2)),
     Fit(

@@ -254,6 +254,7 @@ _OWN_RULES: dict[str, Rule] = {
     "div": _divide,
     "cast": _cast,
     "philox": _philox,
+    "one_plus_erf": _applying(np.vectorize(lambda x: math.erfc(-x), otypes=[np.float64])),
     "erf": _applying(np.vectorize(math.erf, otypes=[np.float64])),
     "erfinv": _applying(np.vectorize(_erfinv, otypes=[np.float64])),
     "gamma": _applying(np.vectorize(_gamma, otypes=[np.float64])),

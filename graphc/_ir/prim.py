@@ -23,7 +23,7 @@ neutral, origin = expr.neutral, value.origin
 FLOAT_FUNCTIONS = frozenset().union(
     {"exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "pow", "hypot", "floor", "rint"},
     {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"},
-    {"erf", "erfinv", "gamma", "lgamma"},
+    {"erf", "one_plus_erf", "erfinv", "gamma", "lgamma"},
 )
 ELEMENTWISE = FLOAT_FUNCTIONS.union(
     COMPARISONS,

@@ -9,6 +9,7 @@ from graphc._ir import Graph
 from graphc._passes.fold import fold_constants, fold_scales
 from graphc._passes.legalize import legalize
 from graphc._passes.simplify import contract_fma, merge_duplicates, simplify
+from graphc._passes.transformers import rewrite_transformers
 
 __all__ = ["OPTIMIZATIONS", "legalize"]
 
@@ -18,5 +19,6 @@ OPTIMIZATIONS: tuple[Callable[[Graph], Graph], ...] = (
     merge_duplicates,
     fold_scales,
     simplify,
+    rewrite_transformers,
     contract_fma,
 )

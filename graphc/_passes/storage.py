@@ -30,6 +30,8 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[
     for value in values:
         if value.op == "gather" and value.inputs[0].op not in ("input", "constant"):
             stored.add(value.inputs[0])
+        if value.op == "matmul" and _regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
+            stored.add(value.inputs[0])  # It would be copied anyway, and this copy can be an epilogue.
         for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
             if source.op in SOURCES or source.size == 1:  # Kernels hoist a lone number out of their loops.
                 continue

@@ -8,7 +8,7 @@ from graphc._ir import Value
 from graphc._program import contractions, windows
 from graphc._program.reader import Reader
 from graphc_kernels import expr, statements
-from graphc_kernels.axes import merge_summed, real
+from graphc_kernels.axes import dense, merge_summed, real
 from graphc_kernels.spec import Contraction, Kernel, store
 from graphc_runtime.extents import Axis, Extent, variables_of
 
@@ -21,6 +21,15 @@ def _lower_elementwise(reader: Reader, value: Value) -> list[Kernel]:
     loops, point = reader.axes(reader.shape(value), reader.order(value))
     element = reader.compute(value, point)
     return [Kernel(real(loops), (store(reader.buffers[value], reader.offset(value, point), element),))]
+
+
+def _lower_reshape(reader: Reader, value: Value) -> list[Kernel]:
+    """Walking the source's axes takes no divisions, where both are in row-major order."""
+    (x,) = value.inputs
+    if list(reader.order(value)) != sorted(reader.order(value)):
+        return _lower_elementwise(reader, value)
+    loops, point = reader.axes(reader.shape(x), range(x.ndim))
+    return [Kernel(real(loops), (store(reader.buffers[value], dense(loops), reader.read(x, point)),))]
 
 
 def _lower_reduce(reader: Reader, value: Value) -> list[Kernel]:
@@ -66,11 +75,12 @@ def _lower_scatter(reader: Reader, value: Value) -> list[Kernel]:
 _Rule = Callable[[Reader, Value], Sequence[Kernel | Contraction]]
 
 
-def _convolution(dense: _Rule, depthwise: _Rule) -> _Rule:
-    return lambda reader, value: (depthwise if windows.is_depthwise(value) else dense)(reader, value)
+def _convolution(full: _Rule, depthwise: _Rule) -> _Rule:
+    return lambda reader, value: (depthwise if windows.is_depthwise(value) else full)(reader, value)
 
 
 _RULES: dict[str, _Rule] = {
+    "reshape": _lower_reshape,
     "reduce": _lower_reduce,
     "concat": _lower_concat,
     "scatter": _lower_scatter,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from graphc_kernels.expr import SUMS, Expr, offset_from_data, reindex, walk
-from graphc_runtime.extents import Atom, Axis, Extent, from_terms, product, terms_of, variables_of
+from graphc_runtime.extents import Atom, Axis, Extent, from_terms, interval, product, terms_of, typical, variables_of
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -20,6 +21,11 @@ def real(axes: Iterable[Extent]) -> tuple[Axis, ...]:
 
 def volume(axes: Iterable[Extent]) -> Extent:
     return product(axis.extent for axis in real(axes))
+
+
+def ample(n: Extent) -> int:
+    """The typical value, or a fair length for one that has no bound: the first that is seen may well be short."""
+    return max(typical(n), 64) if interval(n)[1] == math.inf else typical(n)
 
 
 def ravel(coordinates: Sequence[Extent], extents: Sequence[Extent]) -> Extent:

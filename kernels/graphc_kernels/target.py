@@ -24,6 +24,11 @@ class Target:
     l2_bytes: int
     threads: int
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether it can load and store some lanes of a vector."""
+        return self.vector_bytes >= 32
+
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
 

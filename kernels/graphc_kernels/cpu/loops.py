@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import access_stride, coordinates, merge, real, volume
-from graphc_kernels.builder import Reg, Variable, split_type
+from graphc_kernels.axes import access_stride, ample, coordinates, merge, real, volume
+from graphc_kernels.builder import Reg
 from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.sharing import PART, my_units
 from graphc_kernels.cpu.sliding import line_tiles, slides
@@ -46,9 +46,10 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
         others = [band if axis == source else axis for axis in outer]
         return _share(entry, others, lambda row: row.vectorize(lane, 0, lane.extent, widths[-1:], emit))
 
+    masks = _masks(kernel.stores, lane, target)
     run = widths[0] * (1 if kernel.sums or kernel.is_ordered else UNIT_VECTORS)
     if is_ragged or PART not in entry.bindings or typical(volume(outer)) >= ENOUGH_UNITS or typical(lane.extent) <= run:
-        return _share(entry, outer, lambda row: row.vectorize(lane, 0, lane.extent, widths, body))
+        return _share(entry, outer, lambda row: row.vectorize(lane, 0, lane.extent, widths, body, masks=masks))
 
     piece = Axis("piece", ceil_divide(lane.extent, run))
     with my_units(entry, volume([*outer, piece])) as (point, unit):
@@ -58,7 +59,7 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
             body(inner.across(lane, widths[0]))
         if even != lane.extent:
             with point.fn.when(point.holds([piece + 1 - piece.extent])):
-                point.vectorize(lane, even, lane.extent - even, widths[1:] or widths, body)
+                point.vectorize(lane, even, lane.extent - even, widths[1:] or widths, body, masks=masks)
     return None
 
 
@@ -96,6 +97,10 @@ def _is_contiguous(roots: Sequence[Expr], axis: Axis) -> bool:
     return all(access_stride(expr, axis) in (0, 1) for expr in find(roots, "load", "store"))
 
 
+def _masks(roots: Sequence[Expr], axis: Axis, target: Target) -> bool:
+    return target.has_masks and _is_contiguous(roots, axis)
+
+
 def _suits_vectors(kernel: Kernel, axis: Axis) -> bool:
     if kernel.stores[0].op == "block":  # Each point of a routine takes its own branches.
         return False
@@ -103,7 +108,7 @@ def _suits_vectors(kernel: Kernel, axis: Axis) -> bool:
         if any(axis in variables_of(summed) for summed in expr.indices):  # Lanes cannot loop for different lengths.
             return False
         inner, parallel = expr.indices[-1], typical(axis.extent) if _is_contiguous([expr], axis) else 1
-        if _is_contiguous([expr], inner) and min(typical(inner.extent), 8) > 2 * parallel:
+        if _is_contiguous([expr], inner) and min(ample(inner.extent), 8) > 2 * parallel:
             return False
     return True
 
@@ -130,7 +135,7 @@ def _reduce(point: Point, siblings: Sequence[Expr], target: Target) -> None:
     def combine(expr: Expr, a: Reg, b: Reg) -> Reg:
         return arithmetic.operate(fn, expr.detail, expr.dtype, a, b)
 
-    along_inner = point.lane is None and typical(inner.extent) >= 4
+    along_inner = point.lane is None and ample(inner.extent) >= 4
     widths = _widths([expr.operands[0] for expr in siblings], inner, target) if along_inner else []
     # Each width that `vectorize` can use has its own accumulators. LLVM drops the idle ones.
     possible = [1 << n for n in range(widths[0].bit_length())] if along_inner else [point.width]
@@ -141,7 +146,10 @@ def _reduce(point: Point, siblings: Sequence[Expr], target: Target) -> None:
         used[at.width] = None
         for expr in siblings:
             total, (body,) = totals[expr, at.width], expr.operands
-            if along_inner and at.count < at.width:
+            if along_inner and at.within:
+                term = fn.select(at.holds(at.within), at.vector(body), fresh(expr, at.width))
+                total.set(combine(expr, total.get(), term))
+            elif along_inner and at.count < at.width:
                 picks = [i if i < at.count else at.width for i in range(at.width)]
                 total.set(combine(expr, total.get(), fn.shuffle(at.vector(body), fresh(expr, at.width), picks)))
             elif expr.detail == "add" and body.op == "mul" and expr.dtype in (np.float32, np.float64):
@@ -149,19 +157,22 @@ def _reduce(point: Point, siblings: Sequence[Expr], target: Target) -> None:
             else:
                 total.set(combine(expr, total.get(), at.vector(body)))
 
-    def across_lanes(expr: Expr, total: Variable) -> Reg:
-        value = total.get()
-        while (half := split_type(value.type)[1] // 2) > 1:
-            value = combine(expr, *(fn.shuffle(value, value, range(n, n + half)) for n in (0, half)))
-        return combine(expr, fn.extract(value, 0), fn.extract(value, 1)) if half else value
+    def across_lanes(expr: Expr) -> Reg:
+        """Halve the widest accumulator again and again, taking in the others as it reaches their width."""
+        width = max(used)
+        value = totals[expr, width].get()
+        while width := width // 2:
+            halves = (
+                fn.shuffle(value, value, range(n, n + width)) if width > 1 else fn.extract(value, n) for n in (0, width)
+            )
+            value = combine(expr, *halves)
+            value = combine(expr, value, totals[expr, width].get()) if width in used else value
+        return value
 
     if not along_inner:
         point.nest(siblings[0].indices, accumulate)
         point.known.update({expr: totals[expr, point.width].get() for expr in siblings})
         return
-    point.nest(outer, lambda row: row.vectorize(inner, 0, inner.extent, widths, accumulate))
-    for expr in siblings:
-        first, *others = (across_lanes(expr, totals[expr, width]) for width in used)
-        for other in others:
-            first = combine(expr, first, other)
-        point.known[expr] = first
+    masks = _masks(siblings, inner, target)
+    point.nest(outer, lambda row: row.vectorize(inner, 0, inner.extent, widths, accumulate, masks=masks))
+    point.known.update({expr: across_lanes(expr) for expr in siblings})

@@ -18,6 +18,7 @@ from graphc_kernels.expr import BOOL, Buffer, DType, Expr, load, offset_from_dat
 from graphc_runtime.extents import (
     Atom,
     Axis,
+    Dimension,
     Extent,
     Extremum,
     Quotient,
@@ -27,6 +28,9 @@ from graphc_runtime.extents import (
     terms_of,
     variables_of,
 )
+
+# Opaque, or the algebra would prove that an axis stays below its extent.
+_FIRST, _COUNT = Dimension("first of the rest", 0, least=0), Dimension("length of the rest", 1)
 
 
 def vector_width(count: int) -> int:
@@ -43,6 +47,7 @@ class Point:
     bindings: Mapping[Atom, Reg]
     lane: Axis | None = None
     count: int = 1
+    within: tuple[Extent, ...] = ()  # Conditions on the lane. Lanes that fail them read zeros, and write nothing.
     ordered: bool = False  # Memory changes from one statement to the next, so loads stay where they are.
     known: dict[Expr, Reg] = field(default_factory=dict)  # Schedules enter the results of sums here.
 
@@ -57,7 +62,7 @@ class Point:
         return replace(self, bindings={**self.bindings, **{v: self.index(n) for v, n in values.items()}}, known={})
 
     def across(self, axis: Axis, count: int) -> Point:
-        return replace(self, lane=axis if count > 1 else None, count=count, known={})
+        return replace(self, lane=axis if count > 1 else None, count=count, within=(), known={})
 
     # Loops
 
@@ -77,15 +82,29 @@ class Point:
             return inner.nest(axes[1:], body)
 
     def vectorize(
-        self, axis: Axis, start: Extent, length: Extent, widths: Sequence[int], body: Callable[[Point], None]
+        self,
+        axis: Axis,
+        start: Extent,
+        length: Extent,
+        widths: Sequence[int],
+        body: Callable[[Point], None],
+        *,
+        masks: bool = False,
     ) -> None:
-        """Cover a range of `axis` with the widest vectors, then what is left with narrower ones."""
+        """Cover a range of `axis` with the widest vectors, then what is left with narrower ones.
+
+        With `masks`, which needs contiguous stores, a rest of unknown length is one vector and not a loop.
+        """
         for width in widths:
             if (covered := length // width * width) != 0:
                 with self.loop(axis, start, start + covered, width) as inner:
                     body(inner.across(axis, width))
             start, length = start + covered, length - covered
-        if length != 0:
+        if masks and not isinstance(length, int):
+            with self.fn.when(self.holds([length - 1])):
+                rest = self.at({axis: start, _FIRST: start, _COUNT: length}).across(axis, widths[-1])
+                body(replace(rest, within=(_COUNT + _FIRST - 1 - axis,)))
+        elif length != 0:
             with self.loop(axis, start, start + length, length if isinstance(length, int) else 1) as inner:
                 body(inner.across(axis, length if isinstance(length, int) else 1))
 
@@ -211,17 +230,20 @@ class Point:
     def write(self, address: Reg, dtype: DType, value: Reg, count: int) -> None:
         if count < split_type(value.type)[1]:
             value = self.fn.shuffle(value, value, range(count))
-        self.fn.do(f"store {value}, {address}, align {dtype.itemsize}")
+        if not self.within:
+            return self.fn.do(f"store {value}, {address}, align {dtype.itemsize}")
+        name = f"llvm.masked.store.{mangled(value.type)}.p0"
+        return self.fn.do(self.fn.call_text("void", name, value, address, integer(1, "i32"), self.holds(self.within)))
 
     def _base(self, access: Expr, further: Sequence[Reg], lane: int = 0) -> Reg:
         base, type = self.buffers[access.detail], arithmetic.memory_type(access.dtype)
         return self.fn.advance(base, type, self.fn.extract(further[0], lane)) if further else base
 
     def _load(self, expr: Expr, further: Sequence[Reg], lane: int = 0) -> Reg:
-        fn, (offset, *conditions) = self.fn, expr.indices
         varying = self.lane is not None and self.lane in expr.variables
+        fn, (offset, *conditions) = self.fn, expr.indices + self.within * varying
         if self.lane is not None and varying and access_stride(expr, self.lane) != 1:
-            first, lanes = self.across(self.lane, 1), zip(*map(self._each_lane, expr.indices), strict=True)
+            first, lanes = self.across(self.lane, 1), zip(*map(self._each_lane, (offset, *conditions)), strict=True)
             loads = (load(expr.detail, at, tests) for at, *tests in lanes)
             return fn.gather([first._load(one, further, i) for i, one in enumerate(loads)], self.width)
         address, count = self.address(self._base(expr, further, lane), expr.dtype, offset), self.count if varying else 1
@@ -234,9 +256,8 @@ class Point:
         idle = Reg(allowed.type, "zeroinitializer")
         mask = fn.shuffle(allowed, idle, [i if i < count else self.width for i in range(self.width)])
         name = f"llvm.masked.load.{mangled(zeros.type)}.p0"
-        return fn.read(
-            zeros.type, fn.call_text(zeros.type, name, address, integer(1, "i32"), mask, zeros), address, mask
-        )
+        instruction = fn.call_text(zeros.type, name, address, integer(1, "i32"), mask, zeros)
+        return fn.here(zeros.type, instruction) if self.ordered else fn.read(zeros.type, instruction, address, mask)
 
     def store(self, stores: Sequence[Expr]) -> None:
         values = [self.vector(expr.operands[0]) for expr in stores]  # First, as a store may replace what another reads.

@@ -20,7 +20,7 @@ from collections.abc import Callable
 from functools import partial
 
 from graphc_kernels import arithmetic
-from graphc_kernels.axes import coordinates, stride, volume
+from graphc_kernels.axes import access_stride, coordinates, stride, volume
 from graphc_kernels.builder import Reg, Variable
 from graphc_kernels.cpu import prefetching
 from graphc_kernels.cpu.loops import emit_loops
@@ -197,7 +197,10 @@ def _finish_from_scratch(nest: ProductNest, point: Point, rows: Extent, columns:
         at.store(nest.kernel.stores)
 
     # Several vectors at a time hide the latency of a long epilogue.
-    most = 4 if nest.registers >= 32 else 2 if len(nest.kernel.exprs) < 60 else 1
-    widths = [n * nest.lanes for n in (4, 2, 1) if n <= min(most, nest.width // nest.lanes)]
+    most = 6 if nest.registers >= 32 else 2 if len(nest.kernel.exprs) < 60 else 1
+    widths = [min(most * nest.lanes, nest.width), nest.lanes]
+    masks = nest.target.has_masks and all(access_stride(x, nest.column) == 1 for x in nest.kernel.stores)
     with point.loop(r, 0, minimum(rows, nest.row.extent - nest.first_row)) as line:
-        line.at({nest.row: nest.first_row + r}).vectorize(nest.column, nest.first_column, columns, widths, body)
+        line.at({nest.row: nest.first_row + r}).vectorize(
+            nest.column, nest.first_column, columns, widths, body, masks=masks
+        )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from graphc_kernels.axes import dense, merge_summed, new_axis, ravel, real, stride, volume
+from graphc_kernels.axes import ample, dense, merge_summed, new_axis, ravel, real, stride, volume
 from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, block_bytes, choose_tile
 from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
@@ -36,7 +36,7 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
     batch = [axis for axis in real(work.axes[:-1]) if axis in work.rhs.variables]
-    tile = choose_tile(typical(volume(batch)), planned_rows, typical(ceil_divide(column.extent, lanes)), target)
+    tile = choose_tile(typical(volume(batch)), planned_rows, -(-ample(column.extent) // lanes), target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
     right = work.rhs

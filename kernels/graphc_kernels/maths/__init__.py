@@ -14,6 +14,7 @@ arguments against a wider float type, subnormal results included. The tests hold
 | gamma, lgamma | 0.5 | 5.5 | 8 |
 
 lgamma has zeros among the negative numbers, so there a ULP is at least that of 1.
+`one_plus_erf` is within 2e-7 of its value, and exactly 0 or 2 far from zero.
 The errors are with `fma` fused, and the bounds hold without it too.
 
 No step relies on its being fused, or on a product and a sum staying apart. Sums must not be reordered.
@@ -47,6 +48,7 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "arccosh": exponentials.arccosh,
     "arctanh": exponentials.arctanh,
     "erf": exponentials.erf,
+    "one_plus_erf": exponentials.one_plus_erf,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
     "tan": trigonometry.tan,

@@ -81,6 +81,14 @@ def erf(x: Expr) -> Expr:
     return with_sign_of(x, select(a < 1, near_zero, fma(-mantissa, scale, 1)))
 
 
+def one_plus_erf(x: Expr) -> Expr:
+    """For float32, and about as exact as that sum would be, in half the steps. It is the heart of GELU."""
+    a = apply("abs", x)
+    # Past its range the polynomial keeps falling, and at this floor the scale is zero.
+    mantissa, scale = _rough_exp2(apply("maximum", a * polynomial(a, polynomials.ROUGH_LOG2_ERFC), -SINGLE.bias))
+    return select(x < 0, mantissa * scale, 2 - mantissa * scale)
+
+
 # Logarithms: x = 2^n (1 + f) with 1 + f between sqrt(1/2) and sqrt(2), and log(1 + f) = 2 atanh(f / (2 + f)).
 
 
