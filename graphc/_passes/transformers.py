@@ -20,6 +20,8 @@ def rewrite_transformers(graph: Graph) -> Graph:
             return value
         if value.op == "add":
             return _one_plus_erf(value, old, uses)
+        if value.op == "div" and value.inputs[0].op == "matmul":
+            return _by_reciprocal(value)
         if value.op == "matmul" and fixed.isdisjoint(old.inputs):
             return _scaled_afterwards(value, old, uses)
         return value
@@ -30,11 +32,14 @@ def rewrite_transformers(graph: Graph) -> Graph:
 def _one_plus_erf(total: Value, old: Value, uses: Counter[Value]) -> Value:
     for side, term in enumerate(total.inputs):
         if term.op == "erf" and uses[old.inputs[side]] == 1 and uniform_number(total.inputs[1 - side]) == 1:
-            (x,) = term.inputs
-            if x.op == "div" and _is_mild(divisor := uniform_number(x.inputs[1])):
-                x = x.inputs[0] * (1 / float(divisor or 1))
-            return prim.elementwise("one_plus_erf", x)
+            return prim.elementwise("one_plus_erf", _by_reciprocal(term.inputs[0]))
     return total
+
+
+def _by_reciprocal(x: Value) -> Value:
+    """It rounds once more, which is lost in the error of the sum or the polynomial beside it."""
+    is_by_number = x.op == "div" and _is_mild(divisor := uniform_number(x.inputs[1]))
+    return x.inputs[0] * (1 / float(divisor or 1)) if is_by_number else x
 
 
 def _is_mild(number: float | None) -> bool:

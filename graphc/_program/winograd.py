@@ -95,13 +95,13 @@ class _Tiles:
         counts = [reader.extent(ceil_divide(n, axis.outputs)) for n, axis in zip(self.extents, axes, strict=True)]
         count = self.samples * product(counts)
 
-        # Parts pay while all that each one reads or writes of the filters is less than its own tiles.
+        # Parts pay while all that each one reads or writes of the filters is not much more than its own tiles.
         channels, filters = typical(ins + self.outs), typical(ins * self.outs)
         most = room_in_l2(target) // (self.points * channels * _FLOAT.itemsize) - 1
         if op == "conv_weight_grad":
             is_cut = most * channels >= 2 * filters
         else:
-            is_cut = most >= FEWEST_ROWS and typical(count) * channels >= filters
+            is_cut = most >= FEWEST_ROWS and typical(count) * channels * 2 >= filters
         if filters * self.points * _FLOAT.itemsize <= target.l2_bytes // 4:
             most = max(most // 2, min(most, 2 * FEWEST_ROWS))  # The filters stay in L2 too.
         is_cut &= typical(count) >= FEWEST_ROWS * target.threads and isinstance(ins + self.outs, int)

@@ -11,7 +11,7 @@ caller: at the end of a stage, or to have it make a host call and walk on.
 
 STEP_WORDS = 3
 STOP, JUMP = 0, 1  # In place of a kernel's address.
-SCRATCH_BYTES = 1536 << 10
+SCRATCH_BYTES = 2 << 20
 LANE_BYTES = 512
 MOST_THREADS = 1024
 

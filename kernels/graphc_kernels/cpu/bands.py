@@ -82,7 +82,7 @@ def _slab_size(buffer: Buffer, frame: Frame) -> Extent:
 
 def room_in_l2(target: Target) -> int:
     """The bytes that a band with a product may pass between its phases."""
-    return min(CAPACITY, target.l2_bytes * 7 // 8)
+    return min(CAPACITY, target.l2_bytes)
 
 
 def even_cut(count: Extent, most: Extent, threads: int) -> tuple[Extent, Extent]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphc_kernels.axes import access_stride, coordinates, merge, new_axis, ravel, real, stride, volume
-from graphc_kernels.cpu.tiling import TILE_BYTES, Sizes, Tile, choose_blocks
-from graphc_kernels.expr import Expr, load, reindex, scratch
-from graphc_kernels.spec import Kernel, store
+from graphc_kernels.axes import coordinates, merge, stride, volume
+from graphc_kernels.cpu.tiling import ROWS_OF_A_THREAD, Sizes, Tile, choose_blocks
+from graphc_kernels.expr import Expr, reindex
+from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, Extent, ceil_divide, maximum, minimum, typical
 
@@ -14,85 +14,66 @@ NEGLIGIBLE_WASTE = 0.005
 
 class ProductNest:
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel = _with_one_row_axis(kernel)
+        self.kernel, self.target = _with_one_row_axis(kernel), target
         assert self.kernel.product is not None
         self.product, self.dtype = self.kernel.product, self.kernel.product.dtype
         *self.batch, self.row, self.column = self.kernel.axes
-        self.target, self.registers, self.lanes = target, target.registers, target.lanes(self.dtype)
-        shape: Tile = self.product.detail
-        most_rows, self.width = shape.rows, shape.vectors * self.lanes
+        self.shape: Tile = self.product.detail
+        self.lanes = target.lanes(self.dtype)
+        self.width = self.shape.vectors * self.lanes
+        self.panel = Axis("panel", ceil_divide(self.column.extent, self.width))
+        self.first_column = self.panel * self.width
 
         *outer, self.inner = self.product.indices
         self.outer = Axis("outer", volume(outer))
+        self.blocked = self.inner if self.outer.extent == 1 else self.outer
         self.left, self.right = reindex(self.product.operands, coordinates(self.outer, outer))
         self.left_step = self._step(self.left)
+        self.right_step = self.width if self.shape.packs else self._step(self.right)
 
-        # Tiles differ by at most one row: 49 rows are 4 tiles of 6 and 5 tiles of 5.
-        tiles = ceil_divide(self.row.extent, most_rows)
-        self.height: int = typical(ceil_divide(self.row.extent, tiles)) if isinstance(tiles, int) else most_rows
-        spare = tiles * self.height - self.row.extent
-        self.all_tall = isinstance(spare, int) and spare <= NEGLIGIBLE_WASTE * typical(self.row.extent)
-        self.tall_tiles = tiles if self.all_tall else maximum(tiles - spare, 0)
-        self.is_exact = self.tall_tiles + tiles * (self.height - 1) == self.row.extent
-        self.tile, self.panel = Axis("tile", tiles), Axis("panel", ceil_divide(self.column.extent, self.width))
-        shortened = 0 if self.all_tall else self.tile - minimum(self.tile, self.tall_tiles)
-        self.first_row, self.first_column = self.tile * self.height - shortened, self.panel * self.width
-
-        loops = volume(self.batch), tiles, self.panel.extent, self.outer.extent, self.inner.extent
-        right_step = self.width if shape.packs else self._step(self.right)
-        steps = [abs(typical(step)) for step in (self.left_step, right_step)]
-        spread = 0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize
-        self.blocks = blocks = choose_blocks(Sizes(*map(typical, loops)), spread, shape, target)
-        self.blocked = self.inner if self.outer.extent == 1 else self.outer
-        self.panel_block = Axis("panel_block", ceil_divide(self.panel.extent, blocks.panels))
-        self.tile_block = Axis("tile_block", ceil_divide(tiles, blocks.tiles))
-        self.depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
-        self.first_tile, self.first_panel = self.tile_block * blocks.tiles, self.panel_block * blocks.panels
-        self.packing = self._pack() if shape.packs else []
-        self.right_step = right_step
-
-    def _pack(self) -> list[Kernel]:
-        """Have `right` read this unit's block from scratch memory, and return the kernels that copy it there."""
-        (first_outer, end_outer), (first_inner, end_inner) = self.bounds(self.outer), self.bounds(self.inner)
-        outers, inners = (
-            self.blocks.depth if self.blocks.depth and x == self.blocked else x.extent for x in (self.outer, self.inner)
-        )
-
-        def offset(panel: Extent, outer: Extent, inner: Extent, lane: Extent) -> Extent:
-            return TILE_BYTES // self.dtype.itemsize + ravel(
-                [panel, outer, inner, lane], [0, outers, inners, self.width]
-            )
-
-        def copy(first: Extent, count: Extent, lanes: Extent) -> Kernel:
-            panel, lane = Axis("packed_panel", count), new_axis("lane", lanes)
-            outer, inner = (
-                new_axis("packed_outer", end_outer - first_outer),
-                new_axis("packed_inner", end_inner - first_inner),
-            )
-            column = (first + panel) * self.width + lane
-            (value,) = reindex(
-                [self.right], {self.outer: first_outer + outer, self.inner: first_inner + inner, self.column: column}
-            )
-            axes = (outer, inner, panel) if access_stride(self.right, self.column) == 1 else (panel, outer, inner)
-            at = offset(first - self.first_panel + panel, outer, inner, lane)
-            return Kernel(real([*axes, lane]), (store(scratch(self.dtype), at, value),))
-
-        whole, rest = self.column.extent // self.width, self.column.extent % self.width
-        end = self.first_panel + self.blocks.panels
-        copies = (
-            [copy(self.first_panel, minimum(self.blocks.panels, whole - self.first_panel), self.width)]
-            if whole != 0
-            else []
-        )
-        copies += [copy(whole, minimum(end - whole, 1), rest)] if rest != 0 else []
-        place = self.column // self.width - self.first_panel, self.outer - first_outer, self.inner - first_inner
-        self.right = load(scratch(self.dtype), offset(*place, self.column % self.width))
-        return copies
+        # With rows enough, each thread keeps its own from layer to layer, and only weights pass between cores.
+        may_keep_rows = typical(volume(self.batch)) == 1 and not self.shape.packs
+        has_enough = minimum(self.row.extent // (ROWS_OF_A_THREAD * target.threads), 1)
+        teams = 1 + (target.threads - 1) * has_enough * may_keep_rows
+        self._cut_rows(teams)
+        self._cut_units(teams)
 
     def _step(self, operand: Expr) -> Extent:
         step = stride(operand.indices[0], self.inner)
         assert step is not None, "staging leaves only loads that step evenly"
         return step
+
+    def _cut_rows(self, teams: Extent) -> None:
+        """Tiles differ by at most one row: 49 rows are 4 tiles of 6 and 5 tiles of 5."""
+        rows = self.row.extent
+        tiles, self.height = ceil_divide(rows, self.shape.rows), self.shape.rows
+        if isinstance(tiles, int):
+            tiles += -tiles % typical(teams)
+            self.height = typical(ceil_divide(rows, tiles))
+        self.tile, spare = Axis("tile", tiles), tiles * self.height - rows
+        self.all_tall = isinstance(spare, int) and spare <= min(self.height - 1, NEGLIGIBLE_WASTE * typical(rows))
+        self.is_exact = isinstance(spare, int) and (spare == 0 or not self.all_tall)
+        short = 0 if self.all_tall else minimum(spare, tiles)
+        self.first_row, following = (
+            n * self.height - n * short // maximum(tiles, 1) for n in (self.tile, self.tile + 1)
+        )
+        self.rows = following - self.first_row  # Unless it is exact, the last may lie past the end.
+
+    def _cut_units(self, teams: Extent) -> None:
+        loops = volume(self.batch), self.tile.extent, self.panel.extent, self.outer.extent, self.inner.extent
+        steps = [abs(typical(step)) for step in (self.left_step, self.right_step)]
+        spread = 0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize
+        self.blocks = blocks = choose_blocks(Sizes(*map(typical, (*loops, teams))), spread, self.shape, self.target)
+        self.depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
+        self.panel_block = Axis("panel_block", ceil_divide(self.panel.extent, blocks.panels))
+        team = Axis("team", 1 if self.panel_block.extent == 1 else teams)
+        tile_block = Axis("tile_block", ceil_divide(ceil_divide(self.tile.extent, blocks.tiles), team.extent))
+        self.units = [*self.batch, team, self.panel_block, tile_block]
+        self.first_tile = (team * tile_block.extent + tile_block) * blocks.tiles
+        self.first_panel = self.panel_block * blocks.panels
+        # The tiles that use one block of the right operand in a row, and this tile's place among them.
+        self.sharers = blocks.tiles * (1 if blocks.depth else tile_block.extent)
+        self.sharer = self.tile - self.first_tile + (0 if blocks.depth else tile_block * blocks.tiles)
 
     def bounds(self, axis: Axis) -> tuple[Extent, Extent]:
         """The range of a depth axis within the current block."""

@@ -28,17 +28,25 @@ def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *
 def ask_for_operands(nest: ProductNest, point: Point, first_left: Reg, steps: int) -> None:
     """Called once in every `steps` turns of the inner loop."""
     _ask_for_next_panels(nest, point, steps)
-    depth = nest.inner.extent
-    is_dense = nest.outer.extent == 1 and nest.left_step == 1 and stride(nest.left.indices[0], nest.row) == depth
-    if is_dense and not nest.blocks.depth:
-        _ask(point, first_left, nest.dtype, (depth + nest.inner) * nest.height, steps * nest.height)
+    gap, per_line = stride(nest.left.indices[0], nest.row), CACHE_LINE // nest.dtype.itemsize
+    if nest.outer.extent == 1 and nest.left_step == 1 and gap is not None and not is_scratch(nest.left.detail):
+        start, _ = nest.bounds(nest.inner)
+        for n in range(-(-steps * nest.height // per_line)):  # The lines of the next tile's rows, in the order of use.
+            line = (nest.inner - start) * nest.height // per_line + n
+            offset = (nest.height + line % nest.height) * gap + line // nest.height * per_line + start
+            _ask(point, first_left, nest.dtype, offset, 1)
 
 
 def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     """The tiles of a block each fetch a share of the next block, which comes from main memory."""
-    inner, outer, tiles = nest.inner, nest.outer, typical(nest.tile.extent)
+    inner, outer, tiles = nest.inner, nest.outer, typical(nest.sharers)
     right_bytes = typical(volume([*nest.batch, outer, inner, nest.column])) * nest.dtype.itemsize
-    if nest.packing or nest.right_step != nest.width or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
+    if (
+        nest.shape.packs
+        or nest.right_step != nest.width
+        or right_bytes <= nest.target.l2_bytes // 4
+        or tiles > FEW_TILES
+    ):
         return
     depth = nest.blocks.depth
     block = depth * (1 if nest.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
@@ -46,7 +54,7 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     following = (nest.depth_block + 1) * block if depth else block * nest.blocks.panels
     panel = substitute(nest.right.indices[0], {outer: 0, inner: 0, nest.column: nest.first_column})
     share = -(-nest.width // tiles)
-    ahead = following * nest.width + (minimum(nest.tile, tiles - 1) * block + done) * share
+    ahead = following * nest.width + (minimum(nest.sharer, tiles - 1) * block + done) * share
     _ask(point, point.buffers[nest.right.detail], nest.dtype, panel + ahead, steps * share)
 
 

@@ -25,12 +25,13 @@ from graphc_kernels.builder import Reg, Variable
 from graphc_kernels.cpu import prefetching
 from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.nest import ProductNest
+from graphc_kernels.cpu.packing import packed_operand, packing_kernels
 from graphc_kernels.cpu.point import Point, vector_width
 from graphc_kernels.cpu.sharing import in_turn, my_units
 from graphc_kernels.expr import Expr, scratch
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Atom, Axis, Extent, interval, maximum, minimum, substitute, typical
+from graphc_runtime.extents import Atom, Axis, Extent, interval, minimum, substitute, typical
 
 UNROLL = 4
 LARGEST_REPEATED = 14  # Expressions in an epilogue that is emitted once for each register of a tile.
@@ -41,12 +42,11 @@ _Totals = dict[tuple[int, int], Variable]  # By row and first column.
 
 def emit_product(kernel: Kernel, entry: Point, target: Target) -> None:
     nest = ProductNest(kernel, target)
-    units = [*nest.batch, nest.panel_block, nest.tile_block]
     with (
-        my_units(entry, volume(units)) as (point, unit),
-        point.at(coordinates(unit, units)).loop(nest.depth_block) as point,
+        my_units(entry, volume(nest.units)) as (point, unit),
+        point.at(coordinates(unit, nest.units)).loop(nest.depth_block) as point,
     ):
-        for copy in nest.packing:
+        for copy in packing_kernels(nest) if nest.shape.packs else ():
             with in_turn(point) as alone:
                 emit_loops(copy, alone, target)
         with in_turn(point) as alone:
@@ -59,17 +59,18 @@ def _block(nest: ProductNest, unit: Point) -> None:
         unit.loop(nest.tile, nest.first_tile, minimum(nest.first_tile + blocks.tiles, nest.tile.extent)) as point,
         point.loop(nest.panel, nest.first_panel, minimum(nest.first_panel + blocks.panels, nest.panel.extent)) as point,
     ):
-        tall, last = nest.tall_tiles - 1 - nest.tile, nest.depth_block + 1 - nest.depth_block.extent
         if nest.all_tall:
             _each_width(nest, point, partial(_tile, nest, point, nest.height))
         else:
-            for height, condition in (nest.height, tall), (nest.height - 1, -1 - tall):
+            for height, condition in (
+                (nest.height, nest.rows - nest.height),
+                (nest.height - 1, nest.height - 1 - nest.rows),
+            ):
                 with point.fn.when(point.holds([condition])):
                     _each_width(nest, point, partial(_tile, nest, point, height))
         if not _finishes_in_registers(nest):
-            rows = nest.height if nest.all_tall else nest.height - 1 + maximum(minimum(tall + 1, 1), 0)
-            with point.fn.when(point.holds([last])):
-                _each_width(nest, point, partial(_finish_from_scratch, nest, point, rows))
+            with point.fn.when(point.holds([nest.depth_block + 1 - nest.depth_block.extent])):
+                _each_width(nest, point, partial(_finish_from_scratch, nest, point))
 
 
 def _each_width(nest: ProductNest, point: Point, emit: Callable[[Extent], None]) -> None:
@@ -138,7 +139,7 @@ def _multiply(nest: ProductNest, tap: Point, height: int, counts: dict[int, int]
         lefts = [first(rows[0], nest.left, r * gap) for r in range(height)]  # One register points at them all.
     else:
         lefts = [first(row, nest.left) for row in rows]
-    right, some_inside = first(tap, nest.right), Reg("i1", "true")
+    right, some_inside = first(tap, packed_operand(nest) if nest.shape.packs else nest.right), Reg("i1", "true")
     if conditions := nest.left.indices[1:]:
         zeros = fn.module.zeros(int(interval(inner.extent)[1]) * dtype.itemsize)
         some_inside = Reg("i1", "false")
@@ -188,7 +189,7 @@ def _finish_in_registers(nest: ProductNest, point: Point, height: int, counts: d
                 at.store(nest.kernel.stores)
 
 
-def _finish_from_scratch(nest: ProductNest, point: Point, rows: Extent, columns: Extent) -> None:
+def _finish_from_scratch(nest: ProductNest, point: Point, columns: Extent) -> None:
     r = Axis("tile_row", nest.height)
 
     def body(at: Point) -> None:
@@ -197,10 +198,10 @@ def _finish_from_scratch(nest: ProductNest, point: Point, rows: Extent, columns:
         at.store(nest.kernel.stores)
 
     # Several vectors at a time hide the latency of a long epilogue.
-    most = 6 if nest.registers >= 32 else 2 if len(nest.kernel.exprs) < 60 else 1
+    most = 6 if nest.target.registers >= 32 else 2 if len(nest.kernel.exprs) < 60 else 1
     widths = [min(most * nest.lanes, nest.width), nest.lanes]
     masks = nest.target.has_masks and all(access_stride(x, nest.column) == 1 for x in nest.kernel.stores)
-    with point.loop(r, 0, minimum(rows, nest.row.extent - nest.first_row)) as line:
+    with point.loop(r, 0, minimum(nest.rows, nest.row.extent - nest.first_row)) as line:
         line.at({nest.row: nest.first_row + r}).vectorize(
             nest.column, nest.first_column, columns, widths, body, masks=masks
         )

@@ -13,6 +13,7 @@ TILE_BYTES, PACKED_BYTES = 192 << 10, 448 << 10
 MOST_ROWS = 8  # Each row may take a general register for its pointer.
 FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
 FEW_TILES = 64  # With more, the first tile's wait for its panel no longer shows.
+ROWS_OF_A_THREAD = 48  # With this many, a thread can afford to read all the weights.
 BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's rows still fit L1.
 
 
@@ -39,6 +40,7 @@ class Sizes(NamedTuple):
     panels: int
     outer: int
     inner: int
+    teams: int  # Runs of rows, each of which one thread takes through all the panels.
 
 
 def _ceil(a: int, b: int) -> int:
@@ -82,7 +84,7 @@ def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target) -> Bloc
     `spread` is 0 if the left operand is contiguous along the depth. If not, neighbouring tiles read the same cache
     lines, which must still be there, and `spread` has the bytes that one step of the depth moves through the operands.
     """
-    _, tiles, panels, outer, inner = sizes
+    _, tiles, panels, outer, inner, teams = sizes
     step_bytes = tile.vectors * target.vector_bytes
     budget, panel_bytes = block_bytes(target), outer * inner * step_bytes
     if tiles == 1 and not tile.packs:  # Nothing is used twice.
@@ -92,7 +94,7 @@ def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target) -> Bloc
         if tile.packs:
             return _shared_out(sizes, tiles, budget // panel_bytes, 0, target.threads)
         # Few tiles cannot hide the wait for a large first block of weights.
-        streams = panels * panel_bytes > budget and tiles <= FEW_TILES
+        streams = panels * panel_bytes > budget and tiles <= FEW_TILES * teams
         return Blocks(1, 1 if streams else _even_share(panels, budget // panel_bytes), 0)
     depth = steps if outer == 1 else _even_share(outer, max(1, steps // inner))
     slots = TILE_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
@@ -111,6 +113,6 @@ def _shared_out(sizes: Sizes, most_tiles: int, most_panels: int, depth: int, thr
         return _ceil(units, threads) * (blocks.tiles + 1) * (blocks.panels + 0.1)
 
     least = _ceil(sizes.tiles, most_tiles)
-    heights = {_ceil(sizes.tiles, count) for count in range(least, least + threads + 1)}
+    heights = {_ceil(sizes.tiles, count) for count in range(least, least + threads + 1) if count % sizes.teams == 0}
     widths = range(min(most_panels, sizes.panels), 0, -1)
     return min((Blocks(height, width, depth) for height in sorted(heights) for width in widths), key=cost)
