@@ -18,10 +18,11 @@ from graphc._network.lowering import Task, lower_steps
 from graphc._network.network import Network
 from graphc._ops.questions import DivergedError, Questions, UnansweredError
 from graphc._ops.slots import complete
-from graphc.context import current_context
+from graphc.context import Context, current_context
 from graphc.ndarray import _calls
 from graphc.ndarray._array import NDArray, wrap
 from graphc.ndarray._computation import Computation, Signature, Spec, Trace, lowering_for
+from graphc.ndarray._cutting import Cut, cut_after
 from graphc.ndarray._plans import plan_for, signature_of
 from graphc.ndarray._tape import state
 from graphc_runtime import Tensor
@@ -81,46 +82,21 @@ def _survey(network: Network, signature: Signature, is_train: bool, answers: Ans
     return inference.survey(network, shapes, dtypes, answers, is_train)  # type: ignore[arg-type]
 
 
-class CachedOp:
-    """A symbol, compiled as a function of the arrays for its `list_inputs()`. Calls are recorded like any operator's.
+class _Function:
+    """A network as a function of its variables, in either mode."""
 
-    It takes any shapes and dtypes, and may be called from several threads. `parameters` names the inputs that seldom
-    change, on which inference works ahead. `flags` are MXNet's hints on memory, and have no effect.
-    """
-
-    def __init__(self, sym: Symbol, flags: Any = (), *, parameters: Iterable[str] | None = None) -> None:
-        self._network = network = sym._network
-        fixed = network.parameters if parameters is None else frozenset(parameters)
-        self._computation = functools.lru_cache(maxsize=64)(functools.partial(Networked, network, parameters=fixed))
+    def __init__(self, network: Network, parameters: frozenset[str]) -> None:
+        self._network = network
+        self._computation = functools.lru_cache(64)(functools.partial(Networked, network, parameters=parameters))
         self._by_mode = self._computation(Task(is_train=False)), self._computation(Task(is_train=True))
-        self._survey = functools.lru_cache(maxsize=64)(functools.partial(_survey, network))
+        self._survey = functools.lru_cache(64)(functools.partial(_survey, network))
 
-    def __call__(self, *args: NDArray, out: Any = None, default_ctx: Any = None) -> Any:
-        """Return the output, or a list if there are several."""
-        inputs, computation, key = self._variables(args), self._by_mode[state.training], None
-        ctx = args[0]._ctx if args else default_ctx or current_context()
-        if self._network.may_ask:
-            key = Tensor(_seeds.next_key())
-            computation, counts = self._settled([array._tensor for array in inputs], key)
-            inputs = [*inputs, *(wrap(count, ctx) for count in counts)]
-        outputs = _calls.call(computation, inputs, ctx, [out] if isinstance(out, NDArray) else out, key)
-        return out if out is not None else outputs[0] if len(outputs) == 1 else outputs
-
-    def _variables(self, args: Sequence[NDArray]) -> Sequence[NDArray]:
-        names = self._network.inputs
-        if len(args) != len(names):
-            raise BadValueError(f"The graph takes {len(names)} arrays ({', '.join(names):.300}), but got {len(args)}.")
-        for array in args:
-            if not isinstance(array, NDArray):
-                name = names[[each is array for each in args].index(True)]
-                raise TypeError(f"{name!r} is of type {type(array).__name__}; convert it with mx.nd.array.")
-        if len(names) == len(self._network.variables):
-            return args
-        found: dict[str, NDArray] = {}
-        for name, array in zip(names, args, strict=True):
-            if found.setdefault(name, array) is not array:
-                raise BadValueError(f"Two variables are named {name!r}, but their arrays differ; rename one.")
-        return list(found.values())
+    def __call__(self, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None) -> Sequence[NDArray]:
+        if not self._network.may_ask:
+            return _calls.call(self._by_mode[state.training], inputs, ctx, out)
+        key = Tensor(_seeds.next_key())
+        computation, counts = self._settled([array._tensor for array in inputs], key)
+        return _calls.call(computation, [*inputs, *(wrap(count, ctx) for count in counts)], ctx, out, key)
 
     def _settled(self, tensors: list[Tensor], key: Tensor) -> tuple[Networked, list[Tensor]]:
         """Compute all that sizes depend on."""
@@ -139,3 +115,63 @@ class CachedOp:
             return plan_for(probe, signature_of(tensors + counts)).runner.run(tensors + counts, key)[0].array
 
         return after(answer_all(lambda before: open_question(survey(before), variables), compute), asks=False)
+
+
+class CachedOp:
+    """A symbol, compiled as a function of the arrays for its `list_inputs()`. Calls are recorded like any operator's.
+
+    It takes any shapes and dtypes, and may be called from several threads. `parameters` names the inputs that seldom
+    change, on which inference works ahead. `flags` are MXNet's hints on memory, and have no effect.
+    """
+
+    def __init__(self, sym: Symbol, flags: Any = (), *, parameters: Iterable[str] | None = None) -> None:
+        self._network = network = sym._network
+        self._parameters = network.parameters if parameters is None else frozenset(parameters)
+        self._whole = _Function(network, self._parameters)
+        self._cuts: dict[tuple[int, ...], tuple[Cut, _Function] | None] = {}
+        self._lookups = [
+            step
+            for step in network.steps
+            if vars(step.operator).get("sparse_grad") or step.operator.name == "_contrib_SparseEmbedding"
+        ]
+        """The steps whose gradient is sparse although their inputs are dense."""
+
+    def __call__(self, *args: NDArray, out: Any = None, default_ctx: Any = None) -> Any:
+        """Return the output, or a list if there are several."""
+        inputs, function = self._variables(args), self._whole
+        ctx = args[0]._ctx if args else default_ctx or current_context()
+        sparse = [i for i, array in enumerate(inputs) if type(array) is not NDArray and array.stype != "default"]
+        if (sparse or self._lookups) and (parts := self._cut(tuple(sparse))):
+            (first, _, needed), function = parts
+            arrays = dict(zip(self._network.variables.values(), inputs, strict=True))
+            for _, operator, tensors in first:
+                reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
+                arrays.update(zip(writes, _calls.invoke(operator, [arrays[x] for x in reads], ctx), strict=True))
+            inputs = [arrays[tensor] for tensor in needed]
+        outputs = function(inputs, ctx, [out] if isinstance(out, NDArray) else out)
+        return out if out is not None else outputs[0] if len(outputs) == 1 else outputs
+
+    def _cut(self, sparse: tuple[int, ...]) -> tuple[Cut, _Function] | None:
+        if sparse not in self._cuts:
+            variables = list(self._network.variables.values())
+            tensors = {variables[position] for position in sparse}
+            readers = [step for step in self._network.steps if tensors.intersection(step.tensors)]
+            cut = cut_after(self._network, [*self._lookups, *readers])
+            self._cuts[sparse] = cut and (cut, _Function(cut.rest, self._parameters))
+        return self._cuts[sparse]
+
+    def _variables(self, args: Sequence[NDArray]) -> Sequence[NDArray]:
+        names = self._network.inputs
+        if len(args) != len(names):
+            raise BadValueError(f"The graph takes {len(names)} arrays ({', '.join(names):.300}), but got {len(args)}.")
+        for array in args:
+            if not isinstance(array, NDArray):
+                name = names[[each is array for each in args].index(True)]
+                raise TypeError(f"{name!r} is of type {type(array).__name__}; convert it with mx.nd.array.")
+        if len(names) == len(self._network.variables):
+            return args
+        found: dict[str, NDArray] = {}
+        for name, array in zip(names, args, strict=True):
+            if found.setdefault(name, array) is not array:
+                raise BadValueError(f"Two variables are named {name!r}, but their arrays differ; rename one.")
+        return list(found.values())

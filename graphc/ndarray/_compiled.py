@@ -21,7 +21,7 @@ from graphc_runtime.recycling import empty
 
 _SPECIALIZED = 24  # One operator serves many layers, and each deserves code for its own sizes.
 _INSTANCES_KEPT = 2048
-_IDLE_LEASES = 256
+_IDLE_LEASES = 4096  # A recurrent cell holds one for each step of a sequence.
 _NO_KEY = Tensor(np.zeros(2, np.int64))
 
 

@@ -74,7 +74,8 @@ def image_outputs(trace: Trace, image_inputs: Collection[int]) -> list[int]:
     """The outputs that are computed channels-last, if these inputs are, and for which that is not C order anyway."""
     images = {trace.inputs[i] for i in image_inputs}
     for value in topological_order(trace.outputs):
-        if value.op in _IMAGES or (value.op in _KEEPING_AXES and not images.isdisjoint(value.inputs)):
+        sources = value.inputs[:1] if value.op == "with_gradient" else value.inputs
+        if value.op in _IMAGES or (value.op in _KEEPING_AXES and not images.isdisjoint(sources)):
             images.add(value)
     return [
         i for i, x in enumerate(trace.outputs) if x in images and x.shape[1] > 1 and x.size > x.shape[0] * x.shape[1]

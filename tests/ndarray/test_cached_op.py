@@ -86,6 +86,21 @@ def test_a_size_that_depends_on_data():
         assert data.grad.asnumpy().tolist() == [3 * (n > 0) for n in values]
 
 
+def test_sparse_inputs_and_gradients_are_never_made_dense(monkeypatch):
+    ids, table, rows, weight = map(mx.sym.var, ("ids", "table", "rows", "weight"))
+    looked_up = mx.sym.Embedding(ids + 1, table, input_dim=5, output_dim=2, sparse_grad=True)
+    op = nd.CachedOp(looked_up * mx.sym.dot(rows, weight))
+    arrays = nd.array([0, 2]), nd.array(normal(5, 2)), nd.eye(2, 3, 1).tostype("csr"), marked(np.zeros((3, 2)))
+    arrays[1].attach_grad(stype="row_sparse")
+    monkeypatch.setattr(type(arrays[2]), "_tensor", None)
+    monkeypatch.setattr(type(arrays[2]), "_held", None)
+    with autograd.record():
+        y = op(*arrays)
+    y.backward()
+    assert_array_equal(arrays[1].grad.indices.asnumpy(), [1, 3])  # Stored, although they are zeros.
+    assert_array_equal(arrays[3].grad.asnumpy(), [[0, 0], *normal(5, 2)[[1, 3]]])
+
+
 def test_wrong_arguments_are_named(dense):
     with pytest.raises(mx.MXNetError, match="takes 2 arrays"):
         dense(nd.ones((2, 3)))
