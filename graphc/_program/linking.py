@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
@@ -13,7 +14,7 @@ from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call, call_of
 from graphc_kernels.target import Target
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
-from graphc_runtime.program import HostCall, Jump, Launch, Operand, Pointer
+from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer
 
 
 def _launches(steps: Iterable[AnyStep]) -> Iterator[Step]:
@@ -34,6 +35,9 @@ class Linker:
         locate: Callable[[Call], int] | None = None,
     ) -> None:
         self._calls = {id(step): call_of(step.kernel) for step in _launches(schedule.steps())}
+        for step in _launches(schedule.stages[PREPARE]):
+            if not step.kernel.sums and not step.kernel.phases:  # The others' tiles are made for the target's vectors.
+                self._calls[id(step)] = replace(self._calls[id(step)], is_rare=True)
         self._locate = locate or (lambda call: self.code[call.signature].addresses[emitting.ENTRY])
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}

@@ -154,13 +154,14 @@ class Call:
     parameters: tuple[Buffer, ...]
     sizes: tuple[Dimension, ...]  # The caller's names for `dimensions`.
     dimensions: tuple[Dimension, ...]
+    is_rare: bool = False  # It runs so seldom that compiling it takes longer.
 
     @cached_property
     def signature(self) -> str:
         """Text that is equal for two calls only if the same code serves both."""
         types = ", ".join(f"{buffer}: {buffer.dtype}" for buffer in self.parameters)
         sizes = "".join(f", {size} ~ {size.typical}" for size in self.dimensions)
-        return f"kernel({types}{sizes})\n{self.kernel}"
+        return f"{'rare ' * self.is_rare}kernel({types}{sizes})\n{self.kernel}"
 
 
 def call_of(kernel: Kernel) -> Call:

@@ -34,6 +34,8 @@ def kernel_module(call: Call, target: Target) -> Module:
         base = fn.here("ptr", f"load ptr, {fn.advance(bases, 'ptr', word(2 * i))}")
         buffers[buffer] = fn.advance(base, "i8", word(2 * i + 1))
     bindings: dict[Atom, Reg] = {size: word(i) for i, size in enumerate(call.dimensions, 2 * len(call.parameters))}
+    if call.is_rare:  # It waits for memory anyway, and wide transposes take LLVM three times as long.
+        target = replace(target, vector_bytes=16)
     _emit(call.kernel, Point(fn, buffers, bindings | {PART: part, PARTS: parts}), target)
     return module
 
