@@ -34,8 +34,8 @@ test: $(VENV)/.has-tests
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
 	@$(MAKE) --no-print-directory conformance
 
-test-all: $(VENV)/.has-pytorch
-	@$(MAKE) --no-print-directory test PYTEST_ARGS="--slow $(PYTEST_ARGS)"
+test-all: $(VENV)/.has-pytorch $(VENV)/.has-gluoncv
+	@GLUONCV_PATH=$(abspath $(VENV)/gluoncv) $(MAKE) --no-print-directory test PYTEST_ARGS="--slow $(PYTEST_ARGS)"
 ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_onnx_round_trip.py $(CONFORMANCE)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_libraries.py $(CONFORMANCE)
@@ -76,6 +76,12 @@ $(VENV)/.has-tests: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.has-pytorch: $(VENV)/.has-tests
 	$(BIN)/python $(INSTALL) --editable ".[pytorch-tests]"
+	@touch $@
+
+# GluonCV gets a folder of its own, because its wheel also installs a package named `tests`.
+$(VENV)/.has-gluoncv: $(VENV)/.has-tests
+	$(BIN)/python $(INSTALL) --no-deps --upgrade --target $(VENV)/gluoncv gluoncv==0.10.5.post0
+	$(BIN)/python $(INSTALL) matplotlib portalocker pyyaml requests setuptools tqdm yacs
 	@touch $@
 
 # Their dependencies would bring OpenVINO's telemetry, and a torchvision that replaces PyTorch.

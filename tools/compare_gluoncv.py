@@ -2,7 +2,8 @@
 
 python tools/compare_gluoncv.py PYTHON_WITH_MXNET [MODEL ...]
 
-Both interpreters need GluonCV: see docs/gluon.md. With --record, MXNet's outputs are kept for tests/gluon.
+Both interpreters need GluonCV: see docs/gluon.md. `--record tests/gluon/gluoncv_outputs.npz` keeps a sample of
+MXNet's outputs for the tests.
 """
 
 import argparse
