@@ -94,7 +94,7 @@ def _philox(value: Value, seed: Array, call: Array, position: Array) -> Any:
     return a.astype(np.uint32).astype(np.int32)
 
 
-def _region(starts: Sequence[int], shape: Sequence[int], steps: Sequence[int]) -> tuple[slice, ...]:
+def region(starts: Sequence[int], shape: Sequence[int], steps: Sequence[int]) -> tuple[slice, ...]:
     return tuple(
         slice(0, 0) if not count else slice(start, stop if (stop := start + count * step) >= 0 else None, step)
         for start, count, step in zip(starts, shape, steps, strict=True)
@@ -104,7 +104,7 @@ def _region(starts: Sequence[int], shape: Sequence[int], steps: Sequence[int]) -
 def _embed(value: Value, x: Array) -> Any:
     starts, steps, fill = value.attrs
     result = np.full(_dims(value), fill.array)
-    result[_region(starts, x.shape, steps)] = x
+    result[region(starts, x.shape, steps)] = x
     return result
 
 
@@ -265,7 +265,7 @@ _OWN_RULES: dict[str, Rule] = {
     "reshape": lambda value, x: x.reshape(value.shape),
     "transpose": lambda value, x: x.transpose(value.attrs),
     "broadcast": lambda value, x: np.broadcast_to(x, value.shape),
-    "slice": lambda value, x: x[_region(value.attrs[0], value.shape, value.attrs[1])],
+    "slice": lambda value, x: x[region(value.attrs[0], value.shape, value.attrs[1])],
     "embed": _embed,
     "concat": lambda value, *parts: np.concatenate(parts, value.attrs),
     "gather": lambda value, x, *at: x[_clipped(at, x)] if x.size else np.zeros(_dims(value)),

@@ -12,7 +12,8 @@ from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
 from graphc.ndarray import _array, _calls, _tape
 from graphc.ndarray._computation import gradient_of
-from graphc.ndarray._plans import plan_for, signature_of
+from graphc.ndarray._layout import copy_of
+from graphc.ndarray._plans import Plan, plan_for, signature_of
 from graphc.ndarray._tape import Call, Entry, Node, Stated, Variable
 from graphc_runtime import Tensor, tracing
 
@@ -157,13 +158,17 @@ class _Walk:
         self.pending: dict[Variable, None] = {}
         """The variables whose buffers are yet to be written."""
         self._direct: dict[Node, Tensor] = {}
+        self._own: set[Entry] = set()  # Sums that were made here, and so may be written.
         for i, result in enumerate(heads):
             self._send(result._entry, _seed(result, head_grads[i]))  # type: ignore[arg-type]
         self.calls, self.uses = reach(self.sums)
 
     def _send(self, entry: Entry, value: NDArray) -> None:
         sums = self.sums
-        sums[entry] = sums[entry] + value if entry in sums else value
+        if entry in sums:
+            value = sums[entry] + value
+            self._own.discard(entry)  # It may be sparse now.
+        sums[entry] = value
 
     def choose_direct(self) -> None:
         """Find the buffers that a call may write: it alone sends them a gradient, and nothing else reads them."""
@@ -218,7 +223,11 @@ class _Walk:
             results = node.kept.backward([None if head is None else head._tensor for head in heads], buffers)
         else:
             tensors = node.tensors + [head._held for head in heads if head is not None]
-            results = _from_inputs_and_outputs(node, tensors, headed, wanted, buffers)
+            plan = plan_for(gradient_of(node.plan.computation, len(sources), headed, wanted), signature_of(tensors))
+            if plan.region is not None:
+                self._add_to_part(sources[wanted[0]], plan, tensors[-1])
+                return
+            results = _from_inputs_and_outputs(plan, tensors, node.key, buffers)
         for i, result in enumerate(results):
             source = sources[wanted[i]]
             if result is None:
@@ -229,17 +238,26 @@ class _Walk:
             else:
                 self._send(source, _array.wrap(result, self._ctx))
 
+    def _add_to_part(self, entry: Entry, plan: Plan, part: Tensor) -> None:
+        """Padded with zeros, the gradients of n slices would cost n whole arrays."""
+        total = self.sums.get(entry)
+        if total is None or entry not in self._own:
+            memory = Tensor(np.zeros(*plan.specs[0])) if total is None else copy_of(total._held.array)
+            total = self.sums[entry] = _array.wrap(memory, self._ctx)
+            self._own.add(entry)
+        there = total._held.array[plan.region]
+        with np.errstate(all="ignore"):
+            there += part.array.reshape(there.shape)
+
 
 def _from_inputs_and_outputs(
-    node: Call, tensors: list[Tensor], headed: tuple[int, ...], wanted: tuple[int, ...], out: Sequence[Tensor | None]
+    plan: Plan, tensors: list[Tensor], key: Tensor | None, out: Sequence[Tensor | None]
 ) -> Sequence[Tensor | None]:
     """The gradients of a call that kept nothing else, with None for zeros."""
-    computation = node.plan.computation
-    plan = plan_for(gradient_of(computation, len(node.sources), headed, wanted), signature_of(tensors))
     if plan.selection is not None:
         return [None if i is None else tensors[i] for i in plan.selection]
     run = plan.runner.run
     if tracing.recorder is not None:
-        run = tracing.timed(tracing.OPERATORS, f"_backward_{computation.name}")(run)
-    results, zeros = run(tensors, node.key, out if any(out) else ()), plan.zero_outputs
+        run = tracing.timed(tracing.OPERATORS, plan.computation.name)(run)
+    results, zeros = run(tensors, key, out if any(out) else ()), plan.zero_outputs
     return [None if i in zeros else tensor for i, tensor in enumerate(results)] if zeros else results

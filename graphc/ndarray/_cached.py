@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Networked(Computation):
     """Its inputs are the network's variables, and then a carrier for each count that the data decided."""
 
-    name = "a hybridized graph"
+    name = "CachedOp"
     is_network, takes_images = True, False
 
     def __init__(self, network: Network, task: Task, parameters: frozenset[str]) -> None:

@@ -19,7 +19,8 @@ from graphc_runtime import Tensor
 from graphc_runtime.program import HostCall
 from graphc_runtime.recycling import empty
 
-_SPECIALIZED = 24  # One operator serves many layers, and each deserves code for its own sizes.
+_MOST_LAYERS = 24
+_FIXED_SIZES_PER_LAYER = 2
 _INSTANCES_KEPT = 2048
 _IDLE_LEASES = 4096  # A recurrent cell holds one for each step of a sequence.
 _NO_KEY = Tensor(np.zeros(2, np.int64))
@@ -41,6 +42,25 @@ def _graph(
         return with_channels_last(graph, images) if images else graph
     heads = {i: prim.placeholder(f"head{i}", x.shape, x.dtype) for i, x in enumerate(trace.outputs)}
     return Graph(stages | {"backward": {f"grad{i}": x for i, x in enumerate(trace.gradients(heads, wanted))}})
+
+
+def _family_for(
+    computation: Computation, signature: Signature, wanted: tuple[int, ...], images: frozenset[str]
+) -> ProgramFamily:
+    """One operator serves many layers, and each deserves code for its own sizes; but batches and images vary.
+
+    Layers are told apart by their channels. Once one has had a few sizes, those that vary become symbolic.
+    """
+    dtypes, shapes = tuple(dtype for _, dtype in signature), [shape for shape, _ in signature]
+    new = ProgramFamily(partial(_graph, computation, dtypes, wanted, images))
+    layers = computation.shared.setdefault((dtypes, tuple(map(len, shapes)), wanted, images), {})
+    channels = tuple(shape[2:] if len(shape) == 3 else shape[1:2] for shape in shapes)
+    if computation.is_network or (channels not in layers and len(layers) >= _MOST_LAYERS):
+        channels = ()
+    families: list[ProgramFamily] = layers.setdefault(channels, [])
+    if len(families) < (_FIXED_SIZES_PER_LAYER if channels else 1):
+        families.append(new)
+    return families[-1]
 
 
 def _named(prefix: str, specs: Sequence[Spec], images: Collection[str] = ()) -> dict[str, tuple[int, ...]]:
@@ -78,11 +98,8 @@ class Compiled:
         wanted: tuple[int, ...] = (),
         images: frozenset[str] = frozenset(),
     ) -> None:
-        dtypes, shared = tuple(dtype for _, dtype in signature), computation.shared
-        family = ProgramFamily(partial(_graph, computation, dtypes, wanted, images))
-        shared[Compiled] = shared.get(Compiled, 0) + 1
-        if computation.is_network or shared[Compiled] > _SPECIALIZED:
-            family = shared.setdefault((dtypes, tuple(len(shape) for shape, _ in signature), wanted, images), family)
+        shared = computation.shared
+        family = _family_for(computation, signature, wanted, images)
         inputs = _named("input", signature, images)
         self._program = program = family.program_for(inputs)
         self._specs, self._grad_specs = specs, [signature[i] for i in wanted]

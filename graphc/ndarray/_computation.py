@@ -122,7 +122,7 @@ class Gradient(Computation):
 
     def __init__(self, forward: Computation, count: int, headed: Sequence[int], wanted: Sequence[int]) -> None:
         super().__init__()
-        self.name, self.is_network = f"the gradient of {forward.name}", forward.is_network
+        self.name, self.is_network = f"_backward_{forward.name}", forward.is_network
         self._forward, self._count, self._headed, self._wanted = forward, count, headed, wanted
 
     def trace(self, inputs: Sequence[Value], wanted: Sequence[int] = ()) -> Trace:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ import numpy as np
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import DType, Value, prim, topological_order
+from graphc._ir.interpreter import region
 from graphc._ops import RANDOM_KEY
 from graphc.base import MXNetError
 from graphc.ndarray._compiled import Compiled
@@ -30,6 +32,12 @@ _MOST_INTERPRETED_WORK = 30  # Microseconds; past this, generated code wins by f
 _MOST_LASTING_OVERHEAD = 10  # Microseconds; a longer script gives way to generated code once it is hot.
 _CALLS_UNTIL_HOT = 250
 
+# An operator with this many plans probably has an attribute that changes at every call, as a random size does.
+_MOST_VARIANTS = 200
+_MOST_WORK_ON_TRIAL = 3000
+_CALLS_ON_TRIAL = 8
+_variants: Counter[str] = Counter()
+
 
 def _mode_is_compiled() -> bool:
     mode = os.environ.get("GRAPHC_EAGER") or "auto"
@@ -41,13 +49,13 @@ def _mode_is_compiled() -> bool:
 class _Warming:
     """A script that hands its plan over to generated code when compiling has become worth its time."""
 
-    def __init__(self, plan: Plan, script: Script) -> None:
-        self._plan, self._script, self._calls = plan, script, 0
+    def __init__(self, plan: Plan, script: Script, calls: int) -> None:
+        self._plan, self._script, self._calls_left = plan, script, calls
         self.is_random, self.updated = script.is_random, script.updated
 
     def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
-        self._calls += 1
-        if self._calls == _CALLS_UNTIL_HOT:
+        self._calls_left -= 1
+        if self._calls_left <= 0:
             self._plan.runner = self._plan.compiled()
         return self._script.run(inputs, key, out)
 
@@ -57,20 +65,25 @@ class _ByLayout:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._variants: dict[tuple[type, ...], Compiled] = {}
+        self._variants: dict[tuple[type, ...], Script | Compiled] = {}
         self.updated = tuple(plan.trace.updates)
         self.is_random = any(value.op == "input" and value.attrs == RANDOM_KEY for value in plan._values)
 
     def run(self, inputs: Sequence[Tensor], key: Tensor | None, out: Sequence[Tensor | None] = ()) -> list[Tensor]:
         layouts = (*map(type, inputs), *map(type, out))
         if (variant := self._variants.get(layouts)) is None:
-            plan, given = self._plan, [i for i, tensor in enumerate(inputs) if type(tensor) is ChannelsLast]
-            made = [i for i in image_outputs(plan.trace, given) if not (out and out[i])]
-            images = frozenset([*(f"input{i}" for i in given), *(f"output{i}" for i in made)])
-            variant = Compiled(plan.computation, plan.signature, plan.specs, (), images)
-            assert not any(variant.reads(i) for i, tensor in enumerate(inputs) if type(tensor) is Absent)
-            self._variants[layouts] = variant
+            variant = self._variants[layouts] = self._variant(inputs, out)
         return variant.run(inputs, key, out)
+
+    def _variant(self, inputs: Sequence[Tensor], out: Sequence[Tensor | None]) -> Script | Compiled:
+        plan, given = self._plan, [i for i, tensor in enumerate(inputs) if type(tensor) is ChannelsLast]
+        if plan.only_slices and not given and not _mode_is_compiled():
+            return Script(plan.trace)
+        made = [i for i in image_outputs(plan.trace, given) if not (out and out[i])]
+        images = frozenset([*(f"input{i}" for i in given), *(f"output{i}" for i in made)])
+        variant = Compiled(plan.computation, plan.signature, plan.specs, (), images)
+        assert not any(variant.reads(i) for i, tensor in enumerate(inputs) if type(tensor) is Absent)
+        return variant
 
 
 class Plan:
@@ -98,12 +111,23 @@ class Plan:
 
     @cached_property
     def runner(self) -> Script | _Warming | _ByLayout | Compiled:
-        if not (self.computation.is_network or _mode_is_compiled()):
-            cost = cost_of(self._values)
-            if cost.work <= _MOST_INTERPRETED_WORK:
-                script = Script(self.trace)
-                return script if sum(cost) <= _MOST_LASTING_OVERHEAD else _Warming(self, script)
+        if self.computation.is_network or _mode_is_compiled():
+            return self.compiled()
+        cost = cost_of(self._values)
+        if cost.work <= _MOST_INTERPRETED_WORK:
+            script = Script(self.trace)
+            return script if sum(cost) <= _MOST_LASTING_OVERHEAD else _Warming(self, script, _CALLS_UNTIL_HOT)
+        if self.only_slices and not self.has_images:
+            return Script(self.trace)
+        _variants[self.computation.name] += 1
+        if _variants[self.computation.name] > _MOST_VARIANTS and cost.work <= _MOST_WORK_ON_TRIAL:
+            return _Warming(self, Script(self.trace), _CALLS_ON_TRIAL)
         return self.compiled()
+
+    @cached_property
+    def only_slices(self) -> bool:
+        """numpy does such copies at the speed of memory, and needs no code for each offset."""
+        return all(unmarked(x).op in ("input", "constant", "reshape", "slice", "embed") for x in self._values)
 
     def compiled(self) -> _ByLayout | Compiled:
         if self.has_images:
@@ -157,6 +181,18 @@ class Plan:
         positions = {value: i for i, value in enumerate(self.trace.inputs)}
         found = [positions.get(unmarked(value)) for value in self.trace.outputs]
         return found if all(x is not None or i in self.zero_outputs for i, x in enumerate(found)) else None
+
+    @cached_property
+    def region(self) -> tuple[slice, ...] | None:
+        """If the one output is zeros but for the last input, as in the gradient of a slice: where that lies."""
+        result, *others = map(unmarked, self.trace.outputs)
+        if others or result.op != "embed" or result.attrs[2].array != 0:
+            return None
+        source = part = result.inputs[0]
+        while source.op == "reshape":
+            (source,) = source.inputs
+        starts, steps, _ = result.attrs
+        return region(starts, tuple(map(int, part.shape)), steps) if source is self.trace.inputs[-1] else None
 
     def check_destinations(self, out: Signature) -> None:
         if tuple(self.specs) != out:

@@ -51,6 +51,7 @@ def test_a_chain_with_shared_and_broadcast_inputs(eager_mode):
         lambda x: x[-1, 2, 0],
         lambda x: x[:, ::-2, None, 1:],
         lambda x: x[..., 2],
+        lambda x: x[0] * x.slice_axis(axis=0, begin=1, end=2)[0] + (x + x)[1] + x[0] + x.sum(axis=0) * x[1],
         lambda x: x[[1, 1, 0]],
         lambda x: x[[0, 1], :, nd.array([3, 3])],
         lambda x: x[np.array([True, False])],

@@ -99,6 +99,24 @@ def test_large_calls_are_compiled_and_a_new_number_compiles_nothing(monkeypatch)
     assert len(built) == 1
 
 
+def test_a_size_that_keeps_changing_stops_compiling(monkeypatch):
+    for rows in range(300, 308):
+        if rows == 303:
+            monkeypatch.setattr(build, "build_program", None)
+        assert_array_equal(nd.arctan(nd.zeros((rows, 257))).asnumpy(), np.zeros((rows, 257)))
+
+
+def test_a_hot_call_moves_to_generated_code_with_the_same_results():
+    table, rows = nd.array(sample(5, 3)), nd.array([4, 0])
+    assert_array_equal([nd.take(table, rows).asnumpy() for _ in range(300)], [sample(5, 3)[[4, 0]]] * 300)
+
+
+def test_calls_that_differ_only_in_an_attributes_sign_or_in_which_array_is_which():
+    a, b = nd.array([6]), nd.array([2])
+    assert [nd.elemwise_div(rhs=x, lhs=y).asscalar() for x, y in [(a, a), (b, a)]] == [1, 3]
+    assert [nd._internal._div_scalar(a, zero).asscalar() for zero in (0.0, -0.0)] == [np.inf, -np.inf]
+
+
 def test_every_operator_has_a_function():
     assert all(getattr(nd, name).__doc__ for name in REGISTRY)
     assert all(callable(getattr(nd.ones(1), name)) for name in FLUENT_METHODS)
