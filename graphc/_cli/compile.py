@@ -7,23 +7,11 @@ those of --input, before any file is written.
 
 import argparse
 import ast
-from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-import graphc
-import graphc_runtime
 from graphc._cli import feeding, options
 from graphc._cli.console import Report, UsageError, quantity, shape_text, table, working
-from graphc._cli.files import Array
-from graphc._models.interface import TensorInfo
-from graphc_runtime.c_api import BAD_SHAPE, UNSUPPORTED_CPU
-
-if TYPE_CHECKING:  # It loads LLVM, which most commands can do without.
-    from graphc._library.assembly import Interface
 
 EXAMPLES = """
 graphc compile resnet-symbol.json --shape data=1,3,224,224 -o libresnet.so
@@ -31,8 +19,6 @@ graphc compile bert.onnx --typical batch=8,sequence=64 --target x86-64 -o libber
 graphc compile net.onnx --target aarch64 --glibc 2.28 --weights net.weights -o libnet.a
 graphc compile mlp-symbol.json --shape N,784 --train --optimizer adam -o libmlp.so
 """
-
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2  # Of the largest output. Another CPU level sums in another order.
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -82,7 +68,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> Report:
-    from graphc._library import Options, export
+    from graphc._cli.library_check import LibraryCheck
+    from graphc._library import Options, export  # It loads LLVM, which most commands can do without.
 
     model = options.load_model(args)
     known = {"", *(info.name for info in model.inputs)}
@@ -93,12 +80,7 @@ def execute(args: argparse.Namespace) -> Report:
         raise UsageError(options.missing_shape(unsized[0]))
     shapes = {name: shape for name, shape, _ in stated if shape is not None}
     inputs = model._inputs_with(shapes, options.by_input("--dtype", args.dtype, stated))
-    given = feeding.read_inputs(args.input, inputs, args)
-
-    report: Report = {"difference": None, "not_checked": "--no-check" if args.no_check else "it is for another CPU"}
-
-    def check(library: Path, weights: Path | None, interface: "Interface") -> None:
-        report.update(difference=_largest_difference(model, given, library, weights, interface))
+    check = LibraryCheck(model, feeding.read_inputs(args.input, inputs, args))
 
     freeze = [name.strip() for names in args.freeze for name in names.split(",")]
     building = args.name, args.target, args.threads, args.typical, args.weights, args.glibc, args.mxpred
@@ -112,61 +94,8 @@ def execute(args: argparse.Namespace) -> Report:
         **{key: getattr(done, key) for key in ("name", "targets", "glibc", "linker", "limits", "weight_bytes")},
         **{kind: [x._asdict() | {"dtype": x.dtype.name} for x in found] for kind, found in ports.items()},
         "typical": done.interface.typical,
-        "difference": report["difference"],
-        "not_checked": report["not_checked"] if report["difference"] is None else None,
+        "differences": check.differences,
     }
-
-
-def _largest_difference(
-    model: graphc.Model,
-    given: Mapping[str, Array],
-    path: Path,
-    weights: Path | None,
-    interface: "Interface",
-) -> float | None:
-    """As a share of the largest output. None if this CPU cannot run the library."""
-    try:
-        library = graphc_runtime.load(path, weights=weights, seed=0)
-    except graphc_runtime.LibraryError as error:
-        if error.status != UNSUPPORTED_CPU:
-            raise
-        return None
-    library.close()
-    ports = {port.name: port for port in interface.inputs}
-    shapes, dtypes = ({name: port[field] for name, port in ports.items()} for field in (1, 2))
-    compiled = graphc.compile(model, shapes, dtypes=dtypes)  # type: ignore[arg-type]
-    infos = options.with_shapes([TensorInfo(*port) for port in ports.values()], {k: x.shape for k, x in given.items()})
-    typical, worst = interface.typical, 0.0
-    for sizes in [typical, {name: size + 1 for name, size in typical.items()}][: 1 if given or not typical else 2]:
-        sized = [x._replace(shape=tuple(sizes.get(str(n), n) for n in x.shape or ())) for x in infos]
-        arrays = feeding.with_random_inputs(sized, given)
-        try:
-            with graphc_runtime.load(path, weights=weights, seed=0) as library:
-                outputs = library(arrays)
-        except graphc_runtime.LibraryError as error:
-            if sizes is not typical and error.status == BAD_SHAPE:
-                break
-            raise graphc.MXNetError(
-                f"The check failed: {error} Give it data with --input, or pass --no-check."
-            ) from None
-        graphc.random.seed(0)
-        for port, got, wanted in zip(interface.outputs, outputs, compiled(arrays), strict=True):
-            worst = max(worst, difference := _difference(got, wanted))
-            if difference > (_HALF_TOLERANCE if np.float16 in (got.dtype, *dtypes.values()) else _TOLERANCE):
-                raise graphc.MXNetError(
-                    f"The library's {port.name!r} differs from the model's by {difference:.2g} of its largest value, "
-                    "so nothing was written. If it ranks or rounds, try real data with --input, or pass --no-check."
-                )
-    return worst
-
-
-def _difference(got: Array, wanted: Array) -> float:
-    a, b = got.astype(np.float64), wanted.astype(np.float64)
-    finite = np.isfinite(b)
-    if a.shape != b.shape or not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return np.inf
-    error = np.nan_to_num(np.abs(a[finite] - b[finite]), nan=np.inf, posinf=np.inf).max(initial=0)
-    return float(error and error / max(np.abs(b[finite]).max(), 1e-30))
 
 
 def describe(report: Report) -> list[str]:
@@ -177,8 +106,9 @@ def describe(report: Report) -> list[str]:
     rows += [("fastest at", ", ".join(f"{k} = {n}" for k, n in report["typical"].items()))] * bool(report["typical"])
     system = f"; glibc {report['glibc']} or later" if report["glibc"] else ""
     rows += [("runs on", f"{', '.join(report['targets'])}{system}"), ("functions", f"{report['name']}_*")]
-    if report["difference"] is None:
-        rows.append(("not checked", report["not_checked"]))
-    else:
-        rows.append(("checked", f"differs from the model by {report['difference']:.2g} of the largest output"))
+    for level in report["targets"]:
+        if (difference := report["differences"].get(level)) is None:
+            rows.append(("not checked", level))
+        else:
+            rows.append(("checked", f"{level} differs from the model by {difference:.2g} of the largest output"))
     return [line.removeprefix("  ") for line in table(rows)]

@@ -13,6 +13,7 @@ import graphc
 from graphc._cli.console import UsageError, shape_text, working
 from graphc._ir import DType
 from graphc._models.interface import Pattern, TensorInfo, as_pattern, unknown_input
+from graphc_runtime.c_api import is_binary
 
 T = TypeVar("T")
 
@@ -95,6 +96,8 @@ def is_preprocessed(args: argparse.Namespace) -> bool:
 
 
 def load_model(args: argparse.Namespace) -> graphc.Model:
+    if is_binary(args.model):
+        raise UsageError(f"{args.model} is compiled code, which only `run` and `bench` take; name its model instead.")
     if args.std and 0 in args.std:
         raise UsageError("--std divides the input, so it cannot be 0.")
     scale = [1 / deviation for deviation in args.std] if args.std else args.scale

@@ -68,8 +68,8 @@ class Exported(NamedTuple):
     weight_bytes: int
 
 
-Check = Callable[[Path, Path | None, Interface], None]
-"""It gets a shared library and its file of weights, before any file is replaced."""
+Check = Callable[[Path, Path | None, Interface, Sequence[str]], None]
+"""It gets a shared library, its file of weights and the names of its CPU levels, before any file is replaced."""
 
 
 def export(
@@ -82,7 +82,7 @@ def export(
     library, header, weights_file = _destinations(Path(path), options.weights)
     name, is_archive = _checked_name(options.name, library), library.suffix == ".a"
     levels, glibc = targets.levels_for(options.target, options.threads), linking.glibc_version(options.glibc)
-    toolchain = linking.find_toolchain(levels[0].architecture, glibc)
+    names, toolchain = [level.name for level in levels], linking.find_toolchain(levels[0].architecture, glibc)
 
     read = [info for info in inputs if info.name in model._network.variables]
     unread = [info.name for info in inputs if info not in read] + model._labels
@@ -91,16 +91,15 @@ def export(
     if weights_file is None and stored.size > MOST_BYTES_INSIDE:
         raise BadValueError(f"{stored.size:,} bytes of weights are too many for one library; name a file as weights.")
     total = weights.checksum(stored.chunks) if weights_file else 0
-    about = {"graphc": graphc.__version__, "targets": [level.name for level in levels], "limits": limits}
+    outside = (weights_file.name, total) if weights_file else None
+    about = {"graphc": graphc.__version__, "targets": names, "limits": limits}
     description = json.dumps(about | {"unread": unread, "metadata": model.metadata})
     checkpoint = known_checkpoint(assembly.tables, model, unread) if options.mxpred else "0"
 
     with tempfile.TemporaryDirectory(prefix="graphc-library-") as folder:
         build = linking.Build(Path(folder), name, toolchain)
         build.add_runtime(training=options.train, mxpred=options.mxpred)
-        build.add_tables(
-            assembly.source_text(interface, description, weights_file and (weights_file.name, total), checkpoint)
-        )
+        build.add_tables(assembly.source_text(interface, description, outside, checkpoint))
         for code, number in assembly.kernels.items():
             build.add_kernel(number, code)
         drafts = {}
@@ -111,9 +110,9 @@ def export(
         shared = build.shared_library(library.name)  # For an archive too: it shows that no symbol is missing.
         needed = _needed_glibc(shared, glibc, toolchain)
         if check is not None:
-            check(shared, weights_file and drafts[weights_file], interface)
+            check(shared, weights_file and drafts[weights_file], interface, names)
         exported = Exported(
-            *(library, header, weights_file, name, interface, [level.name for level in levels], limits),
+            *(library, header, weights_file, name, interface, names, limits),
             *(None if is_archive else needed, toolchain.name, stored.size),
         )
         text = header_text(name, interface, _facts(exported), mxpred=options.mxpred)

@@ -98,8 +98,11 @@ class _Formulas:
         return self.of(self._derived[atom]) if atom in self._derived else self.apply("SIZE", self._dimensions[atom])
 
     def _of_sum(self, n: Extent) -> int:
-        products = ([*atoms, factor] if factor != 1 or not atoms else atoms for atoms, factor in terms_of(n).items())
-        return self._fold("ADD", [self._fold("MULTIPLY", list(map(self.of, factors))) for factors in products])
+        products = []
+        for atoms, factor in terms_of(n).items():
+            number = [self.of(factor)] if factor != 1 or not atoms else []
+            products.append(self._fold("MULTIPLY", [*map(self.of, atoms), *number]))
+        return self._fold("ADD", products)
 
 
 class Tables(Unit):

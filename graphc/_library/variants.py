@@ -148,11 +148,13 @@ class Search:
             for name, size in usual.items()
         }
         groups = (group for count in range(len(usual)) for group in itertools.combinations(usual, count + 1))
-        changes = (zip(g, sizes, strict=True) for g in groups for sizes in itertools.product(*(choices[x] for x in g)))
+        changes = (
+            dict(zip(g, sizes, strict=True)) for g in groups for sizes in itertools.product(*(choices[x] for x in g))
+        )
         equal = ({name: usual[other]} for name, other in itertools.permutations(usual, 2))
         # A schedule may hold only while some buffer fits in a cache.
         far = ({x: factor * usual[x] for x in g} for factor in _FAR_FACTORS for g in [*([x] for x in usual), usual])
-        probes = (usual | dict(x) for x in itertools.chain(itertools.islice(changes, MOST_PROBES), equal, far))
+        probes = (usual | x for x in itertools.chain(itertools.islice(changes, MOST_PROBES), equal, far))
         return (sizes for sizes in probes if math.prod(sizes.values()) < 2**32)
 
 

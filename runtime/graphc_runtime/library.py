@@ -161,13 +161,13 @@ class Library:
             context, self._users = self._idle.pop() if self._idle else None, self._users + 1
             seed, self._seed = self._seed, self._seed + (1 << 32)  # So a new context repeats no random numbers.
         try:
-            largest = dict(context.largest) if context else dict.fromkeys(self._dimensions, 1)
+            sizes = dict.fromkeys(self._dimensions, 1)
             for info, x in zip(self.inputs, inputs, strict=False):
-                for name, size in zip(info.shape, x.shape, strict=False):
-                    if isinstance(name, str) and size > largest[name]:
-                        largest[name] = size
-            if context is None or largest != context.largest:
-                context = self._replaced(context, self._create(largest, seed))
+                sizes |= {name: n for name, n in zip(info.shape, x.shape, strict=False) if isinstance(name, str) and n}
+            if context is None:
+                context = self._create(sizes, seed)
+            elif any(size > context.largest[name] for name, size in sizes.items()):
+                context = self._grown(context, sizes, seed)
             yield context.handle
         finally:
             with self._state:
@@ -175,12 +175,15 @@ class Library:
                 self._users -= 1
                 self._state.notify_all()
 
-    def _replaced(self, old: _Context | None, new: _Context) -> _Context:
-        if old is not None:
-            for info in self.variables:
-                array = self._read(old.handle, info)
-                self._code.call("write", new.handle, info.name.encode(), tensors([array]))
-            self._code.destroy(old.handle)
+    def _grown(self, old: _Context, sizes: dict[str, int], seed: int) -> _Context:
+        try:
+            new = self._create({name: max(size, old.largest[name]) for name, size in sizes.items()}, seed)
+        except LibraryError:  # A large batch of short inputs and one long input may fit, though not both at once.
+            new = self._create(sizes, seed)
+        for info in self.variables:
+            array = self._read(old.handle, info)
+            self._code.call("write", new.handle, info.name.encode(), tensors([array]))
+        self._code.destroy(old.handle)
         return new
 
     def _create(self, largest: dict[str, int], seed: int) -> _Context:

@@ -34,7 +34,7 @@ def graphc(capsys, tmp_path, monkeypatch):
 def test_compile_then_run_and_bench(graphc):
     report = graphc("compile net --shape N,3,H,W -o libnet.so --json")
     assert [file["path"] for file in report["files"]] == ["libnet.so", "libnet.h"]
-    assert (report["limits"], report["difference"]) == (["H >= 4", "W >= 4"], 0)
+    assert (report["limits"], report["differences"]) == (["H >= 4", "W >= 4"], {"host": 0})
     assert f"glibc {report['glibc']} or later" in Path("libnet.h").read_text()
     np.save("x.npy", x := random(2, 3, 6, 7))
     assert "bee" in graphc("run libnet.so x.npy -o y.npy")
@@ -42,6 +42,7 @@ def test_compile_then_run_and_bench(graphc):
     assert graphc("bench libnet.so --shape 1,3,8,8 --seconds 0.01 --json")["runs"] >= 5
     assert "it needs H >= 4" in graphc("bench libnet.so --shape 1,3,2,8", status=1)
     assert "--mean cannot change a library" in graphc("run libnet.so x.npy --mean 1", status=2)
+    assert "only `run` and `bench`" in graphc("convert libnet.so net.onnx", status=2)
 
 
 def test_inner_outputs_and_preprocessing_are_compiled_in(graphc):

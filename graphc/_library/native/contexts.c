@@ -48,7 +48,9 @@ static void forget_workers(void) {
     unlock_contexts();
 }
 
-__attribute__((constructor)) static void on_load(void) { pthread_atfork(lock_contexts, unlock_contexts, forget_workers); }
+__attribute__((constructor)) static void on_load(void) {
+    pthread_atfork(lock_contexts, unlock_contexts, forget_workers);
+}
 
 /* This also runs at exit, when other threads may still be using their contexts, so it frees nothing. */
 __attribute__((destructor)) static void on_unload(void) {
@@ -109,7 +111,8 @@ static graphc_status read_largest(const graphc_options *options, int64_t *larges
         if (found < 0) {
             fail(error, GRAPHC_BAD_ARGUMENT, "The model has no dimension '%s'; it has %s",
                  given.dimension ? given.dimension : "", model->dimension_count ? "" : "none");
-            for (int32_t j = 0; j < model->dimension_count; j++) say(error, "%s%s", j ? ", " : "", model->dimensions[j]);
+            for (int32_t j = 0; j < model->dimension_count; j++)
+                say(error, "%s%s", j ? ", " : "", model->dimensions[j]);
             say(error, ".");
             return GRAPHC_BAD_ARGUMENT;
         }

@@ -72,6 +72,7 @@ static graphc_status read_records(const void *file, int size, Record **records, 
 }
 
 static bool is_named(const Record *record, const char *name) {
-    size_t tag = record->name_size > 4 && (!memcmp(record->name, "arg:", 4) || !memcmp(record->name, "aux:", 4)) ? 4 : 0;
+    size_t tag =
+        record->name_size > 4 && (!memcmp(record->name, "arg:", 4) || !memcmp(record->name, "aux:", 4)) ? 4 : 0;
     return record->name && record->name_size - tag == strlen(name) && !memcmp(record->name + tag, name, strlen(name));
 }

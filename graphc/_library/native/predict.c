@@ -101,7 +101,8 @@ static graphc_status shape_inputs(Predictor *predictor, Shapes shapes, const Pre
     for (int32_t i = 0; i < model->input_count + model->output_count; shape += predictor->tensors[i++].ndim) {
         const graphc_port *port = i < model->input_count ? &model->inputs[i] : &model->outputs[i - model->input_count];
         predictor->tensors[i] = graphc_tensor_for(port, NULL, shape);
-        for (int32_t axis = 0; axis < port->ndim; axis++) shape[axis] = (old ? old->tensors[i].shape : port->shape)[axis];
+        for (int32_t axis = 0; axis < port->ndim; axis++)
+            shape[axis] = (old ? old->tensors[i].shape : port->shape)[axis];
     }
     if (shapes.count && !(shapes.keys && shapes.starts && shapes.sizes)) return null_argument();
     for (uint32_t i = 0; i < shapes.count; i++) {
@@ -112,7 +113,8 @@ static graphc_status shape_inputs(Predictor *predictor, Shapes shapes, const Pre
         int64_t given[MOST_AXES];
         graphc_tensor tensor = graphc_tensor_for(port, NULL, given);
         tensor.ndim = (int32_t)smaller(shapes.starts[i + 1] - shapes.starts[i], MOST_AXES);
-        for (int32_t axis = 0; axis < tensor.ndim; axis++) given[axis] = shapes.sizes[shapes.starts[i] + (uint32_t)axis];
+        for (int32_t axis = 0; axis < tensor.ndim; axis++)
+            given[axis] = shapes.sizes[shapes.starts[i] + (uint32_t)axis];
         TRY(check_type("input", &tensor, port, port->shape, port->dimensions, &last_error));
         memcpy((int64_t *)predictor->tensors[position].shape, given, sizeof *given * (size_t)tensor.ndim);
     }
@@ -162,7 +164,8 @@ static graphc_status make_predictors(const char *graph, const void *params, int 
     if (!out) return null_argument();
     if (count < 1) return fail(&last_error, GRAPHC_BAD_ARGUMENT, "Cannot make %d predictors.", count);
     if (dev_type != MXNET_CPU && dev_type != MXNET_PINNED_CPU)
-        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "dev_type is %d, but this library runs on the CPU; give 1.", dev_type);
+        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "dev_type is %d, but this library runs on the CPU; give 1.",
+                    dev_type);
     TRY(check_graph(graph, output_count, output_keys));
     TRY(check_params(params, param_size));
     for (int i = 0; i < count; i++) {
@@ -180,13 +183,15 @@ static graphc_status check_dtype(const char *key, int dtype) {
     if (wanted < 0) TRY(find_input(key, &position));
     if (position >= 0) wanted = mxnet_dtype(model->inputs[position].dtype);
     if (wanted < 0 || wanted == dtype) return GRAPHC_OK;
-    return fail(&last_error, GRAPHC_BAD_DTYPE, "'%s' is given the dtype %d, but was compiled with %d.", key, dtype, wanted);
+    return fail(&last_error, GRAPHC_BAD_DTYPE, "'%s' is given the dtype %d, but was compiled with %d.", key, dtype,
+                wanted);
 }
 
 static graphc_status find_output(const Predictor *predictor, uint32_t index, const graphc_tensor **tensor) {
     if (!predictor) return null_argument();
     if (index >= (uint32_t)model->output_count)
-        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "There is no output %u; the model has %d.", index, model->output_count);
+        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "There is no output %u; the model has %d.", index,
+                    model->output_count);
     *tensor = &predictor->tensors[(uint32_t)model->input_count + index];
     return GRAPHC_OK;
 }
@@ -194,7 +199,8 @@ static graphc_status find_output(const Predictor *predictor, uint32_t index, con
 static graphc_status check_size(const graphc_tensor *tensor, const char *name, const void *data, uint32_t size) {
     int64_t count = bytes_of(tensor) / (tensor->dtype.bits / 8);
     if (count == size) return data ? GRAPHC_OK : null_argument();
-    return fail(&last_error, GRAPHC_BAD_SHAPE, "'%s' has %" PRId64 " elements, but the size given is %u.", name, count, size);
+    return fail(&last_error, GRAPHC_BAD_SHAPE, "'%s' has %" PRId64 " elements, but the size given is %u.", name, count,
+                size);
 }
 
 const char *MXGetLastError(void) { return last_error.message; }
@@ -218,7 +224,8 @@ int MXPredCreateMultiThread(const char *graph, const void *params, int param_siz
 int MXPredCreate(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
                  uint32_t input_count, const char **keys, const uint32_t *starts, const uint32_t *sizes,
                  PredictorHandle *out) {
-    return MXPredCreateMultiThread(graph, params, param_size, dev_type, dev_id, input_count, keys, starts, sizes, 1, out);
+    return MXPredCreateMultiThread(graph, params, param_size, dev_type, dev_id, input_count, keys, starts, sizes, 1,
+                                   out);
 }
 
 int MXPredCreateEx(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
@@ -262,7 +269,8 @@ int MXPredForward(PredictorHandle handle) {
     const Predictor *predictor = handle;
     if (!predictor) return outcome(null_argument());
     const graphc_tensor *inputs = predictor->tensors, *outputs = inputs + model->input_count;
-    return outcome(MODEL_run(predictor->context, inputs, model->input_count, outputs, model->output_count, &last_error));
+    return outcome(
+        MODEL_run(predictor->context, inputs, model->input_count, outputs, model->output_count, &last_error));
 }
 
 int MXPredPartialForward(PredictorHandle handle, int step, int *steps_left) {
@@ -331,7 +339,8 @@ int MXNDListGet(NDListHandle handle, uint32_t index, const char **key, const flo
     const ArrayList *list = handle;
     if (!list || !key || !data || !shape || !ndim) return outcome(null_argument());
     if (index >= list->count)
-        return outcome(fail(&last_error, GRAPHC_BAD_ARGUMENT, "There is no array %u; the list has %u.", index, list->count));
+        return outcome(
+            fail(&last_error, GRAPHC_BAD_ARGUMENT, "There is no array %u; the list has %u.", index, list->count));
     const Record *record = &list->records[index];
     if (record->dtype) return outcome(fail(&last_error, GRAPHC_BAD_DTYPE, "The array %u is not float32.", index));
     *key = record->name, *data = (const float *)record->data, *shape = record->shape, *ndim = record->ndim;

@@ -45,7 +45,8 @@ static graphc_status bind_tensors(MODEL_context *context, int task, const graphc
     const char *role = task == RUNNING ? "output" : "label";
     const graphc_port *ports = task == RUNNING ? model->outputs : model->labels;
     TRY(bind_task(context, task, inputs, input_count, error));
-    TRY(check_count(role, others, other_count, ports, task == RUNNING ? model->output_count : model->label_count, error));
+    TRY(check_count(role, others, other_count, ports, task == RUNNING ? model->output_count : model->label_count,
+                    error));
     char **base = context->bases + FIRST_TENSOR_SLOT;
     for (int32_t i = 0; i < input_count; i++) {
         TRY(check_memory("input", &inputs[i], &model->inputs[i], error));
@@ -65,12 +66,14 @@ static graphc_status bind_tensors(MODEL_context *context, int task, const graphc
 }
 
 static graphc_status walk(MODEL_context *context, const Binding *binding, int64_t first, graphc_error *error) {
-    const Step stop = binding->program->steps[MODEL__graphc_run(context->pool.start, binding->rows, first, context->bases)];
+    const Step stop =
+        binding->program->steps[MODEL__graphc_run(context->pool.start, binding->rows, first, context->bases)];
     if (stop.kind == END) return GRAPHC_OK;
     fail(error, GRAPHC_BAD_VALUE, "%s", tables->pieces[stop.target]);
     for (int32_t i = 0; i < stop.amount; i++) {
         const int64_t *pointer = binding->words + stop.first_word + 2 * i;
-        say(error, "%" PRId64 "%s", *(int64_t *)(context->bases[pointer[0]] + pointer[1]), tables->pieces[stop.target + i + 1]);
+        say(error, "%" PRId64 "%s", *(int64_t *)(context->bases[pointer[0]] + pointer[1]),
+            tables->pieces[stop.target + i + 1]);
     }
     return GRAPHC_BAD_VALUE;
 }
@@ -88,8 +91,10 @@ static graphc_status perform(MODEL_context *context, int task, graphc_error *err
 graphc_status MODEL_output_shape(MODEL_context *context, const graphc_tensor *inputs, int32_t input_count,
                                  int32_t output, int64_t *shape, graphc_error *error) {
     if (output < 0 || output >= model->output_count)
-        return fail(error, GRAPHC_BAD_ARGUMENT, "There is no output %d; the model has %d.", output, model->output_count);
-    if (!shape && model->outputs[output].ndim) return fail(error, GRAPHC_BAD_ARGUMENT, "The place for the shape is NULL.");
+        return fail(error, GRAPHC_BAD_ARGUMENT, "There is no output %d; the model has %d.", output,
+                    model->output_count);
+    if (!shape && model->outputs[output].ndim)
+        return fail(error, GRAPHC_BAD_ARGUMENT, "The place for the shape is NULL.");
     TRY(enter(context, error));
     graphc_status status = bind_task(context, RUNNING, inputs, input_count, error);
     const int64_t *extents = context->bindings[RUNNING].extents + total_axes(model->outputs, output);

@@ -62,7 +62,8 @@ static int64_t number_in_file(const char *folder, const char *group, const char 
 /* Affinity and the CPU quotas of the process's control groups, as graphc_runtime/threads.py reads them. */
 static int64_t usable_cores(void) {
     cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
+    int64_t cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
     FILE *memberships = fopen("/proc/self/cgroup", "re");
     for (char line[512]; memberships && fgets(line, sizeof line, memberships);) {
         bool is_unified = !strncmp(line, "0::", 3);

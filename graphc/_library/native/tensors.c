@@ -49,9 +49,11 @@ static graphc_status check_memory(const char *role, const graphc_tensor *tensor,
     const char *fault = NULL;
     int64_t stride = 1;
     for (int32_t i = tensor->ndim - 1; tensor->strides && i >= 0; stride = apply(MULTIPLY, stride, tensor->shape[i--]))
-        if (tensor->shape[i] != 1 && tensor->strides[i] != stride) fault = "is not dense and in row-major order; copy it";
+        if (tensor->shape[i] != 1 && tensor->strides[i] != stride)
+            fault = "is not dense and in row-major order; copy it";
     if ((uintptr_t)start_of(tensor) % (tensor->dtype.bits / 8)) fault = "is not aligned to the size of its elements";
-    if (tensor->device_type != GRAPHC_CPU && tensor->device_type != PINNED_BY_CUDA && tensor->device_type != PINNED_BY_ROCM)
+    if (tensor->device_type != GRAPHC_CPU && tensor->device_type != PINNED_BY_CUDA &&
+        tensor->device_type != PINNED_BY_ROCM)
         fault = "is not on the CPU; its device_type must be GRAPHC_CPU";
     if (!tensor->data) fault = "has no data";
     return fault ? fail(error, GRAPHC_BAD_ARGUMENT, "The %s '%s' %s.", role, port->name, fault) : GRAPHC_OK;
@@ -75,7 +77,8 @@ static graphc_status read_sizes(const graphc_tensor *inputs, int32_t count, int6
             if (dimension < 0) continue;
             if (sizes[dimension] && sizes[dimension] != inputs[i].shape[axis])
                 return fail(error, GRAPHC_BAD_SHAPE,
-                            "%s is %" PRId64 " on axis %d of the input '%s', but %" PRId64 " before; it must have one size.",
+                            "%s is %" PRId64 " on axis %d of the input '%s', but %" PRId64
+                            " before; it must have one size.",
                             model->dimensions[dimension], inputs[i].shape[axis], axis, port->name, sizes[dimension]);
             sizes[dimension] = inputs[i].shape[axis];
         }

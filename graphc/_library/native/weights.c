@@ -58,7 +58,8 @@ static const char *fault_of_weights(int file) {
         return "it is no file of weights; name the one that graphc compile wrote with this library";
     if (header.bytes != tables->weights_bytes || header.checksum != tables->weights_checksum)
         return "it belongs to another library; use the one that graphc compile wrote with this one";
-    if ((uint64_t)about.st_size != WEIGHTS_HEADER_BYTES + header.bytes) return "it is cut short or too long; copy it again";
+    if ((uint64_t)about.st_size != WEIGHTS_HEADER_BYTES + header.bytes)
+        return "it is cut short or too long; copy it again";
     void *pages = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (pages == MAP_FAILED) return strerror(errno);
     ask_for_huge_pages((mapped_weights = pages) + WEIGHTS_HEADER_BYTES);

@@ -29,7 +29,8 @@ int main(int count, char **words) {
                   : MXPredCreate(graph, params, size, 1, 0, 2, keys, starts, one, &first)) {
         puts(MXGetLastError());
     } else {
-        REQUIRE(MXPredReshape(1, keys, starts, wrong, first, &second) == -1 && strstr(MXGetLastError(), "(N, 3, 8, 8)"));
+        REQUIRE(MXPredReshape(1, keys, starts, wrong, first, &second) == -1 &&
+                strstr(MXGetLastError(), "(N, 3, 8, 8)"));
         REQUIRE(!MXPredReshape(1, keys, starts, two, first, &second));
         forward(first, images, 1), MXPredFree(first), forward(second, images, 2), MXPredFree(second);
 

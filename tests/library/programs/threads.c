@@ -30,6 +30,22 @@ static void *work(void *number) {
     return NULL;
 }
 
+static int was_refused;
+
+/* Two threads use one context, until one is told that it is busy. */
+static void *contend(void *context) {
+    const int64_t shape[] = {1, 3, SIDE, SIDE}, output_shape[] = {1, 4};
+    float own[4];
+    graphc_tensor x = graphc_tensor_for(net_describe()->inputs, images, shape);
+    graphc_tensor y = graphc_tensor_for(net_describe()->outputs, own, output_shape);
+    while (!__atomic_load_n(&was_refused, __ATOMIC_SEQ_CST)) {
+        graphc_status status = net_run(context, &x, 1, &y, 1, NULL);
+        REQUIRE(status == GRAPHC_OK || status == GRAPHC_BUSY);
+        if (status == GRAPHC_BUSY) __atomic_store_n(&was_refused, 1, __ATOMIC_SEQ_CST);
+    }
+    return NULL;
+}
+
 static long memory_in_use(void) {
     char sizes[256] = "";
     int file = open("/proc/self/statm", O_RDONLY);
@@ -50,5 +66,11 @@ int main(int count, char **words) {
     pthread_barrier_wait(&barrier);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     print_floats(scores[0][0], THREADS * 2 * 4);
-    free(images);
+
+    const graphc_size largest[] = {{"N", 1}, {"H", SIDE}, {"W", SIDE}};
+    const graphc_options options = options_for(1, largest);
+    net_context *shared;
+    REQUIRE(!net_create(&options, &shared, &error) && !pthread_create(&threads[0], NULL, contend, shared));
+    contend(shared), pthread_join(threads[0], NULL);
+    net_destroy(shared), free(images);
 }

@@ -41,7 +41,8 @@ int main(int count, char **words) {
         graphc_tensor label = graphc_tensor_for(model->labels, labels + step * batch, shape);
         REQUIRE(!net_step(context, &x, 1, &label, 1, &loss, &error));
         printf("%.9g%c", loss, step + 1 < steps ? ' ' : '\n');
-        if (step == steps - 2) REQUIRE(!net_run(context, &first, 1, &y, 1, &error)); /* The next run must prepare anew. */
+        if (step == steps - 2)
+            REQUIRE(!net_run(context, &first, 1, &y, 1, &error)); /* The next run must prepare anew. */
     }
     graphc_tensor tensor = graphc_tensor_for(model->outputs, weight, weight_shape);
     REQUIRE(!net_read(context, "fc_weight", &tensor, &error));

@@ -7,7 +7,9 @@
 #include "libsum.h"
 
 // Those of DLPack's DLTensor.
-static_assert(sizeof(graphc_tensor) == 48 && offsetof(graphc_tensor, ndim) == 16 && offsetof(graphc_tensor, shape) == 24, "");
+static_assert(sizeof(graphc_tensor) == 48 && offsetof(graphc_tensor, ndim) == 16 &&
+                  offsetof(graphc_tensor, shape) == 24,
+              "");
 
 int main() {
     graphc_options options = GRAPHC_DEFAULT_OPTIONS;
