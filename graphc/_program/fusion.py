@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import cast
 
@@ -71,7 +71,7 @@ def _fuse_run(steps: list[Step], whole: set[Buffer]) -> list[Step]:
         for group, joined in () if step.kernel.is_ordered else joinings(step.kernel, sources):
             in_time = all(source.time <= group.time for source in sources)
             if joined is not None and len(joined.exprs) <= LARGEST_KERNEL and (in_time or not group.is_read):
-                group.step = Step(joined, group.step.computes + step.computes)
+                group.step = Step(joined, group.step.computes + step.computes, group.step.reach)
                 group.time = group.time if in_time else time
                 break
         else:
@@ -138,7 +138,7 @@ def drop_unread_stores(schedule: Schedule) -> Schedule:
                 continue
             elif isinstance(step, Step) and not step.kernel.is_ordered and not needed.issuperset(step.writes):
                 stores = tuple(expr for expr in step.kernel.stores if expr.detail in needed)
-                step = Step(Kernel(step.kernel.axes, stores), step.computes)
+                step = replace(step, kernel=Kernel(step.kernel.axes, stores))
             needed.update(step.reads)
             kept.append(step)
         return kept[::-1]

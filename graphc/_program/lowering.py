@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from graphc._ir import Graph, Value, topological_order
 from graphc._passes.analysis import is_empty
-from graphc._program import loops, winograd
+from graphc._program import loops, windows, winograd
 from graphc._program.reader import Reader
 from graphc._program.rules import work_for
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
@@ -129,9 +129,9 @@ class Lowering:
             for kernel in stage(item, self.target, self._prepared.__contains__):
                 helper = result not in kernel.writes
                 ahead = helper and self._prepared.issuperset(kernel.reads) and not kernel.dimensions
-                self._append(
-                    PREPARE if ahead else stage_name, Step(kernel, computes if kernel.sums or not helper else ())
-                )
+                reach = windows.reach_of(self.reader, *value) if value and not helper else None
+                step = Step(kernel, computes if kernel.sums or not helper else (), reach)
+                self._append(PREPARE if ahead else stage_name, step)
         self.reader.forget()
 
     def _append(self, stage_name: str, step: AnyStep) -> None:

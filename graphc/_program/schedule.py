@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from graphc._ir import Value
+from graphc_kernels.cpu.slabs import Reach
 from graphc_kernels.expr import Buffer, Expr, rewrite
 from graphc_kernels.spec import Kernel
 from graphc_runtime.program import Binding
@@ -20,6 +21,7 @@ class Step:
 
     kernel: Kernel
     computes: tuple[Value, ...] = ()  # For people to read.
+    reach: Reach | None = None
 
     @property
     def reads(self) -> list[Buffer]:

@@ -12,6 +12,7 @@ from graphc._passes.layout import channels_last
 from graphc._program.reader import Point, Reader
 from graphc_kernels import expr
 from graphc_kernels.axes import dense, new_axis, ravel, real, volume
+from graphc_kernels.cpu.slabs import Frame, Reach
 from graphc_kernels.expr import Buffer, Expr
 from graphc_kernels.spec import Kernel, store
 from graphc_runtime.extents import Extent, ceil_divide, maximum, minimum, product, typical
@@ -57,7 +58,10 @@ def _from_input(window: Window, inputs: Point, positions: Point) -> Iterator[_St
     for axis, (place, count) in enumerate(zip(inputs, positions, strict=True)):
         size, step, gap = window.size[axis], window.stride[axis], window.dilation[axis]
         padded, reach = place + window.pad_low[axis], (size - 1) * gap
-        if step == 1:
+        if size <= step and gap == 1:  # The windows do not overlap, so there is one at most.
+            output, tap = padded // step, padded % step
+            yield 0, place, output, tap, minimum(count - 1 - output, size - 1 - tap)
+        elif step == 1:
             loop, back = _clipped(axis, size, padded - reach, gap, count)
             yield loop, place, padded - reach + back * gap, size - 1 - back, 0
         else:
@@ -119,9 +123,22 @@ def lower_unpool(reader: Reader, value: Value) -> list[Kernel]:
         walk = _walk(_from_input(window, place, reader.shape(grad)[2:]))
         source = plane + walk.outputs
         share = _if_chosen(reader, chosen, source, _tap_number(walk, window), reader.read(grad, source))
-        return expr.reduce("add", walk.loops, expr.select(expr.holds(walk.conditions), share, 0))
+        return expr.reduce("add", walk.loops, expr.only_where(walk.conditions, share, 0))
 
     return [_over_image(reader, value, element)]
+
+
+def reach_of(reader: Reader, value: Value) -> Reach | None:
+    """For a window whose outermost loops are its images and lines, over an image that is stored in that order."""
+    is_pool = value.op == "pool" and len(value.inputs) == 1
+    if not (is_pool or (value.op == "conv" and (value.attrs[1] == 1 or is_depthwise(value)))):
+        return None
+    x, window = value.inputs[0], value.attrs[is_pool]
+    if x not in reader.buffers or reader.order(x) != channels_last(x.ndim):
+        return None
+    source, result = (Frame(shape[0], shape[2]) for shape in map(reader.shape, (x, value)))
+    after = (window.size[0] - 1) * window.dilation[0] - window.pad_low[0]
+    return Reach(reader.buffers[x], source, result, window.stride[0], window.pad_low[0], after)
 
 
 def is_depthwise(value: Value) -> bool:
@@ -141,7 +158,7 @@ def lower_depthwise(reader: Reader, value: Value) -> list[Kernel]:
         walk = _walk((_from_output if value.op == "conv" else _from_input)(window, place, reader.shape(x)[2:]))
         seen = reader.read(x, plane + (walk.inputs if value.op == "conv" else walk.outputs))
         term = seen * expr.load(packed, ravel((*walk.taps, plane[1]), extents))
-        return expr.reduce("add", walk.loops, expr.select(expr.holds(walk.conditions), term, 0))
+        return expr.reduce("add", walk.loops, expr.only_where(walk.conditions, term, 0))
 
     return [copy, _over_image(reader, value, element)]
 

@@ -58,3 +58,19 @@ def test_a_random_graph_in_small_bands(seed, monkeypatch):
     drawn = RandomGraph(seed)
     target = replace(host_target(), l2_bytes=4 << 10 + seed % 5, threads=1 + seed % 3)
     assert_matches_interpreter(drawn.graph, drawn.inputs(), target)
+
+
+@pytest.mark.parametrize(("size", "step", "gap", "pad"), [(3, 1, 1, 1), (3, 2, 1, 0), (2, 3, 1, 1), (3, 1, 2, 4)])
+def test_an_inverted_residual_never_stores_its_wide_image(size, step, gap, pad):
+    x = prim.placeholder("x", (2, 3, 101, 9), np.float32)
+    up, own, down = (
+        prim.placeholder(*w, np.float32)
+        for w in {"up": (40, 3, 1, 1), "own": (40, 1, size, size), "down": (2, 40, 1, 1)}.items()
+    )
+    pointwise, window = Window(*[(1, 1)] * 3, (0, 0), (0, 0)), Window(*((n, n) for n in (size, step, gap, pad, pad)))
+    wide = prim.relu(prim.conv(x, up, pointwise))
+    graph = Graph({"run": {"y": prim.conv(prim.conv(wide, own, window, 40), down, pointwise)}})
+    program = assert_matches_interpreter(
+        graph, random_inputs(graph), replace(host_target(), l2_bytes=68 << 10, threads=2)
+    )
+    assert program.plans[ARENA_SLOT].lay_out({})[1] < wide.size * 4

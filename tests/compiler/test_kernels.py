@@ -1,6 +1,8 @@
 """Kernels against their definitions, at sizes that take several tiles and blocks and fit none of them."""
 
+import math
 import platform
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -178,3 +180,28 @@ def test_a_long_chain_of_shuffles():
 
     x = normal(210)
     check(lambda x: shuffled(x, prim.reshape, prim.transpose), shuffled(x, np.reshape, np.transpose), x=x)
+
+
+@pytest.mark.parametrize("shape", [(3000, 8, 8), (197, 300, 70), (150, 2500, 100), (33, 1031, 117)])
+def test_matmul_however_threads_share_it(shape):
+    a, b = normal(*shape[:2]), normal(*shape[1:])
+    for threads in 2, 3:
+        target = replace(host_target(), threads=threads, l2_bytes=256 << 10)
+        check(lambda a, b: [prim.matmul(a, b) + 1], [a.astype(float) @ b + 1], target, a=a, b=b)
+
+
+def test_gelu_is_as_exact_as_its_formula():
+    x = np.float32(
+        [
+            *np.linspace(-9, 9, 20001),
+            *np.geomspace(1e-30, 1e38, 999),
+            *-np.geomspace(1e-30, 1e38, 999),
+            np.inf,
+            -np.inf,
+            np.nan,
+        ]
+    )
+    want = np.array([math.erfc(-n / math.sqrt(2)) for n in x.astype(float)])
+    (got,) = check(lambda x: [prim.erf(x / math.sqrt(2)) + 1], [want], x=x)
+    np.testing.assert_allclose(got, want, rtol=0, atol=2e-7)
+    assert (got[x < -12] == 0).all()

@@ -1,21 +1,21 @@
 """Kernels that run band by band, so that what passes between them stays in one core's cache.
 
-Several kernels are cut alike along their outermost axes, into slabs: rows, lines or attention heads. If each reads just
-the slab that an earlier one wrote, they can be the phases of one kernel, and a band of slabs goes through them all.
+If each of several kernels reads just the slab that an earlier one wrote, they can be the phases of one kernel, and a
+band of slabs goes through them all. One of them may be a window that reaches into the neighbouring slabs; the phases
+before it then compute those again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from typing import NamedTuple, cast
+from functools import cached_property
+from typing import cast
 
-from graphc_kernels.axes import coordinates, dense, new_axis, real, stride, volume
-from graphc_kernels.cpu.sliding import slides
+from graphc_kernels.axes import coordinates, new_axis, real, volume
+from graphc_kernels.cpu.slabs import Frame, Reach, leading_axes, slab_size
 from graphc_kernels.cpu.tiling import CACHE_LINE, PACKED_BYTES, TILE_BYTES
-from graphc_kernels.cpu.transposing import source_axis
-from graphc_kernels.expr import Buffer, Expr, offset_from_data, reindex, rewrite, scratch
+from graphc_kernels.expr import Buffer, Expr, reindex, rewrite, scratch
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.abi import SCRATCH_BYTES
@@ -24,60 +24,10 @@ from graphc_runtime.extents import Axis, Extent, ceil_divide, evaluate, maximum,
 CAPACITY = SCRATCH_BYTES - TILE_BYTES - PACKED_BYTES - (4 << 10)  # Less the padding between buffers.
 LARGE_SIZE = 8192  # A slab must fit while its symbolic sizes grow to this, or to eight times what they are.
 CUT = "own_band"  # The name of the outermost axis of kernels that were written to run as bands.
-MANY_ROWS = 96  # Enough to pay for fetching a product's weights again in each band.
+MANY_ROWS = 192  # Enough to pay for fetching a product's weights again in each band.
 LIGHT_BYTES = 24 << 10  # Without a product nothing is gained from a band that outgrows L1.
 LEAST_BALANCE = 0.9
-
-
-class Frame(NamedTuple):
-    """There are `outer * inner` slabs. A band has neighbouring ones of one outer position."""
-
-    outer: Extent
-    inner: Extent
-
-
-def frames_of(kernel: Kernel) -> list[Frame]:
-    """The ways to cut a kernel, finest first."""
-    cuts = combinations_with_replacement(range(len(kernel.axes) + 1), 2)
-    found = (
-        Frame(volume(kernel.axes[:a]), volume(kernel.axes[a:b])) for a, b in sorted(cuts, key=lambda x: -x[1]) if b
-    )
-    return list(found)
-
-
-def leading_axes(kernel: Kernel, frame: Frame) -> tuple[tuple[Axis, ...], tuple[Axis, ...]] | None:
-    """The axes that make up the frame, if the kernel can be cut along them and keep its schedule."""
-    sizes = [volume(kernel.axes[:n]) for n in range(len(kernel.axes) + 1)]
-    if frame.outer not in sizes or frame.outer * frame.inner not in sizes:
-        return None
-    a, b = sizes.index(frame.outer), sizes.index(frame.outer * frame.inner)
-    outer, inner, rest = kernel.axes[:a], kernel.axes[a:b], kernel.axes[b:]
-    if any(isinstance(v, Axis) and v != axis for axis in outer + inner for v in axis.variables):
-        return None
-    if kernel.product is not None:
-        suits = bool(rest) and kernel.product.operands[1].variables.isdisjoint(inner)
-    elif slides(kernel):
-        suits = len(rest) >= 2
-    elif rest:
-        suits = source_axis(kernel) in (None, *rest)
-    else:  # Vectors run along the band, so its slabs must be evenly spaced.
-        slab = Axis("slab", frame.inner)
-        moved = Kernel((), tuple(reindex(kernel.stores, coordinates(slab, inner))))
-        suits = bool(inner) and all(stride(n, slab) is not None for x in moved.exprs for n in x.indices)
-    return (outer, inner) if suits else None
-
-
-def keeps_to_its_slab(kernel: Kernel, buffer: Buffer, frame: Frame) -> bool:
-    outer, inner = leading_axes(kernel, frame) or ((), ())
-    size = _slab_size(buffer, frame)
-    accesses = (x for x in kernel.exprs if x.detail is buffer)
-    return size * frame.outer * frame.inner == buffer.size and all(
-        not offset_from_data(x) and x.indices[0] // size == dense(outer + inner) for x in accesses
-    )
-
-
-def _slab_size(buffer: Buffer, frame: Frame) -> Extent:
-    return buffer.size // (frame.outer * frame.inner)
+MOST_REPEATED = 0.2  # The share of a band that may be computed again for a window.
 
 
 def room_in_l2(target: Target) -> int:
@@ -94,117 +44,158 @@ def even_cut(count: Extent, most: Extent, threads: int) -> tuple[Extent, Extent]
     return ceil_divide(count, length) if isinstance(length, int) else runs, length
 
 
+def is_worth_banding(kernels: Sequence[Kernel], passed: Collection[Buffer], target: Target) -> bool:
+    """A product with weights hides the wait for L3, so only a trip to main memory is worth saving."""
+    has_weights = any(
+        x.product is not None and x.product.operands[1].variables.isdisjoint(x.axes[:-1]) for x in kernels
+    )
+    return not has_weights or _bytes(passed) >= 4 * target.l2_bytes
+
+
+def _bytes(buffers: Collection[Buffer]) -> int:
+    return sum(typical(buffer.size) * buffer.dtype.itemsize for buffer in buffers)
+
+
 @dataclass(frozen=True)
 class Banding:
-    """`kernels` cut by `frame`. They pass the buffers `passed` to one another."""
+    """`kernels` cut by `frame`. They pass the buffers `passed` to one another.
+
+    With a `reach`, the kernels up to the one that writes its buffer are cut by its source.
+    """
 
     kernels: Sequence[Kernel]
     passed: Collection[Buffer]
     frame: Frame
+    reach: Reach | None
     target: Target
 
     def pays(self) -> bool:
-        slab_bytes = self._slab_bytes(self.passed)
-        grown = evaluate(slab_bytes, {size: max(LARGE_SIZE, 8 * typical(size)) for size in variables_of(slab_bytes)})
-        if typical(slab_bytes) > room_in_l2(self.target) or grown > CAPACITY:
+        least = self._slab_bytes(self.passed) * (1 + self._overlap)
+        grown = evaluate(least, {size: max(LARGE_SIZE, 8 * typical(size)) for size in variables_of(least)})
+        if typical(least) > room_in_l2(self.target) or grown > CAPACITY:
             return False
-        runs, length = self._cut(typical(self._most_slabs()))
+        runs, length = self._cut(self._most_slabs())
         bands, threads = self.frame.outer * runs, self.target.threads
         if isinstance(bands, int) and bands < LEAST_BALANCE * (bands + -bands % threads):
             return False
+        if runs != 1 and self._overlap > MOST_REPEATED * typical(length):
+            return False
         weights = self._weight_bytes()
-        if not weights or (self.kernels[0].axes[0].name == CUT and self.frame.inner == 1):
+        if weights <= self.target.l2_bytes // 4 or (self.kernels[0].axes[0].name == CUT and self.frame.inner == 1):
             return True
-        # A product hides the wait for L3, so only a trip to main memory is worth saving.
-        saved = sum(typical(buffer.size) * buffer.dtype.itemsize for buffer in self.passed)
-        rows = min(_rows(kernel, self.frame) for kernel in self.kernels if kernel.product is not None) * typical(length)
-        is_cheap = weights <= self.target.l2_bytes // 4 or (isinstance(self.frame.inner, int) and rows >= MANY_ROWS)
-        return is_cheap and saved >= max(weights, self.target.l2_bytes * 4)
+        rows = min(self._rows(kernel) for kernel in self.kernels if kernel.product is not None) * typical(length)
+        return isinstance(self.frame.inner, int) and rows >= MANY_ROWS and _bytes(self.passed) >= weights
 
     def kernel(self, local: Collection[Buffer]) -> Kernel:
         """The buffers `local` move to scratch memory."""
         slab_bytes = self._slab_bytes(local)
-        assert slab_bytes <= CAPACITY  # Records a guard.
-        most = minimum(self._most_slabs(), CAPACITY // maximum(slab_bytes, 1))
+        fits = slab_bytes * (1 + self._overlap) <= CAPACITY  # Records a guard.
+        assert fits
+        most = minimum(self._most_slabs(), CAPACITY // maximum(slab_bytes, 1) - self._overlap)
         runs, length = self._cut(maximum(most, 1))
         outer, band = new_axis("outer_slab", self.frame.outer), new_axis("band", runs)
-        is_even = runs * length == self.frame.inner
-        slab = new_axis("slab", length if is_even else minimum(length, self.frame.inner - band * length))
+        first = band * length
+        count = length if runs * length == self.frame.inner else minimum(length, self.frame.inner - first)
 
-        starts: dict[Buffer, Extent] = {}
+        def span(is_early: bool) -> tuple[Extent, Extent]:
+            """The first slab of this band, and the number of them."""
+            if self.reach is None or not is_early:
+                return first, count
+            _, source, _, step, before, after = self.reach
+            start = maximum(first * step - before, 0)
+            return start, minimum((first + count - 1) * step + after + 1, source.inner) - start
+
+        shifts: dict[Buffer, Extent] = {}
         lines: Extent = (TILE_BYTES + PACKED_BYTES) // CACHE_LINE
         for sharers in self._slots(local):
-            starts |= {buffer: lines * (CACHE_LINE // buffer.dtype.itemsize) for buffer in sharers}
-            lines += ceil_divide(self._slot_bytes(sharers) * length, CACHE_LINE)
+            for buffer in sharers:
+                frame = self._frame(buffer)
+                start = (outer * frame.inner + span(buffer in self._early)[0]) * slab_size(buffer, frame)
+                shifts[buffer] = lines * (CACHE_LINE // buffer.dtype.itemsize) - start
+            lines += ceil_divide(self._slot_bytes(sharers) * (length + self._overlap), CACHE_LINE)
 
         def to_scratch(expr: Expr) -> Expr:
-            if expr.op not in ("load", "store") or expr.detail not in starts:
+            if expr.op not in ("load", "store") or expr.detail not in shifts:
                 return expr
-            first = (outer * self.frame.inner + band * length) * _slab_size(expr.detail, self.frame)
             offset, *conditions = expr.indices
-            indices = offset - first + starts[expr.detail], *conditions
+            indices = offset + shifts[expr.detail], *conditions
             return Expr(expr.op, expr.dtype, expr.operands, scratch(expr.dtype), indices)
 
         def phase(kernel: Kernel) -> Expr:
-            outer_axes, inner_axes = leading_axes(kernel, self.frame) or ((), ())
-            values = coordinates(outer, outer_axes) | coordinates(band * length + slab, inner_axes)
+            (outer_axes, inner_axes), (start, slabs) = self._leading(kernel), span(kernel in self._early)
+            slab = new_axis("slab", slabs)
+            values = coordinates(outer, outer_axes) | coordinates(start + slab, inner_axes)
             rest = Kernel(kernel.axes[len(outer_axes + inner_axes) :], kernel.stores).as_phase()
             (moved,) = rewrite(reindex([rest], values), to_scratch)
             return Kernel(real([slab, *moved.indices]), moved.operands).as_phase()
 
         return Kernel(real([outer, band]), tuple(map(phase, self.kernels)))
 
+    @cached_property
+    def _early(self) -> set[Kernel | Buffer]:
+        """The kernels before the window, and what they write."""
+        if self.reach is None:
+            return set()
+        last = next(i for i, kernel in enumerate(self.kernels) if self.reach.buffer in kernel.writes)
+        return {x for kernel in self.kernels[: last + 1] for x in (kernel, *kernel.writes)}
+
+    @property
+    def _overlap(self) -> int:
+        return self.reach.overlap if self.reach else 0
+
+    def _frame(self, thing: Kernel | Buffer) -> Frame:
+        return self.reach.source if self.reach and thing in self._early else self.frame
+
+    def _leading(self, kernel: Kernel) -> tuple[tuple[Axis, ...], tuple[Axis, ...]]:
+        axes = leading_axes(kernel, self._frame(kernel))
+        assert axes is not None
+        return axes
+
     def _cut(self, most: Extent) -> tuple[Extent, Extent]:
         outer, threads = typical(self.frame.outer), self.target.threads
         return even_cut(self.frame.inner, most, 1 if outer % threads == 0 or outer >= 8 * threads else threads)
 
     def _most_slabs(self) -> int:
-        slab_bytes = max(typical(self._slab_bytes(self.passed)), 1)
-        if all(kernel.product is None for kernel in self.kernels):
+        slab_bytes, room = max(typical(self._slab_bytes(self.passed)), 1), room_in_l2(self.target)
+        if self.reach is None and all(kernel.product is None for kernel in self.kernels):
             lanes = self.target.vector_bytes // 4  # What each slab has one of is computed for a vector of slabs.
-            return max(1, min(max(lanes, LIGHT_BYTES // slab_bytes), room_in_l2(self.target) // slab_bytes))
-        is_heavy = self._weight_bytes() > self.target.l2_bytes // 4
-        room = room_in_l2(self.target) if is_heavy else self.target.l2_bytes // 4
-        return max(1, room // slab_bytes)
+            room = min(room, max(lanes * slab_bytes, LIGHT_BYTES))
+        elif self.reach is None and self._weight_bytes() <= self.target.l2_bytes // 4:
+            room //= 4
+        return max(1, room // slab_bytes - self._overlap)
 
     def _weight_bytes(self) -> int:
         """The size of the right operands that every band reads."""
-        size = 0
-        for kernel in (kernel for kernel in self.kernels if kernel.product is not None):
-            outer, _ = leading_axes(kernel, self.frame) or ((), ())
-            right = cast(Expr, kernel.product).operands[1]
-            size += typical(volume(right.variables)) * right.dtype.itemsize * right.variables.isdisjoint(outer)
-        return size
+        rights = ((x.product.operands[1], self._leading(x)[0]) for x in self.kernels if x.product is not None)
+        return sum(
+            typical(volume(x.variables)) * x.dtype.itemsize for x, outer in rights if x.variables.isdisjoint(outer)
+        )
 
-    def _slots(self, buffers: Collection[Buffer]) -> Iterator[list[Buffer]]:
-        """Groups of buffers that take turns in one piece of scratch memory."""
+    def _rows(self, kernel: Kernel) -> int:
+        """The rows that a product has in one slab."""
+        right, leading = cast(Expr, kernel.product).operands[1], sum(self._leading(kernel), ())
+        return typical(volume(axis for axis in kernel.axes if axis not in right.variables and axis not in leading))
+
+    def _slots(self, buffers: Collection[Buffer]) -> list[list[Buffer]]:
+        """Groups of these buffers that take turns in one piece of scratch memory."""
         last_read = {buffer: i for i, kernel in enumerate(self.kernels) for buffer in kernel.reads}
         slots: list[list[Buffer]] = []
         for i, kernel in enumerate(self.kernels):
-            for buffer in (buffer for buffer in kernel.writes if buffer in buffers):
-                free = (slot for slot in slots if last_read[slot[-1]] < i and self._fits(buffer, slot))
+            for buffer in (buffer for buffer in kernel.writes if buffer in self.passed):
+                size = 4 * typical(self._slot_bytes([buffer]))  # A small one would keep a large one out.
+                free = (slot for slot in slots if last_read[slot[-1]] < i and size >= typical(self._slot_bytes(slot)))
                 if (slot := next(free, None)) is None:
                     slots.append(slot := [])
                 slot.append(buffer)
-        return iter(slots)
-
-    def _fits(self, buffer: Buffer, slot: list[Buffer]) -> bool:
-        return 4 * typical(self._slot_bytes([buffer])) >= typical(self._slot_bytes(slot))
+        return [[buffer for buffer in slot if buffer in buffers] for slot in slots]
 
     def _slot_bytes(self, sharers: Sequence[Buffer]) -> Extent:
+        """For each slab of the band."""
         size: Extent = 0
         for buffer in sharers:
-            size = maximum(size, _slab_size(buffer, self.frame) * buffer.dtype.itemsize)
+            slabs = self.reach.stride if self.reach and buffer in self._early else 1
+            size = maximum(size, slabs * slab_size(buffer, self._frame(buffer)) * buffer.dtype.itemsize)
         return size
 
     def _slab_bytes(self, buffers: Collection[Buffer]) -> Extent:
         return total(map(self._slot_bytes, self._slots(buffers)))
-
-
-def _rows(kernel: Kernel, frame: Frame) -> int:
-    """The rows that a product has in one slab."""
-    assert kernel.product is not None
-    right = kernel.product.operands[1]
-    return typical(volume(axis for axis in kernel.axes if axis not in right.variables)) // typical(
-        frame.outer * frame.inner
-    )

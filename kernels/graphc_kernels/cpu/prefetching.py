@@ -9,11 +9,9 @@ from graphc_kernels.axes import access_stride, stride, volume
 from graphc_kernels.builder import Reg, integer
 from graphc_kernels.cpu.nest import ProductNest
 from graphc_kernels.cpu.point import Point
-from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES
+from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES, LARGEST_CACHED
 from graphc_kernels.expr import DType, Expr, is_scratch, offset_from_data
 from graphc_runtime.extents import Extent, minimum, substitute, typical
-
-LARGEST_CACHED = 8 << 20  # Bytes. A larger tensor is taken to be in main memory.
 
 
 def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *, writing: bool = False) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from graphc_kernels.axes import ample, dense, merge_summed, new_axis, ravel, real, stride, volume
-from graphc_kernels.cpu.tiling import CACHE_LINE, Tile, block_bytes, choose_tile
+from graphc_kernels.cpu.tiling import CACHE_LINE, LARGEST_CACHED, Tile, block_bytes, choose_tile
 from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_kernels.target import Target
@@ -16,6 +16,7 @@ from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, pro
 
 SHORTEST_TAP = 8  # In a shorter inner loop, testing for the padding costs more than a padded copy.
 SYMBOLIC_ROWS = 48  # Rows that vary get tiles that serve many, even if there are typically few.
+FEW_ROWS = 256
 LONGEST_CHAIN = 4096  # Additions into one accumulator, which bounds the rounding error of a long sum.
 CHUNK_ELEMENTS = 1 << 15  # A chunk of a reduction stays in L2 while its columns take turns.
 
@@ -43,7 +44,7 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     step = _step_bytes(right, depth[-1])
     streams = step is not None and step <= _longest_step(planned_rows, tile.vectors * target.vector_bytes)
     if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
-        if not fixed and _is_packed_in_turn(right, depth, column, tile, target):
+        if not fixed and _is_packed_in_turn(right, depth, column, planned_rows, tile, target):
             tile = tile._replace(packs=True)
         else:
             right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
@@ -55,11 +56,13 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     return [*left_copies, *right_copies, *(_split(kernel, target.threads) if few_tiles else [kernel])]
 
 
-def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, tile: Tile, target: Target) -> bool:
+def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, rows: int, tile: Tile, target: Target) -> bool:
     """Whether each thread had better copy the block that it is about to use, which then never leaves its cache."""
     is_contiguous = right.dtype.itemsize in (_step_bytes(right, column), _step_bytes(right, depth[-1]))
-    is_large = typical(volume(right.variables)) * right.dtype.itemsize >= target.l2_bytes // 16
-    if not (is_contiguous and is_large and isinstance(volume(depth), int)):
+    size = typical(volume(right.variables)) * right.dtype.itemsize
+    # Many rows make up for a pass of its own, and would have each block copied several times.
+    pays = size >= (target.l2_bytes // 16 if rows <= FEW_ROWS else LARGEST_CACHED)
+    if not (is_contiguous and pays and isinstance(volume(depth), int)):
         return False
     # Only the outermost depth axis is cut into blocks.
     return len(depth) == 1 or typical(depth[-1].extent) * tile.vectors * target.vector_bytes <= block_bytes(target)

@@ -10,6 +10,7 @@ from graphc_kernels.target import Target
 CACHE_LINE = 64
 # A thread's scratch memory has room for unfinished tiles, then for a packed block. The rest is for bands.
 TILE_BYTES, PACKED_BYTES = 192 << 10, 448 << 10
+LARGEST_CACHED = 8 << 20  # Bytes. A larger tensor is taken to be in main memory.
 MOST_ROWS = 8  # Each row may take a general register for its pointer.
 FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
 FEW_TILES = 64  # With more, the first tile's wait for its panel no longer shows.
