@@ -1,6 +1,6 @@
 """Importing this makes `import mxnet` and its submodules resolve to graphc, for code that cannot be edited.
 
-It also gives numpy back such names as `np.float`. `python -m graphc.as_mxnet script.py` does the same for a whole script.
+It also gives numpy back such names as `np.float`. For a whole script, use `python -m graphc.as_mxnet script.py`.
 """
 
 from graphc.as_mxnet import _finder, _old_numpy

@@ -223,7 +223,7 @@ class HybridBlock(Block):
 
     # Running
 
-    def forward(self, x: Any, *args: Any) -> Any:  # type: ignore[override]
+    def forward(self, x: Any, *args: Any) -> Any:
         """Call `hybrid_forward` on arrays or on symbols, or run the compiled graph."""
         args = x, *args
         first = x if isinstance(x, NDArray) else first_leaf(args)

@@ -63,7 +63,7 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
         raise BadValueError("clip_global_norm needs at least one array.")
     dtype = np.result_type(np.float32, *(array.dtype for array in arrays))
     with autograd.pause():
-        stored = (array if array.stype == "default" else array.data for array in arrays)
+        stored: list[Any] = [array if array.stype == "default" else array.data for array in arrays]
         norm = math.hypot(*(part.astype(dtype, copy=False).norm().asscalar() for part in stored if part.size))
         if check_isfinite and not math.isfinite(norm):
             warnings.warn("The arrays hold NaN or infinity, so clipping them has no meaning.", stacklevel=2)

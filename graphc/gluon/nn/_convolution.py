@@ -15,7 +15,7 @@ LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 
 
 def per_axis(what: str, extents: Any, rank: int) -> tuple[int, ...]:
-    found = (extents,) * rank if isinstance(extents, numbers.Real) else tuple(extents)
+    found: tuple[Any, ...] = (extents,) * rank if isinstance(extents, numbers.Real) else tuple(extents)
     if len(found) != rank:
         raise MismatchError(f"{what} is {extents!r}; give one number, or {rank} for the {rank} spatial axes.")
     return found

@@ -106,7 +106,9 @@ class _RNNLayer(HybridBlock):
             zeros = self.begin_state(inputs.shape[self._layout.index("N")], ctx=inputs.context, dtype=inputs.dtype)
         return super().__call__(inputs, zeros, *lengths)[0]
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: list[Any], sequence_length: Any = None, **kwargs: Any) -> Any:
+    def hybrid_forward(  # type: ignore[override]
+        self, F: Any, inputs: Any, states: list[Any], sequence_length: Any = None, **kwargs: Any
+    ) -> Any:
         def time_first(x: Any) -> Any:
             return x if self._layout == "TNC" else F.swapaxes(x, dim1=0, dim2=1)
 

@@ -42,7 +42,8 @@ class _Deformable(HybridBlock):
         require_choice("layout", layout, "NCHW")
         require_choice("op_name", op_name, None, self._operator)
         require_choice("adj", adj, None)
-        window = window_settings(2, kernel_size, strides, padding, dilation) | {"num_group": groups, "layout": layout}
+        window = window_settings(2, kernel_size, strides, padding, dilation)
+        window.update(num_group=groups, layout=layout)
         self._taps = math.prod(window["kernel"]) * num_deformable_group
         predicted = self._taps * self._numbers_per_tap
         self._kwargs_offset = window | {"num_filter": predicted, "no_bias": not offset_use_bias}

@@ -26,7 +26,9 @@ class _WikiText(_Dataset):
         path = _local.find(root, [f"wiki.{_SEGMENTS[segment]}.tokens"])
         self._frequencies = _Counter(token for _, line in _sources.numbered_lines(path) for token in line.split())
         self._vocabulary = _Vocabulary(self._frequencies, reserved_tokens=[_END_OF_LINE]) if vocab is None else vocab
-        lines = (self._vocabulary.to_indices([*line.split(), _END_OF_LINE]) for _, line in _sources.numbered_lines(path))
+        lines = (
+            self._vocabulary.to_indices([*line.split(), _END_OF_LINE]) for _, line in _sources.numbered_lines(path)
+        )
         indices = _np.fromiter((index for line in lines for index in line), _np.int32)
         used = max(len(indices) - 1, 0) // seq_len * seq_len
         self._data, self._label = (_nd.array(indices[i : i + used].reshape(-1, seq_len), dtype="int32") for i in (0, 1))

@@ -60,7 +60,8 @@ def vgg11(**kwargs: Any) -> VGG:
 
 
 def vgg11_bn(**kwargs: Any) -> VGG:
-    return get_vgg(11, **kwargs | {"batch_norm": True})
+    kwargs["batch_norm"] = True
+    return get_vgg(11, **kwargs)
 
 
 def vgg13(**kwargs: Any) -> VGG:
@@ -68,7 +69,8 @@ def vgg13(**kwargs: Any) -> VGG:
 
 
 def vgg13_bn(**kwargs: Any) -> VGG:
-    return get_vgg(13, **kwargs | {"batch_norm": True})
+    kwargs["batch_norm"] = True
+    return get_vgg(13, **kwargs)
 
 
 def vgg16(**kwargs: Any) -> VGG:
@@ -76,7 +78,8 @@ def vgg16(**kwargs: Any) -> VGG:
 
 
 def vgg16_bn(**kwargs: Any) -> VGG:
-    return get_vgg(16, **kwargs | {"batch_norm": True})
+    kwargs["batch_norm"] = True
+    return get_vgg(16, **kwargs)
 
 
 def vgg19(**kwargs: Any) -> VGG:
@@ -84,4 +87,5 @@ def vgg19(**kwargs: Any) -> VGG:
 
 
 def vgg19_bn(**kwargs: Any) -> VGG:
-    return get_vgg(19, **kwargs | {"batch_norm": True})
+    kwargs["batch_norm"] = True
+    return get_vgg(19, **kwargs)
