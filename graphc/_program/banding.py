@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import cast
 
 from graphc._program.schedule import AnyStep, Schedule, Step
-from graphc_kernels.cpu.bands import CUT, Banding, is_worth_banding
+from graphc_kernels.cpu.bands import Banding, has_weights, is_worth_banding
 from graphc_kernels.cpu.slabs import Frame, Reach, frames_of, keeps_to_its_slab, leading_axes
 from graphc_kernels.expr import Buffer, find
 from graphc_kernels.spec import Kernel
@@ -126,7 +126,7 @@ class _Bander:
         if reader.product is not None and is_first:
             # What it writes is worth more, and a band that began earlier might not be able to keep that.
             grows = max(typical(x.size) for x in reader.writes) > 2 * max(typical(x.size) for x in taken)
-            if taken == [reader.product.operands[1].detail] or (grows and reader.axes[0].name != CUT):
+            if taken == [reader.product.operands[1].detail] or (grows and has_weights(reader)):
                 return False
         sizes = [buffer.size * buffer.dtype.itemsize for buffer in (*kernels[0].reads, *taken)]
         is_cached = len(kernels) == 2 and all(isinstance(n, int) and n < SMALLEST_BYTES for n in sizes)

@@ -46,10 +46,12 @@ def even_cut(count: Extent, most: Extent, threads: int) -> tuple[Extent, Extent]
 
 def is_worth_banding(kernels: Sequence[Kernel], passed: Collection[Buffer], target: Target) -> bool:
     """A product with weights hides the wait for L3, so only a trip to main memory is worth saving."""
-    has_weights = any(
-        x.product is not None and x.product.operands[1].variables.isdisjoint(x.axes[:-1]) for x in kernels
-    )
-    return not has_weights or _bytes(passed) >= 4 * target.l2_bytes
+    return not any(map(has_weights, kernels)) or _bytes(passed) >= 4 * target.l2_bytes
+
+
+def has_weights(kernel: Kernel) -> bool:
+    """Whether it is a product with one right operand for all its rows."""
+    return kernel.product is not None and kernel.product.operands[1].variables.isdisjoint(kernel.axes[:-1])
 
 
 def _bytes(buffers: Collection[Buffer]) -> int:
