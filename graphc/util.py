@@ -119,7 +119,7 @@ np_array = np_shape
 def use_np(func: Any) -> Any:
     """Make a function or a class raise when it is called. A library that has such code can still be imported."""
     if inspect.isclass(func):
-        func.__init__ = _refuse_numpy_semantics
+        func.__init__ = _refuse_numpy_semantics  # type: ignore[method-assign]
         return func
     return functools.wraps(func)(lambda *args, **kwargs: _refuse_numpy_semantics())
 

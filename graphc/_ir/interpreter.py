@@ -284,5 +284,5 @@ _OWN_RULES: dict[str, Rule] = {
     "stop_gradient": lambda value, x: x,
     "with_gradient": lambda value, result, *_: result,
 }
-UFUNCS: dict[str, Any] = {op: getattr(np, _NUMPY_NAMES.get(op, op)) for op in prim.ELEMENTWISE - set(_OWN_RULES)}
+UFUNCS: dict[str, np.ufunc] = {op: getattr(np, _NUMPY_NAMES.get(op, op)) for op in prim.ELEMENTWISE - set(_OWN_RULES)}
 RULES: dict[str, Rule] = _OWN_RULES | {op: _applying(function) for op, function in UFUNCS.items()}

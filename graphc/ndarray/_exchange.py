@@ -26,7 +26,7 @@ class _Shared(Version):
 
     __slots__ = ()
 
-    count = property(lambda self: next(_readings), lambda self, _: None)  # type: ignore[assignment]
+    count = property(lambda self: next(_readings), lambda self, _: None)
 
 
 # One for all imported memory, since two imports may overlap.
@@ -88,7 +88,7 @@ def from_dlpack(dlpack: Any) -> _array.NDArray:
         ) from None
     if is_unversioned and array.flags.c_contiguous and array.size:
         # That format cannot say read-only, so numpy assumes it. MXNet's scripts write to such arrays.
-        memory = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
+        memory: Any = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
         vars(memory)["owner"] = array
         array = np.ndarray(array.shape, array.dtype, memory)
     return from_numpy(array)

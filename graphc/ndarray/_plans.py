@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -96,7 +97,7 @@ class Plan:
             )
         self.computation, self.signature = computation, signature
         outline = computation.outline(signature)
-        self.specs: list[Spec] = outline or [(tuple(map(int, x.shape)), x.dtype) for x in self.trace.outputs]
+        self.specs: list[Spec] = outline or [(_fixed(x.shape), x.dtype) for x in self.trace.outputs]
         self.has_images = computation.takes_images and any(len(shape) > 2 for shape, _ in (*signature, *self.specs))
         self._unread: dict[tuple[int, ...], list[tuple[int, Tensor]]] = {}
         self._kept: dict[tuple[int, ...], Compiled] = {}
@@ -192,12 +193,16 @@ class Plan:
         while source.op == "reshape":
             (source,) = source.inputs
         starts, steps, _ = result.attrs
-        return region(starts, tuple(map(int, part.shape)), steps) if source is self.trace.inputs[-1] else None
+        return region(starts, _fixed(part.shape), steps) if source is self.trace.inputs[-1] else None
 
     def check_destinations(self, out: Signature) -> None:
         if tuple(self.specs) != out:
             wanted, given = (", ".join(f"{dtype} {shape}" for shape, dtype in side) for side in (self.specs, out))
             raise BadValueError(f"{self.computation.name} gives {wanted}, which cannot be written into {given}.")
+
+
+def _fixed(shape: Any) -> tuple[int, ...]:
+    return tuple(map(int, shape))
 
 
 def _is_large_image(shape: tuple[int, ...], dtype: DType) -> bool:
