@@ -60,7 +60,7 @@ def test_a_random_graph_in_small_bands(seed, monkeypatch):
     assert_matches_interpreter(drawn.graph, drawn.inputs(), target)
 
 
-@pytest.mark.parametrize(("size", "step", "gap", "pad"), [(3, 1, 1, 1), (3, 2, 1, 0), (2, 3, 1, 1), (3, 1, 2, 4)])
+@pytest.mark.parametrize(("size", "step", "gap", "pad"), [(3, 1, 1, 1), (3, 2, 1, 0), (2, 3, 1, 1), (2, 1, 2, 3)])
 def test_an_inverted_residual_never_stores_its_wide_image(size, step, gap, pad):
     x = prim.placeholder("x", (2, 3, 101, 9), np.float32)
     up, own, down = (

@@ -19,12 +19,13 @@ from graphc_kernels.cpu.sharing import PART, my_units
 from graphc_kernels.cpu.sliding import line_tiles, slides
 from graphc_kernels.cpu.statements import emit_statements
 from graphc_kernels.cpu.transposing import BAND, emit_band, source_axis
-from graphc_kernels.expr import Expr, find, neutral, walk
+from graphc_kernels.expr import Expr, find, neutral, reindex, walk
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, ceil_divide, minimum, typical, variables_of
 
 ENOUGH_UNITS = 32  # With this many, threads get nearly equal shares.
+ROWS_AT_ONCE = 4
 UNIT_VECTORS = 16  # The length of a unit when threads have to share the innermost axis.
 
 
@@ -33,6 +34,8 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
     kernel = Kernel(axes, tuple(stores))
     lane = axes[-1] if axes and _suits_vectors(kernel, axes[-1]) else None
     body = partial(_compute, kernel, target)
+    if lane is None and _is_matrix_by_vector(kernel):
+        return _in_runs(kernel, entry, target)
     if lane is None:
         return _share(entry, axes, body)
     if slides(kernel) and _is_contiguous(kernel.stores, lane):
@@ -61,6 +64,35 @@ def emit_loops(kernel: Kernel, entry: Point, target: Target) -> None:
             with point.fn.when(point.holds([piece + 1 - piece.extent])):
                 point.vectorize(lane, even, lane.extent - even, widths[1:] or widths, body, masks=masks)
     return None
+
+
+def _is_matrix_by_vector(kernel: Kernel) -> bool:
+    if len(kernel.sums) != 1 or kernel.is_ordered or not kernel.axes or _rigid(kernel.axes) < len(kernel.axes):
+        return False
+    row, loads = kernel.axes[-1], find(kernel.sums, "load")
+    is_plain = len(kernel.exprs) <= 16 and all(row not in variables_of(n) for n in kernel.sums[0].indices)
+    return (
+        is_plain
+        and typical(row.extent) >= 8 * ROWS_AT_ONCE
+        and sorted(row in x.variables for x in loads) == [False, True]
+    )
+
+
+def _in_runs(kernel: Kernel, entry: Point, target: Target) -> None:
+    """Several rows at once share their loads of the vector, and keep more requests to memory in flight."""
+    *outer, row = kernel.axes
+    run = Axis("run", ceil_divide(row.extent, ROWS_AT_ONCE))
+    first, whole = run * ROWS_AT_ONCE, row.extent // ROWS_AT_ONCE
+    together = Kernel((), tuple(x for n in range(ROWS_AT_ONCE) for x in reindex(kernel.stores, {row: first + n})))
+
+    def emit(point: Point) -> None:
+        with point.fn.when(point.holds([whole - 1 - run])):
+            _compute(together, target, point.at({}))
+        if whole != run.extent:
+            with point.fn.when(point.holds([run - whole])), point.loop(row, first) as single:
+                _compute(kernel, target, single)
+
+    _share(entry, [*outer, run], emit)
 
 
 def _rigid(axes: Sequence[Axis]) -> int:
