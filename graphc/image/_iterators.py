@@ -158,11 +158,10 @@ class ImageIter(DataIter):
         if len(samples) < self.batch_size and (not samples or self.last_batch_handle != "pad"):
             self._left_over = samples if self.last_batch_handle == "roll_over" else []
             raise StopIteration
-        end = self.cur
-        while len(samples) < self.batch_size:
-            self.cur = 0
+        if len(samples) < self.batch_size:
+            end, self.cur = self.cur, 0
             self._gather(samples)
-        self.cur = end
+            self.cur, samples = end, (samples * self.batch_size)[: self.batch_size]  # One pass may not fill it.
         data = np.stack([_functions.picture_of(image) for image, _ in samples], dtype=np.float32, casting="unsafe")
         labels = ndarray.array(np.stack([label for _, label in samples]), dtype=self._dtype)
         return DataBatch([_functions.image_of(data)], [labels], pad)

@@ -102,6 +102,17 @@ def test_image_iterator(tmp_path, handle, wanted):
         iterator.reset()
 
 
+def test_a_subclass_with_its_own_cursor_ends():
+    class Once(image.ImageIter):
+        source = iter([(7, encoded(PICTURES[0]))])
+
+        def next_sample(self):
+            return next(self.source)
+
+    (batch,) = Once(3, (3, 4, 4), imglist=[[0, "unused"]])
+    assert (batch.label[0].asnumpy().tolist(), batch.pad) == ([7, 7, 7], 2)
+
+
 def test_a_list_file(tmp_path):
     (tmp_path / "my cat.png").write_bytes(encoded(PICTURES[0]))
     (tmp_path / "x.lst").write_text("4\t1.5\t2\tmy cat.png\r\n\r\n", "utf-8-sig")

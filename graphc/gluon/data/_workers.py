@@ -90,13 +90,14 @@ class Workers:
         """The batch, or the error that making it raised. If this itself raises, the workers are of no more use."""
         number = position % len(self._channels)
         channel, process = self._channels[number], self._processes[number]
-        ready = connection.wait([channel, *(each.sentinel for each in self._processes)], timeout)  # type: ignore[list-item]
+        watched: list[Any] = [channel.fileno(), *(each.sentinel for each in self._processes)]
+        ready = connection.wait(watched, timeout)
         if not ready:
             raise MXNetError(
                 f"{process.name} (process {process.pid}) has made no batch {position} in {timeout} s. "
                 "If the dataset is that slow, raise timeout; to see where it waits, use num_workers=0."
             )
-        if channel in ready:
+        if channel.fileno() in ready:
             with suppress(EOFError, ConnectionError):
                 answer: tuple[Any, BaseException | None] = channel.receive()
                 return answer
