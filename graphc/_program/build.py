@@ -12,9 +12,8 @@ from graphc._passes import OPTIMIZATIONS, legalize
 from graphc._passes.analysis import fixed_values
 from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
-from graphc._program.banding import band
+from graphc._program.backends import Backend, Code, CpuBackend
 from graphc._program.fusion import drop_unread_stores, fuse
-from graphc._program.keeping import entry_for
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
 from graphc._program.memory import describe_memory, plan_memory
@@ -54,7 +53,8 @@ def build_program(
 
     `locate` gives each launch its address. By default the kernel is compiled and loaded into this process.
     """
-    machine, disabled, dump = target or host_target(), disabled_passes(), Dump()
+    disabled, dump = disabled_passes(), Dump()
+    backend: Backend = CpuBackend(target or host_target(), disabled)
     derived: dict[Extent, Dimension] = {}
 
     def schedule_of(graph: Graph) -> Schedule:
@@ -67,17 +67,17 @@ def build_program(
         fixed, fusing = fixed_values(graph), "fuse" not in disabled
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
         stored = choose_stored(graph, fixed, fuse=fusing)
-        steps = Lowering(graph, stored, fixed, reader, machine, schedule_of, "winograd" not in disabled).run()
+        steps = Lowering(graph, stored, fixed, reader, backend, schedule_of).run()
         steps = steps if "recompute" in disabled else recompute(steps)
         dump("kernels.txt", str, steps)
         steps = drop_unread_stores(fuse(steps) if fusing else steps)
-        steps = apply_updates(steps if "band" in disabled else band(steps, machine))
+        steps = apply_updates(backend.regroup(steps))
         dump("fused.txt", str, steps)
         return steps
 
     with recording_guards() as traced:
         graph = make_graph()
-    entry = None if target or locate or dump.is_on else entry_for(graph, dimensions, machine, disabled)
+    entry = None if target or locate or dump.is_on else backend.entry_for(graph, dimensions)
     if entry and (kept := entry.load()):
         return replace(kept, guards=kept.guards | traced)
 
@@ -85,7 +85,7 @@ def build_program(
         schedule = schedule_of(graph)
     plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
     dump("memory.txt", describe_memory, plans, places)
-    linker = Linker(schedule, places, machine, dump, locate)
+    linker = Linker(schedule, places, lambda calls: Code(locate) if locate else backend.compile(calls, dump))
 
     def read_by(*stages: str) -> frozenset[str]:
         buffers = {buffer for name in stages for step in schedule.stages[name] for buffer in step.reads}
@@ -103,7 +103,7 @@ def build_program(
         dimensions={n: (name, axis) for n, name, axis in axes if isinstance(n, Dimension)} | dict(dimensions),
         derived=formulas,
         guards=frozenset(substitute(guard, dict(formulas.items())) for guard in guards),
-        code=tuple(linker.code.values()),
+        code=linker.code.kernels,
     )
     if entry:
         entry.save(program)

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from graphc._program.backends import Code
 from graphc._program.costs import flops_and_bytes
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
-from graphc._program.switches import Dump
-from graphc_kernels.cpu import compiler, emitting
 from graphc_kernels.expr import Buffer
-from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call, call_of
-from graphc_kernels.target import Target
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
 from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer
 
@@ -30,23 +27,15 @@ class Linker:
         self,
         schedule: Schedule,
         places: Mapping[Buffer, tuple[int, int]],
-        target: Target,
-        dump: Dump,
-        locate: Callable[[Call], int] | None = None,
+        compile_calls: Callable[[Collection[Call]], Code],
     ) -> None:
         self._calls = {id(step): call_of(step.kernel) for step in _launches(schedule.steps())}
         for step in _launches(schedule.stages[PREPARE]):
             if not step.kernel.sums and not step.kernel.phases:  # The others' tiles are made for the target's vectors.
                 self._calls[id(step)] = replace(self._calls[id(step)], is_rare=True)
-        self._locate = locate or (lambda call: self.code[call.signature].addresses[emitting.ENTRY])
         self._places: dict[Buffer, tuple[int, int | None]] = dict(places)
         self._places |= {buffer: (slot, None) for slot, buffer in enumerate(schedule.bindings, FIRST_TENSOR_SLOT)}
-        self.code: dict[str, LoadedCode] = {}
-        if locate is None:
-            for call in {call.signature: call for call in self._calls.values()}.values():
-                dump("kernel.ll", emitting.kernel_module, call, target)
-                dump("kernel.s", compiler.kernel_assembly, call, target)
-            self.code = compiler.load_kernels(self._calls.values(), target)
+        self.code = compile_calls(self._calls.values())
 
     def link(self, steps: Sequence[AnyStep], first: int = 0) -> tuple[Launch | Jump | HostCall, ...]:
         """`first` is the position that the first of them will have."""
@@ -71,7 +60,7 @@ class Linker:
         call = self._calls[id(step)]
         pointers = tuple(self._pointer(*pointer) for pointer in call.pointers)
         costs = flops_and_bytes(step.kernel)
-        return Launch(self._locate(call), pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
+        return Launch(self.code.locate(call), pointers, call.sizes, step.kernel.work(), step.label, step.layers, *costs)
 
     def _host_call(self, step: Callback) -> HostCall:
         node = step.node

@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 
 from graphc._ir import Graph, Value, topological_order
 from graphc._passes.analysis import is_empty
-from graphc._program import loops, windows, winograd
+from graphc._program import loops, windows
+from graphc._program.backends import Backend
 from graphc._program.reader import Reader
-from graphc._program.rules import work_for
 from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
 from graphc_kernels import expr
 from graphc_kernels.axes import new_axis, ravel, real
-from graphc_kernels.cpu.staging import stage
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Contraction, Kernel, store
-from graphc_kernels.target import Target
 from graphc_runtime.extents import product, same
 from graphc_runtime.program import PREPARE, Binding
 from graphc_runtime.tensor import Tensor
@@ -28,9 +26,8 @@ class Lowering:
     stored: set[Value]
     fixed: set[Value]
     reader: Reader
-    target: Target
+    backend: Backend
     schedule_body: Callable[[Graph], Schedule]
-    uses_winograd: bool
 
     _named: dict[str, Buffer] = field(default_factory=dict)
     _prepared: set[Buffer] = field(default_factory=set)
@@ -84,8 +81,7 @@ class Lowering:
             self._results[value] = compound(stage_name, value)
         else:
             buffer = self.reader.buffers[value] = self._new_buffer(f"t{len(self.reader.buffers)}", value)
-            work = self.uses_winograd and winograd.lower(self.reader, value, self.fixed, self.target)
-            self._add(stage_name, work or work_for(self.reader, value), buffer, value)
+            self._add(stage_name, self.backend.work_for(self.reader, value, self.fixed), buffer, value)
 
     def _write(self, stage_name: str, destination: str, value: Value, *, updating: bool) -> None:
         buffer = self._bound(destination, value)
@@ -126,7 +122,7 @@ class Lowering:
     def _add(self, stage_name: str, work: Iterable[Kernel | Contraction], result: Buffer, *value: Value) -> None:
         computes = (*self.reader.inlined, *value)
         for item in work:
-            for kernel in stage(item, self.target, self._prepared.__contains__):
+            for kernel in self.backend.stage(item, self._prepared.__contains__):
                 helper = result not in kernel.writes
                 ahead = helper and self._prepared.issuperset(kernel.reads) and not kernel.dimensions
                 reach = windows.reach_of(self.reader, *value) if value and not helper else None

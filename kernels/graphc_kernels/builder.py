@@ -79,6 +79,7 @@ class Function:
     def __init__(self, module: Module, name: str, parameters: Sequence[str], result: str) -> None:
         self.module, self.name, self.result = module, name, result
         self.parameters = [Reg(type, f"%arg{i}") for i, type in enumerate(parameters)]
+        self.convention, self.attributes = "", "nounwind"
         self.returned = Reg(result, "zeroinitializer")
         self.exit_label = ""  # Of the counting loop that was opened last.
         self._scopes = [Scope(0, 0)]
@@ -86,7 +87,8 @@ class Function:
         self._numbers = count()
 
     def __str__(self) -> str:
-        head = f"define {self.result} @{self.name}({', '.join(map(str, self.parameters))}) nounwind {{"
+        parameters = ", ".join(map(str, self.parameters))
+        head = f"define {self.convention}{self.result} @{self.name}({parameters}) {self.attributes} {{"
         end = "ret void" if self.result == "void" else f"ret {self.returned}"
         return "\n".join([head, *self._allocas, *self._scopes[0].lines, end, "}"])
 
@@ -130,7 +132,7 @@ class Function:
         return x if type == x.type else self.pure(type, f"{opcode} {x} to {type}", x)
 
     def advance(self, pointer: Reg, type: str, steps: Reg) -> Reg:
-        return self.pure("ptr", f"getelementptr {type}, {pointer}, {steps}", pointer, steps)
+        return self.pure(pointer.type, f"getelementptr {type}, {pointer}, {steps}", pointer, steps)
 
     def call_text(self, result: str, name: str, *arguments: Reg) -> str:
         """Declare an outside function, and return the instruction that calls it."""

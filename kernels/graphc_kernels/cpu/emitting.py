@@ -10,9 +10,9 @@ from graphc_kernels.axes import coordinates, volume
 from graphc_kernels.builder import Module, Reg, integer
 from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
 from graphc_kernels.cpu.loops import emit_loops
-from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.product import emit_product
 from graphc_kernels.cpu.sharing import PART, PARTS, in_turn, my_units
+from graphc_kernels.point import Point
 from graphc_kernels.spec import Call, Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom

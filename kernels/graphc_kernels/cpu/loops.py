@@ -14,12 +14,12 @@ import numpy as np
 from graphc_kernels import arithmetic
 from graphc_kernels.axes import access_stride, ample, coordinates, merge, real, volume
 from graphc_kernels.builder import Reg
-from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.sharing import PART, my_units
 from graphc_kernels.cpu.sliding import line_tiles, slides
-from graphc_kernels.cpu.statements import emit_statements
 from graphc_kernels.cpu.transposing import BAND, emit_band, source_axis
 from graphc_kernels.expr import Expr, find, neutral, reindex, walk
+from graphc_kernels.ordered import emit_statements
+from graphc_kernels.point import Point
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, ceil_divide, minimum, typical, variables_of

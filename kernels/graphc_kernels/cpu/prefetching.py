@@ -8,9 +8,9 @@ from __future__ import annotations
 from graphc_kernels.axes import access_stride, stride, volume
 from graphc_kernels.builder import Reg, integer
 from graphc_kernels.cpu.nest import ProductNest
-from graphc_kernels.cpu.point import Point
 from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES, LARGEST_CACHED
 from graphc_kernels.expr import DType, Expr, is_scratch, offset_from_data
+from graphc_kernels.point import Point
 from graphc_runtime.extents import Extent, minimum, substitute, typical
 
 

@@ -26,9 +26,9 @@ from graphc_kernels.cpu import prefetching
 from graphc_kernels.cpu.loops import emit_loops
 from graphc_kernels.cpu.nest import ProductNest
 from graphc_kernels.cpu.packing import packed_operand, packing_kernels
-from graphc_kernels.cpu.point import Point, vector_width
 from graphc_kernels.cpu.sharing import in_turn, my_units
 from graphc_kernels.expr import Expr, scratch
+from graphc_kernels.point import Point, vector_width
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom, Axis, Extent, interval, minimum, substitute, typical

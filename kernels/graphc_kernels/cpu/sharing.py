@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphc_kernels.builder import Reg
-from graphc_kernels.cpu.point import Point
+from graphc_kernels.point import Point
 from graphc_runtime.extents import Axis, Dimension, Extent
 
 PART, PARTS = Dimension("part", 0, least=0), Dimension("parts", 1)

@@ -5,14 +5,15 @@ The copies are ordinary kernels. Those that read only parameters end up in the `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from graphc_kernels.axes import ample, dense, merge_summed, new_axis, ravel, real, stride, volume
 from graphc_kernels.cpu.tiling import CACHE_LINE, LARGEST_CACHED, Tile, block_bytes, choose_tile
-from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reduce, reindex
+from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
+from graphc_kernels.sums import as_reduction, extent_of, moved_to, split_sum
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, product, substitute, typical, variables_of
+from graphc_runtime.extents import Axis, Extent, ceil_divide, product, typical, variables_of
 
 SHORTEST_TAP = 8  # In a shorter inner loop, testing for the padding costs more than a padded copy.
 SYMBOLIC_ROWS = 48  # Rows that vary get tiles that serve many, even if there are typically few.
@@ -27,12 +28,12 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
         return _split_reduction(work)
     column, depth = work.axes[-1], real(work.depth)
     if not isinstance(column, Axis) or not depth or work.buffer.dtype.kind != "f":
-        return _split_reduction(_as_reduction(work))
+        return _split_reduction(as_reduction(work))
 
     rows = volume(axis for axis in real(work.axes[:-1]) if axis not in work.rhs.variables)
     fixed = all(is_fixed(expr.detail) for expr in find([work.rhs], "load"))
     if rows in (1, 2) and not fixed and _step_bytes(work.rhs, depth[-1]) == work.rhs.dtype.itemsize:
-        return _split_reduction(_as_reduction(work))  # A transposed copy would cost more than the product.
+        return _split_reduction(as_reduction(work))  # A transposed copy would cost more than the product.
 
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
@@ -53,7 +54,7 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
     tiles = typical(volume(work.axes)) // (tile.rows * tile.vectors * lanes)
     few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048 and target.threads > 1
-    return [*left_copies, *right_copies, *(_split(kernel, target.threads) if few_tiles else [kernel])]
+    return [*left_copies, *right_copies, *(split_sum(kernel, target.threads) if few_tiles else [kernel])]
 
 
 def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, rows: int, tile: Tile, target: Target) -> bool:
@@ -83,31 +84,9 @@ def _step_bytes(value: Expr, axis: Axis) -> int | None:
     return None if step is None else abs(typical(step)) * value.dtype.itemsize
 
 
-def _extent(axis: Extent) -> Extent:
-    return axis.extent if isinstance(axis, Axis) else 1
-
-
-def _moved(operand: Operand, at: Iterable[Extent]) -> tuple[Expr, list[Extent]]:
-    """The operand's value at other coordinates, and the conditions for their being inside it."""
-    values: dict[Atom, Extent] = {}
-    inside: list[Extent] = []
-    for axis, n, margins in zip(operand.axes, at, operand.margins, strict=True):
-        if isinstance(axis, Axis):
-            values[axis] = n
-        if any(margins):
-            inside += [n, _extent(axis) - 1 - n]
-    return reindex([operand.value], values)[0], inside
-
-
-def _as_reduction(work: Contraction) -> Kernel:
-    value, inside = _moved(work.lhs, work.lhs.at)
-    total = merge_summed(reduce("add", work.depth, only_where(inside, value, 0) * work.rhs))
-    return Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
-
-
 def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_step: int) -> tuple[list[Kernel], Expr]:
     """Read the left operand where it is if the inner loop can; else from a copy with its margins filled in."""
-    inner, (value, inside) = depth[-1], _moved(operand, operand.at)
+    inner, (value, inside) = depth[-1], moved_to(operand, operand.at)
     # Rows in the margins are read from a block of zeros, whose length must be known.
     step, long = _step_bytes(value, inner), isinstance(volume(depth), int) and inner.extent >= SHORTEST_TAP
     if step is not None and not any(inner in variables_of(n) for n in inside):
@@ -116,9 +95,9 @@ def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_ste
         if usable:
             return [], load(value.detail, value.indices[0], inside)
 
-    extents = [low + _extent(axis) + high for axis, (low, high) in zip(operand.axes, operand.margins, strict=True)]
+    extents = [low + extent_of(axis) + high for axis, (low, high) in zip(operand.axes, operand.margins, strict=True)]
     axes = [new_axis(f"padded{i}", extent) for i, extent in enumerate(extents)]
-    value, inside = _moved(operand, (axis - low for axis, (low, _) in zip(axes, operand.margins, strict=True)))
+    value, inside = moved_to(operand, (axis - low for axis, (low, _) in zip(axes, operand.margins, strict=True)))
     value = only_where(inside, value, 0)
     *others, last = real(axes) or (Axis("only", 1),)
     last_at = next((n for axis, n in zip(axes, operand.at, strict=True) if axis == last), 0)
@@ -168,29 +147,4 @@ def _split_reduction(kernel: Kernel) -> list[Kernel]:
         chunk = LONGEST_CHAIN * (4 if points < 32 else 16)  # Its lanes share the additions.
     else:
         chunk = min(LONGEST_CHAIN, max(64, CHUNK_ELEMENTS // points))
-    return _split(kernel, -(-length // chunk)) if length >= 2 * chunk else [kernel]
-
-
-def _split(kernel: Kernel, parts: int) -> list[Kernel]:
-    """Sum about `parts` ranges of the outermost summed axis separately, then combine them."""
-    (result,) = kernel.stores
-    (total,) = result.operands
-    axis = total.indices[0]
-    length = -(-typical(axis.extent) // parts)
-    if (count := ceil_divide(axis.extent, length)) == 1:
-        return [kernel]
-    part, again = Axis("part", count), Axis("parts", count)
-    even = count * length == axis.extent
-    step = Axis("step", length if even else minimum(length, axis.extent - part * length))
-    values: dict[Atom, Extent] = {axis: part * length + step}
-    summed = (step, *(substitute(inner, values) for inner in total.indices[1:]))
-    partial = Expr(total.op, total.dtype, tuple(reindex(total.operands, values)), total.detail, summed)
-
-    axes = (part, *kernel.axes)
-    buffer = Buffer("partial", total.dtype, volume(axes))
-    kind = "add" if total.op == "product" else total.detail
-    combined = reduce(kind, [again], load(buffer, dense([again, *kernel.axes])))
-    return [
-        Kernel(axes, (store(buffer, dense(axes), partial),)),
-        Kernel(kernel.axes, (store(result.detail, result.indices[0], combined),)),
-    ]
+    return split_sum(kernel, -(-length // chunk)) if length >= 2 * chunk else [kernel]

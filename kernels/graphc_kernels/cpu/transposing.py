@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from graphc_kernels.axes import access_stride
 from graphc_kernels.builder import Function, Reg
-from graphc_kernels.cpu.point import Point
 from graphc_kernels.expr import Expr
+from graphc_kernels.point import Point
 from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Axis, Extent, substitute, typical
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphc_kernels import arithmetic
-from graphc_kernels.cpu.point import Point
 from graphc_kernels.expr import Expr, find
+from graphc_kernels.point import Point
 
 
 def emit_statements(statements: Sequence[Expr], point: Point) -> None:

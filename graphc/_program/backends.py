@@ -1,0 +1,69 @@
+"""The stages of compiling that differ from one kind of target to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from graphc._ir import Graph, Value
+from graphc._program import winograd
+from graphc._program.banding import band
+from graphc._program.keeping import Entry, entry_for
+from graphc._program.reader import Reader
+from graphc._program.rules import work_for
+from graphc._program.schedule import Schedule
+from graphc._program.switches import Dump
+from graphc_kernels.cpu import compiler, emitting, staging
+from graphc_kernels.expr import Buffer
+from graphc_kernels.spec import Call, Contraction, Kernel
+from graphc_kernels.target import Target
+from graphc_runtime.extents import Dimension
+
+
+class Code(NamedTuple):
+    locate: Callable[[Call], int]  # Gives a launch its address.
+    kernels: tuple[object, ...] = ()
+
+
+class Backend(Protocol):
+    def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
+        """The algorithm for a stored value."""
+
+    def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
+        """Kernels that suit the target. `is_fixed` tells which buffers depend on parameters alone."""
+
+    def regroup(self, schedule: Schedule) -> Schedule:
+        """What follows fusion."""
+
+    def compile(self, calls: Collection[Call], dump: Dump) -> Code:
+        """Code for all launches of a Program."""
+
+    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
+        """The whole Program's place in the disk cache, if it is to have one."""
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    target: Target
+    disabled: Collection[str]
+
+    def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
+        faster = None if "winograd" in self.disabled else winograd.lower(reader, value, fixed, self.target)
+        return faster or work_for(reader, value)
+
+    def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
+        return staging.stage(work, self.target, is_fixed)
+
+    def regroup(self, schedule: Schedule) -> Schedule:
+        return schedule if "band" in self.disabled else band(schedule, self.target)
+
+    def compile(self, calls: Collection[Call], dump: Dump) -> Code:
+        for call in {call.signature: call for call in calls}.values():
+            dump("kernel.ll", emitting.kernel_module, call, self.target)
+            dump("kernel.s", compiler.kernel_assembly, call, self.target)
+        loaded = compiler.load_kernels(calls, self.target)
+        return Code(lambda call: loaded[call.signature].addresses[emitting.ENTRY], tuple(loaded.values()))
+
+    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
+        return entry_for(graph, dimensions, self.target, self.disabled)
