@@ -86,7 +86,7 @@ def merge(axes: Sequence[Axis], roots: Sequence[Expr]) -> tuple[tuple[Axis, ...]
     for inner in axes[1:]:
         outer = merged[-1]
         indices = (n for expr in walk(exprs) for n in expr.indices)
-        if outer not in inner.variables and all(_walks_as_one(n, outer, inner) for n in indices):
+        if outer not in inner.variables and all(walks_as_one(n, outer, inner) for n in indices):
             merged[-1] = Axis(inner.name, outer.extent * inner.extent)
             exprs = reindex(exprs, {outer: 0, inner: merged[-1]})
         else:
@@ -94,7 +94,7 @@ def merge(axes: Sequence[Axis], roots: Sequence[Expr]) -> tuple[tuple[Axis, ...]
     return tuple(merged), exprs
 
 
-def _walks_as_one(index: Extent, outer: Axis, inner: Axis) -> bool:
+def walks_as_one(index: Extent, outer: Axis, inner: Axis) -> bool:
     step = stride(index, inner)
     return step is not None and stride(index, outer) == step * inner.extent
 

@@ -86,7 +86,7 @@ class Expr:
             if (self := cls._made.get(key)) is None:
                 self = cls._made[key] = super().__new__(cls)
                 self.op, self.dtype, self.operands, self.detail, self.indices = key
-                used = frozenset().union(*(x.variables for x in operands), *map(variables_of, indices))
+                used = frozenset().union(*[x.variables for x in operands], *map(variables_of, indices))
                 self.variables = used.difference(indices) if op in LOOPS else used
         return self
 

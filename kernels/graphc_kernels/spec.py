@@ -85,7 +85,11 @@ class Kernel:
     def variables(self) -> list[Atom]:
         """All axes and dimensions, each after those that its extent depends on."""
         indices = [*self.axes, *(n for expr in self.exprs for n in expr.indices)]
-        found = (v for n in indices for v in sorted(variables_of(n), key=lambda v: (len(v.variables), v.key)))
+        found = (
+            v
+            for used in dict.fromkeys(map(variables_of, indices))
+            for v in sorted(used, key=lambda v: (len(v.variables), v.key))
+        )
         return list(dict.fromkeys(found))
 
     @property
@@ -180,16 +184,15 @@ def call_of(kernel: Kernel) -> Call:
             starts.setdefault(expr.detail, set()).add(terms_of(expr.indices[0]).get((), 0))
 
     def anonymous(expr: Expr) -> Expr:
+        indices = tuple(substitute(n, names) for n in expr.indices)
         if expr.op not in ("load", "store") or is_scratch(expr.detail):
-            return expr
-        offset, *conditions = expr.indices
+            return Expr(expr.op, expr.dtype, expr.operands, expr.detail, indices) if indices else expr
+        offset, *conditions = indices
         start = terms_of(offset).get((), 0) if len(starts[expr.detail]) <= MOST_POINTERS else min(starts[expr.detail])
         buffer = parameters.setdefault((expr.detail, start), Buffer(f"b{len(parameters)}", expr.dtype, 0))
         return Expr(expr.op, expr.dtype, expr.operands, buffer, (offset - start, *conditions))
 
-    renamed = Kernel(
-        tuple(axes[axis] for axis in kernel.axes), tuple(rewrite(reindex(kernel.stores, names), anonymous))
-    )
+    renamed = Kernel(tuple(axes[axis] for axis in kernel.axes), tuple(rewrite(kernel.stores, anonymous)))
     return Call(renamed, tuple(parameters), tuple(parameters.values()), tuple(sizes), tuple(dimensions))
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
-from graphc_kernels.axes import coordinates, dense, stride, volume
+from graphc_kernels.axes import dense, stride, volume, walks_as_one
 from graphc_kernels.cpu.sliding import slides
 from graphc_kernels.cpu.transposing import source_axis
-from graphc_kernels.expr import Buffer, offset_from_data, reindex
+from graphc_kernels.expr import Buffer, offset_from_data
 from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Axis, Extent
 
@@ -61,9 +61,9 @@ def leading_axes(kernel: Kernel, frame: Frame) -> tuple[tuple[Axis, ...], tuple[
     elif rest:
         suits = source_axis(kernel) in (None, *rest)
     else:  # Vectors run along the band, so its slabs must be evenly spaced.
-        slab = Axis("slab", frame.inner)
-        moved = Kernel((), tuple(reindex(kernel.stores, coordinates(slab, inner))))
-        suits = bool(inner) and all(stride(n, slab) is not None for x in moved.exprs for n in x.indices)
+        indices = {n: None for x in kernel.exprs for n in x.indices}
+        is_even = all(walks_as_one(n, *pair) for pair in pairwise(inner) for n in indices)
+        suits = bool(inner) and is_even and all(stride(n, inner[-1]) is not None for n in indices)
     return (outer, inner) if suits else None
 
 
