@@ -6,6 +6,7 @@ work. Include its output in a bug report.
 
 import argparse
 import ctypes
+import importlib.util
 import os
 import platform
 import shlex
@@ -73,7 +74,7 @@ def _gpu_names() -> list[str]:
 
 def _linker() -> str | None:
     names = [*shlex.split(os.environ.get("CC", ""))[:1], "cc", "gcc", "clang"]
-    return next(filter(None, map(shutil.which, names)), None)
+    return next(filter(None, map(shutil.which, names)), "ziglang" if importlib.util.find_spec("ziglang") else None)
 
 
 def _cache() -> Report:
@@ -128,7 +129,7 @@ def describe(report: Report) -> list[str]:
     devices, usable = report["gpu"]["devices"], report["gpu"]["usable"]
     rows += [
         ("GPU", f"{', '.join(devices)}; graphc can use {usable}" if devices else "none found"),
-        ("linker", report["linker"] or "none found (running and training need none)"),
+        ("linker", report["linker"] or "none found (running and training need none; `compile` does)"),
         ("cache", cache.describe(report["cache"])[0] if report["cache"] else "FAILED"),
         *report["environment"].items(),
         ("self-test", "passed" if report["self_test"] else "FAILED"),

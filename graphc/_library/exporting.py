@@ -133,8 +133,8 @@ def _assemble(
         source = training.source
     elif options.optimizer or any(settings):
         raise BadValueError("optimizer, optimizer_params, loss, freeze and label_shapes need train; add it.")
-    runs = Search(partial(trace_inference, source, model._network), ports, _as_list(typical))
-    steps = training and Search(training.trace, ports, _as_list(typical))
+    runs = Search(partial(trace_inference, source, model._network), ports, _as_list(typical), batch=1)
+    steps = training and Search(training.trace, ports, _as_list(typical), batch=32)
 
     found = [(runs.variants(level.target), steps.variants(level.target) if steps else []) for level in levels]
     assembly = Assembly(source, training.variables if training else {})

@@ -63,7 +63,8 @@ def dotted(version: Sequence[int]) -> str:
 
 def find_toolchain(architecture: str, glibc: tuple[int, ...] | None) -> Toolchain:
     """`CC` or `cc` if it builds for that architecture, unless a glibc is chosen, which only Zig can aim at."""
-    system = _system_toolchain(os.environ.get("CC") or "cc", os.environ.get("AR") or "ar", os.environ.get("PATH"))
+    cc = os.environ.get("CC") or next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
+    system = _system_toolchain(cc, os.environ.get("AR") or "ar", os.environ.get("PATH"))
     if system is not None and system.architecture != architecture:
         system = None
     if (zig := importlib.util.find_spec("ziglang")) is not None and (system is None or glibc is not None):

@@ -61,10 +61,16 @@ def dimension_names(inputs: Sequence[Port]) -> list[str]:
 
 
 class Search:
-    """One task's graphs, which all CPU levels share. `typical` holds sizes that must each get a Program."""
+    """One task's graphs, which all CPU levels share. `typical` holds sizes that must each get a Program.
 
-    def __init__(self, trace: Callable[[Dimensions], Traced], inputs: Sequence[Port], typical: Sequence[Sizes]) -> None:
+    `batch` is the guess for a first axis that those leave out.
+    """
+
+    def __init__(
+        self, trace: Callable[[Dimensions], Traced], inputs: Sequence[Port], typical: Sequence[Sizes], batch: int
+    ) -> None:
         self._trace, self._inputs, self._names = trace, inputs, dimension_names(inputs)
+        self._batches = dict.fromkeys([batch, 1, _USUAL_BATCH])
         self._traces: dict[tuple[int, ...], tuple[Traced, set[Extent]] | OperatorError] = {}
         for name, size in (pair for sizes in typical for pair in sizes.items()):
             if name not in self._names:
@@ -97,7 +103,7 @@ class Search:
     def _completed(self, given: Sizes) -> dict[str, int]:
         """The first guess at the other sizes that the graph takes."""
         errors = []
-        for batch, (side, length) in itertools.product((1, _USUAL_BATCH), _GUESSES):
+        for batch, (side, length) in itertools.product(self._batches, _GUESSES):
             sizes: dict[str, int] = {}
             for port in self._inputs:
                 for axis, n in enumerate(port.shape):
