@@ -14,7 +14,7 @@ from graphc._network.lowering import gradient_key, head_key, output_key, variabl
 from graphc.ndarray import _calls
 from graphc.ndarray._layout import ChannelsLast
 from graphc_runtime import recycling
-from operator_cases import GENERATORS, draw_case
+from operator_cases import GENERATORS, NOT_DIFFERENTIABLE, draw_case
 from passes import training_pass
 
 
@@ -63,3 +63,38 @@ def channels_last(array):
 @pytest.mark.parametrize("name", ["BatchNorm", "Concat", "Deconvolution", "Pad", "UpSampling", "broadcast_mul"])
 def test_inputs_may_be_channels_last(name, eager_mode):
     check(name, 0, channels_last)
+
+
+NO_SECOND_ORDER = {"CTCLoss", "Custom", "_contrib_SparseEmbedding"}
+
+
+@pytest.mark.slow("draws a case of every operator")
+@pytest.mark.parametrize("name", sorted(GENERATORS.keys() - NOT_DIFFERENTIABLE.keys() - NO_SECOND_ORDER))
+def test_a_second_derivative_matches_finite_differences(name):
+    case = draw_case(name, 0)
+    network, arrays, wanted = case.symbol()._network, case.arrays(np.float64), case.differentiated()
+    if len(network.steps) != 1 or network.may_ask or case.objective or not wanted:
+        pytest.skip("its case is not one operator whose gradient is its derivative")
+    ((node, operator, _),) = network.steps
+    directions = {key: np.random.default_rng(1).standard_normal(arrays[key].shape) for key in wanted}
+
+    def weighted_sum(parts):
+        return sum((x * nd.array(np.cos(np.arange(x.size)), dtype=x.dtype).reshape(x.shape)).sum() for x in parts)
+
+    def penalty(step):
+        moved = arrays | {key: arrays[key] + step * directions[key] for key in wanted}
+        given = {key: nd.array(x, dtype=x.dtype) for key, x in moved.items()}
+        for key in wanted:
+            given[key].attach_grad()
+        mx.random.seed(0)
+        with autograd.record():
+            outputs = enumerate(_calls.invoke(operator, [given[entry.name] for entry in node.inputs], mx.cpu()))
+            live = [nd.sin(y) for i, y in outputs if i in (case.live_outputs or [i]) and y.dtype is np.float64]
+            if not live:
+                pytest.skip("its case has no float64 output")
+            result = weighted_sum(autograd.grad(weighted_sum(live), [given[key] for key in wanted], create_graph=True))
+        result.backward()
+        return result.asscalar(), sum((given[key].grad.asnumpy() * directions[key]).sum() for key in wanted)
+
+    difference = (penalty(case.step)[0] - penalty(-case.step)[0]) / (2 * case.step)
+    assert penalty(0)[1] == pytest.approx(difference, rel=1e-4, abs=1e-4), case
