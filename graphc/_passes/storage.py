@@ -75,4 +75,6 @@ def _regroups(value: Value) -> bool:
 
 
 def _is_cheap(value: Value) -> bool:
+    if value.op == "gather" and all(x.op == "iota" or x.size == 1 for x in map(behind_views, value.inputs[1:])):
+        return True  # One item of a sequence is as good as a view.
     return value.size == 1 or (value.op not in _COSTLY and len({x for x in value.inputs if x.op != "broadcast"}) <= 1)
