@@ -98,6 +98,15 @@ def test_dot(kinds, turn_a, turn_b):
     assert_allclose(result.asnumpy(), a @ b, rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_large_products_of_changing_sizes(dtype):
+    for rows, width in (40, 19), (57, 19), (900, 1):
+        a, b, c = (holey(*shape).astype(dtype) for shape in ((rows, 30), (30, width), (rows, width)))
+        x = sparse.csr_matrix(a)
+        assert_allclose(nd.dot(x, nd.array(b, dtype=dtype)).asnumpy(), a.astype(float) @ b, rtol=1e-3)
+        assert_allclose(nd.dot(x, nd.array(c, dtype=dtype), True).asnumpy(), a.T.astype(float) @ c, rtol=1e-3)
+
+
 @pytest.mark.parametrize("key", [np.s_[1:4], np.s_[::-2], np.s_[1:, 1:3], np.s_[:, ::-1], [4, 0, 4]])
 def test_indexing_csr(key):
     part = stored(A, "csr")[key]

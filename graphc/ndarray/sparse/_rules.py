@@ -5,14 +5,16 @@ does not serve, and the operator then runs on dense copies. numpy only finds pos
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from graphc._ops import Operator
+from graphc._ir import DType, Graph, Shape, prim
+from graphc._ops import Lowering, Operator
 from graphc._ops.sparse import EntryProduct
+from graphc._program import ProgramFamily, instantiate
 from graphc.ndarray import _compressed, _eager
 from graphc.ndarray._compressed import CSR, DENSE, ROW_SPARSE, Compressed, Indices
 from graphc.ndarray._dtypes import converted
@@ -24,6 +26,10 @@ Rule: TypeAlias = Callable[..., Operand | None]
 RULES: dict[str, Rule] = {}
 
 _ENTRY_PRODUCT = EntryProduct()
+_MOST_INTERPRETED_TERMS = 1 << 10
+_MOST_COUNTED_ROWS = 32
+"""For each entry. Up to this many, marking the rows that are reached is quicker than sorting."""
+_VARYING = {(slot, 0): "entries" for slot in ("values", "rows", "columns")} | {(x, 0): x for x in ("dense", "frame")}
 
 
 def rule(names: str) -> Callable[[Rule], Rule]:
@@ -206,16 +212,45 @@ def _concat(operator: Any, *inputs: Any) -> Operand | None:
 # Products and sums
 
 
+@functools.cache
+def _products(dtype: DType) -> ProgramFamily:
+    def build(shapes: Mapping[str, Shape]) -> Graph:
+        dtypes = dtype, prim.INDEX, prim.INDEX, dtype, np.dtype(np.uint8)
+        inputs = [
+            prim.placeholder(slot, shapes[slot], kind) for slot, kind in zip(EntryProduct.inputs, dtypes, strict=True)
+        ]
+        return Graph({"forward": {"result": _ENTRY_PRODUCT.lower(Lowering(is_train=False), *inputs)}})
+
+    return ProgramFamily(build)
+
+
 def entry_product(values: Array[Any], rows: Indices, columns: Indices, other: Array[Any], count: int) -> Array[Any]:
     """`count` rows, where each entry adds its value times the row `columns[k]` of `other` to the row `rows[k]`."""
     if not (values.size and other.size):
         return np.zeros((count, other.shape[1]), other.dtype)
-    return run(_ENTRY_PRODUCT, values, rows, columns, other, np.empty((count, 0), np.uint8))
+    arrays = values, rows, columns, other, np.empty((count, 0), np.uint8)
+    if values.size * other.shape[1] <= _MOST_INTERPRETED_TERMS:
+        return run(_ENTRY_PRODUCT, *arrays)
+    # Every batch has another number of entries, and an eager call would make a plan for each.
+    tensors = {
+        slot: Tensor(np.require(x, None, ["C", "A"])) for slot, x in zip(EntryProduct.inputs, arrays, strict=True)
+    }
+    program = _products(other.dtype).program_for({slot: x.array.shape for slot, x in tensors.items()}, _VARYING)
+    result = np.empty((count, other.shape[1]), other.dtype)
+    instantiate(program, {**tensors, "result": Tensor(result)}).run("forward")
+    return result
 
 
 def sums_by_row(values: Array[Any], rows: Indices, columns: Indices, other: Array[Any], count: int) -> Compressed:
     """`entry_product`, of the rows that an entry reaches."""
-    reached, positions = np.unique(rows, return_inverse=True)
+    if count <= _MOST_COUNTED_ROWS * len(rows):
+        is_reached = np.zeros(count, np.bool_)
+        is_reached[rows] = True
+        reached, numbers = np.flatnonzero(is_reached), np.empty(count, np.int64)
+        numbers[reached] = np.arange(len(reached))
+        positions = numbers[rows]
+    else:
+        reached, positions = np.unique(rows, return_inverse=True)
     sums = entry_product(values, positions, columns, other, len(reached))
     return Compressed((count, other.shape[1]), sums, reached)
 
