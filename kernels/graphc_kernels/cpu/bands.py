@@ -26,6 +26,7 @@ LARGE_SIZE = 8192  # A slab must fit while its symbolic sizes grow to this, or t
 CUT = "own_band"  # The name of the outermost axis of kernels that were written to run as bands.
 MANY_ROWS = 192  # Enough to pay for fetching a product's weights again in each band.
 LIGHT_BYTES = 24 << 10  # Without a product nothing is gained from a band that outgrows L1.
+SHORTEST_RUN = 24  # Even runs are not worth making them shorter than this.
 LEAST_BALANCE = 0.9
 MOST_REPEATED = 0.2  # The share of a band that may be computed again for a window.
 
@@ -39,7 +40,14 @@ def even_cut(count: Extent, most: Extent, threads: int) -> tuple[Extent, Extent]
     """The number and the length of runs that cover `count`, are at most `most` long, and share out among `threads`."""
     runs = ceil_divide(count, most * threads) * threads
     if isinstance(count, int) and isinstance(runs, int):
-        runs = next((n for n in range(runs, min(count, runs * 2) + 1, threads) if count % n == 0), runs)
+        runs = next(
+            (
+                n
+                for n in range(runs, min(count // min(typical(most), SHORTEST_RUN), runs * 2) + 1, threads)
+                if count % n == 0
+            ),
+            runs,
+        )
     length = ceil_divide(count, runs)
     return ceil_divide(count, length) if isinstance(length, int) else runs, length
 

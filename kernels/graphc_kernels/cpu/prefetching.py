@@ -11,40 +11,65 @@ from graphc_kernels.cpu.nest import ProductNest
 from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES, LARGEST_CACHED
 from graphc_kernels.expr import DType, Expr, is_scratch, offset_from_data
 from graphc_kernels.point import Point
-from graphc_runtime.extents import Extent, minimum, substitute, typical
+from graphc_runtime.extents import Atom, Axis, Extent, minimum, substitute, typical
+
+X = 1
 
 
 def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *, writing: bool = False) -> None:
     """A prefetch never faults, so it may run past the end of a buffer."""
     for line in range(0, elements, CACHE_LINE // dtype.itemsize):
-        address = point.address(base, dtype, offset + line)
-        point.fn.do(
-            point.fn.call_text("void", "llvm.prefetch.p0", address, *(integer(n, "i32") for n in (int(writing), 3, 1)))
-        )
+        hints = (integer(n, "i32") for n in (int(writing), 3, 1))  # For every level of the cache, as data.
+        point.fn.do(point.fn.call_text("void", "llvm.prefetch.p0", point.address(base, dtype, offset + line), *hints))
 
 
 def ask_for_operands(nest: ProductNest, point: Point, first_left: Reg, steps: int) -> None:
     """Called once in every `steps` turns of the inner loop."""
     _ask_for_next_panels(nest, point, steps)
+    _ask_for_next_rows(nest, point, first_left, steps)
+    _ask_for_next_depth(nest, point, steps, nest.left, nest.row)
+    _ask_for_next_depth(nest, point, steps, nest.right, nest.column)
+
+
+def _ask_for_next_rows(nest: ProductNest, point: Point, first_left: Reg, steps: int) -> None:
+    """The lines of the next tile's rows, in the order of their use."""
     gap, per_line = stride(nest.left.indices[0], nest.row), CACHE_LINE // nest.dtype.itemsize
     if nest.outer.extent == 1 and nest.left_step == 1 and gap is not None and not is_scratch(nest.left.detail):
         start, _ = nest.bounds(nest.inner)
-        for n in range(-(-steps * nest.height // per_line)):  # The lines of the next tile's rows, in the order of use.
+        for n in range(-(-steps * nest.height // per_line)):
             line = (nest.inner - start) * nest.height // per_line + n
             offset = (nest.height + line % nest.height) * gap + line // nest.height * per_line + start
             _ask(point, first_left, nest.dtype, offset, 1)
+
+
+def _ask_for_next_depth(nest: ProductNest, point: Point, steps: int, operand: Expr, across: Axis) -> None:
+    """In a weight's gradient, each step of the depth is a row of both operands. Tiles share out the next block's."""
+    blocks, per_line = nest.blocks, CACHE_LINE // nest.dtype.itemsize
+    is_plain = operand.op == "load" and stride(operand.indices[0], across) == 1 and not is_scratch(operand.detail)
+    if not (is_plain and blocks.depth and nest.blocked is nest.inner):
+        return
+    is_left = across is nest.row
+    first = nest.first_tile * nest.height if is_left else nest.first_panel * nest.width
+    lines = -(
+        -min(typical(across.extent), blocks.tiles * nest.height if is_left else blocks.panels * nest.width) // per_line
+    )
+    (start, _), turns = nest.bounds(nest.inner), blocks.tiles * blocks.panels
+    turn = nest.sharer * blocks.panels + nest.panel - nest.first_panel
+    for n in range(-(-steps * lines // turns)):
+        line = (turn * blocks.depth + nest.inner - start) * lines // turns + n
+        place: dict[Atom, Extent] = {
+            nest.inner: start + blocks.depth + line // lines,
+            across: first + line % lines * per_line,
+        }
+        _ask(point, point.buffers[operand.detail], nest.dtype, substitute(operand.indices[0], place), 1)
 
 
 def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     """The tiles of a block each fetch a share of the next block, which comes from main memory."""
     inner, outer, tiles = nest.inner, nest.outer, typical(nest.sharers)
     right_bytes = typical(volume([*nest.batch, outer, inner, nest.column])) * nest.dtype.itemsize
-    if (
-        nest.shape.packs
-        or nest.right_step != nest.width
-        or right_bytes <= nest.target.l2_bytes // 4
-        or tiles > FEW_TILES
-    ):
+    is_in_panels = not nest.shape.packs and nest.right_step == nest.width
+    if not is_in_panels or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
         return
     depth = nest.blocks.depth
     block = depth * (1 if nest.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
