@@ -215,7 +215,7 @@ def _concat(operator: Any, *inputs: Any) -> Operand | None:
 @functools.cache
 def _products(dtype: DType) -> ProgramFamily:
     def build(shapes: Mapping[str, Shape]) -> Graph:
-        dtypes = dtype, prim.INDEX, prim.INDEX, dtype, np.dtype(np.uint8)
+        dtypes: list[DType] = [dtype, prim.INDEX, prim.INDEX, dtype, np.dtype(np.uint8)]
         inputs = [
             prim.placeholder(slot, shapes[slot], kind) for slot, kind in zip(EntryProduct.inputs, dtypes, strict=True)
         ]
