@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from graphc_kernels.axes import coordinates, volume
 from graphc_kernels.builder import Module, Reg, integer
 from graphc_kernels.cpu.float_mode import flushes_subnormals, subnormals_as_zero
 from graphc_kernels.cpu.loops import emit_loops
+from graphc_kernels.cpu.nest import Stream
+from graphc_kernels.cpu.prefetching import streams_of
 from graphc_kernels.cpu.product import emit_product
 from graphc_kernels.cpu.sharing import PART, PARTS, in_turn, my_units
 from graphc_kernels.point import Point
@@ -40,14 +43,19 @@ def kernel_module(call: Call, target: Target) -> Module:
     return module
 
 
-def _emit(kernel: Kernel, entry: Point, target: Target) -> None:
+def _emit(kernel: Kernel, entry: Point, target: Target, streams: Sequence[Stream] = ()) -> None:
     if kernel.phases:
         with my_units(entry, volume(kernel.axes)) as (point, unit):
             band = point.at(coordinates(unit, kernel.axes))
+            streams = streams_of(kernel, point, unit)
             for phase in kernel.phases:
                 with in_turn(band) as alone:
-                    _emit(phase, alone, replace(target, threads=1))
+                    _emit(phase, alone, replace(target, threads=1), streams)
+                streams = streams if phase.product is None else ()
         return
     legal = replace(kernel, stores=tuple(arithmetic.legalize(kernel.stores, target.converts_half)))
     with subnormals_as_zero(entry.fn, target.triple) if flushes_subnormals(kernel) else nullcontext():
-        (emit_loops if kernel.product is None else emit_product)(legal, entry, target)
+        if kernel.product is None:
+            emit_loops(legal, entry, target)
+        else:
+            emit_product(legal, entry, target, streams)

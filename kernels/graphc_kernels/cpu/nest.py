@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from graphc_kernels.axes import coordinates, merge, stride, volume
+from graphc_kernels.builder import Reg
 from graphc_kernels.cpu.tiling import ROWS_OF_A_THREAD, Sizes, Tile, choose_blocks
-from graphc_kernels.expr import Expr, reindex
+from graphc_kernels.expr import DType, Expr, reindex
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, Extent, ceil_divide, maximum, minimum, typical
@@ -12,8 +16,17 @@ from graphc_runtime.extents import Axis, Extent, ceil_divide, maximum, minimum, 
 NEGLIGIBLE_WASTE = 0.005
 
 
+class Stream(NamedTuple):
+    """A piece of a tensor that another phase of a band will soon pass over."""
+
+    start: Reg
+    dtype: DType
+    length: int
+
+
 class ProductNest:
-    def __init__(self, kernel: Kernel, target: Target) -> None:
+    def __init__(self, kernel: Kernel, target: Target, streams: Sequence[Stream]) -> None:
+        self.streams = streams
         self.kernel, self.target = _with_one_row_axis(kernel), target
         assert self.kernel.product is not None
         self.product, self.dtype = self.kernel.product, self.kernel.product.dtype

@@ -5,15 +5,47 @@ A tile uses its data too quickly for the processor's own prefetcher, which also 
 
 from __future__ import annotations
 
-from graphc_kernels.axes import access_stride, stride, volume
+from graphc_kernels.axes import access_stride, coordinates, dense, stride, volume
 from graphc_kernels.builder import Reg, integer
-from graphc_kernels.cpu.nest import ProductNest
+from graphc_kernels.cpu.nest import ProductNest, Stream
 from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES, LARGEST_CACHED
 from graphc_kernels.expr import DType, Expr, is_scratch, offset_from_data
 from graphc_kernels.point import Point
+from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Atom, Axis, Extent, minimum, substitute, typical
 
-X = 1
+SMALLEST_STREAM = 1 << 20  # Bytes of the whole tensor.
+MOST_AT_ONCE = 4 * CACHE_LINE
+
+
+def streams_of(kernel: Kernel, point: Point, band: Axis) -> list[Stream]:
+    """What the phases after the first product touch in this band, and those before it in the next.
+
+    Those phases do too little arithmetic to hide the wait for main memory. `band` counts all of `kernel.axes`.
+    """
+    streams: dict[object, Stream] = {}
+    bands, ahead = typical(band.extent), 1
+    for phase in kernel.phases if bands > 1 else ():
+        ahead *= phase.product is None
+        origin: dict[Atom, Extent] = {v: 0 for v in phase.variables if isinstance(v, Axis) and v not in kernel.axes}
+        accesses = (x for x in phase.exprs if x.op in ("load", "store") and not offset_from_data(x))
+        for x in accesses if phase.product is None else ():
+            if not is_scratch(x.detail) and x.detail not in streams:
+                first, last, start = (
+                    substitute(x.indices[0], origin | coordinates(n, kernel.axes)) for n in (0, bands - 1, band + ahead)
+                )
+                length = typical(last - first) // (bands - 1)
+                streams[x.detail] = Stream(point.address(point.buffers[x.detail], x.dtype, start), x.dtype, length)
+    return [x for x in streams.values() if x.length * bands * x.dtype.itemsize >= SMALLEST_STREAM]
+
+
+def _ask_for_streams(nest: ProductNest, point: Point, steps: int) -> None:
+    loops = [*nest.batch, nest.tile, nest.panel, nest.outer, nest.inner]
+    turns = max(typical(volume(loops)), 1)
+    for start, dtype, length in nest.streams:
+        share = -(-length * steps // turns)
+        if share * dtype.itemsize <= MOST_AT_ONCE:
+            _ask(point, start, dtype, dense(loops) * length // turns, share)
 
 
 def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *, writing: bool = False) -> None:
@@ -26,6 +58,7 @@ def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *
 def ask_for_operands(nest: ProductNest, point: Point, first_left: Reg, steps: int) -> None:
     """Called once in every `steps` turns of the inner loop."""
     _ask_for_next_panels(nest, point, steps)
+    _ask_for_streams(nest, point, steps)
     _ask_for_next_rows(nest, point, first_left, steps)
     _ask_for_next_depth(nest, point, steps, nest.left, nest.row)
     _ask_for_next_depth(nest, point, steps, nest.right, nest.column)

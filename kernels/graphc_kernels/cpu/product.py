@@ -16,7 +16,7 @@ There is no im2col: a convolution differs from a matmul only in the index of its
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from graphc_kernels import arithmetic
@@ -24,7 +24,7 @@ from graphc_kernels.axes import access_stride, coordinates, stride, volume
 from graphc_kernels.builder import Reg, Variable
 from graphc_kernels.cpu import prefetching
 from graphc_kernels.cpu.loops import emit_loops
-from graphc_kernels.cpu.nest import ProductNest
+from graphc_kernels.cpu.nest import ProductNest, Stream
 from graphc_kernels.cpu.packing import packed_operand, packing_kernels
 from graphc_kernels.cpu.sharing import in_turn, my_units
 from graphc_kernels.expr import Expr, scratch
@@ -40,8 +40,8 @@ SHALLOW = 128  # Up to this depth, a tile's trip through memory would show.
 _Totals = dict[tuple[int, int], Variable]  # By row and first column.
 
 
-def emit_product(kernel: Kernel, entry: Point, target: Target) -> None:
-    nest = ProductNest(kernel, target)
+def emit_product(kernel: Kernel, entry: Point, target: Target, streams: Sequence[Stream]) -> None:
+    nest = ProductNest(kernel, target, streams)
     with (
         my_units(entry, volume(nest.units)) as (point, unit),
         point.at(coordinates(unit, nest.units)).loop(nest.depth_block) as point,
