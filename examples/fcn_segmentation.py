@@ -55,7 +55,7 @@ class FCN(nn.HybridBlock):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=300, help="default: %(default)s")
+    parser.add_argument("--steps", type=int, default=500, help="default: %(default)s")
     steps = parser.parse_args().steps
     mx.random.seed(0)
     np.random.seed(0)

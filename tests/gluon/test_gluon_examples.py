@@ -27,7 +27,7 @@ def test_super_resolution_beats_bicubic():
 
 
 def test_segmentation_tells_discs_from_squares():
-    _, *shapes = figures("fcn_segmentation.py", r": ([\d.]+)", "--steps", "150")
+    _, *shapes = figures("fcn_segmentation.py", r": ([\d.]+)")
     assert min(shapes) > 0.9
 
 
