@@ -95,6 +95,7 @@ class Point:
 
         With `masks`, which needs contiguous stores, a rest of unknown length is one vector and not a loop.
         """
+        length = maximum(length, 0)  # An empty range may have a negative length, whose remainder is positive.
         for width in widths:
             if (covered := length // width * width) != 0:
                 with self.loop(axis, start, start + covered, width) as inner:

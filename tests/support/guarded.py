@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from graphc._ir import interpret
 from graphc._program import instantiate
 from graphc._program.build import build_program
 from graphc_runtime import Tensor
-from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
+from graphc_runtime.abi import ARENA_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, STEP_WORDS, STOP
 from graphc_runtime.extents import evaluate
 from graphc_runtime.program import Plan
 
@@ -50,14 +51,48 @@ class SpacedPlan(Plan):
         return starts[:-1].tolist(), int(starts[-1])
 
 
-def run_guarded(program, inputs, outputs):
-    """The results, which must not depend on the memory plan. `outputs` has an array like each destination."""
+class BackwardPool:
+    """Cuts every launch into `parts` and runs the last first. Each finds its scratch memory poisoned and fenced."""
+
+    _Kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
+    is_started, state = True, None
+
+    def __init__(self, parts):
+        fence = 64 * SCRATCH_BYTES  # A wrong offset may jump far.
+        pages = np.frombuffer(mmap.mmap(-1, SCRATCH_BYTES + 2 * fence), np.uint8)
+        for start in 0, fence + SCRATCH_BYTES:
+            assert _libc.mprotect(pages.ctypes.data + start, fence, 0) == 0
+        self.parts, self.memory, self.threads = parts, pages[fence:-fence], 1
+        self.scratch = SimpleNamespace(address=self.memory.ctypes.data)
+
+    def run(self, _, steps, position, bases):
+        def words(address):
+            return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+
+        while True:
+            kernel, arguments, last = words(steps)[position * STEP_WORDS : (position + 1) * STEP_WORDS]
+            if kernel == STOP:
+                return position
+            position += 1
+            if kernel == JUMP:
+                slot, offset, value = words(arguments)[:3]
+                position = last if ctypes.c_uint8.from_address(words(bases)[slot] + offset).value == value else position
+                continue
+            for part in reversed(range(self.parts)):
+                self.memory[:] = POISON
+                self._Kernel(kernel)(arguments, bases, part, self.parts, self.scratch.address)
+
+
+def run_guarded(program, inputs, outputs, parts=None):
+    """The results, which must not depend on the memory plan, nor on `parts`. `outputs` has an array like each."""
     spaced = {slot: SpacedPlan(plan.sizes, plan.rests_on) for slot, plan in program.plans.items()}
     results = []
     for variant in program, replace(program, plans=spaced):
         stale = {name: np.full_like(array, 7) for name, array in outputs.items()}
         fenced = {name: FencedTensor(array, variant is program) for name, array in (stale | inputs).items()}
         instance = instantiate(variant, {name: f.tensor for name, f in fenced.items()})
+        if parts and variant is not program:
+            instance._pool = BackwardPool(parts)
         memories = {ARENA_SLOT: instance._workspace.arena, PREPARED_SLOT: instance._prepared.memory}
         for memory in memories.values():
             memory[:] = POISON
@@ -71,7 +106,7 @@ def run_guarded(program, inputs, outputs):
     for slot, memory in memories.items():
         assert (memory[spaced[slot].zones] == POISON).all(), "a kernel wrote beside a buffer of the arena"
     for name in outputs:
-        np.testing.assert_array_equal(results[0][name], results[1][name], f"{name} depends on the memory plan")
+        np.testing.assert_array_equal(results[0][name], results[1][name], f"{name} depends on the plan or the parts")
     return results[0]
 
 
@@ -85,9 +120,9 @@ def assert_close(got, want, name=""):
     return np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * float(scale), err_msg=name)
 
 
-def assert_matches_interpreter(graph, inputs, target=None):
+def assert_matches_interpreter(graph, inputs, target=None, parts=None):
     want = interpret(graph, inputs)
     program = build_program(lambda: graph, {}, target)
-    for name, got in run_guarded(program, inputs, want).items():
+    for name, got in run_guarded(program, inputs, want, parts).items():
         assert_close(got, want[name], name)
     return program

@@ -103,7 +103,7 @@ class Banding:
         assert fits
         most = minimum(self._most_slabs(), CAPACITY // maximum(slab_bytes, 1) - self._overlap)
         runs, length = self._cut(maximum(most, 1))
-        outer, band = new_axis("outer_slab", self.frame.outer), new_axis("band", runs)
+        outer, band = new_axis("outer_slab", self.frame.outer), new_axis("run_of_slabs", runs)
         first = band * length
         count = length if runs * length == self.frame.inner else minimum(length, self.frame.inner - first)
 
@@ -133,7 +133,7 @@ class Banding:
 
         def phase(kernel: Kernel) -> Expr:
             (outer_axes, inner_axes), (start, slabs) = self._leading(kernel), span(kernel in self._early)
-            slab = new_axis("slab", slabs)
+            slab = new_axis("slab", maximum(slabs, 0))  # There may be more bands than slabs.
             values = coordinates(outer, outer_axes) | coordinates(start + slab, inner_axes)
             rest = Kernel(kernel.axes[len(outer_axes + inner_axes) :], kernel.stores).as_phase()
             (moved,) = rewrite(reindex([rest], values), to_scratch)

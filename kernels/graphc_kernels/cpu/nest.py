@@ -11,7 +11,7 @@ from graphc_kernels.cpu.tiling import ROWS_OF_A_THREAD, Sizes, Tile, choose_bloc
 from graphc_kernels.expr import DType, Expr, reindex
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Axis, Extent, ceil_divide, maximum, minimum, typical
+from graphc_runtime.extents import Axis, Extent, ceil_divide, interval, maximum, minimum, typical
 
 NEGLIGIBLE_WASTE = 0.005
 
@@ -73,10 +73,14 @@ class ProductNest:
         self.rows = following - self.first_row  # Unless it is exact, the last may lie past the end.
 
     def _cut_units(self, teams: Extent) -> None:
-        loops = volume(self.batch), self.tile.extent, self.panel.extent, self.outer.extent, self.inner.extent
+        depths = [self.outer.extent, self.inner.extent]
+        if self.shape.packs:  # The ranges of a split sum differ, and the longest must fit.
+            depths = [int(interval(n)[1]) for n in depths]
+        loops = volume(self.batch), self.tile.extent, self.panel.extent, *depths, teams
+        sizes = Sizes(*(max(typical(n), 1) for n in loops))  # A typical band may be empty.
         steps = [abs(typical(step)) for step in (self.left_step, self.right_step)]
         spread = 0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize
-        self.blocks = blocks = choose_blocks(Sizes(*map(typical, (*loops, teams))), spread, self.shape, self.target)
+        self.blocks = blocks = choose_blocks(sizes, spread, self.shape, self.target)
         self.depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
         self.panel_block = Axis("panel_block", ceil_divide(self.panel.extent, blocks.panels))
         team = Axis("team", 1 if self.panel_block.extent == 1 else teams)

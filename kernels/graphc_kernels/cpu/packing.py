@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from graphc_kernels.axes import access_stride, new_axis, ravel, real
 from graphc_kernels.cpu.nest import ProductNest
-from graphc_kernels.cpu.tiling import TILE_BYTES
+from graphc_kernels.cpu.tiling import PACKED_BYTES, TILE_BYTES
 from graphc_kernels.expr import Expr, load, reindex, scratch
 from graphc_kernels.spec import Kernel, store
-from graphc_runtime.extents import Axis, Extent, minimum
+from graphc_runtime.extents import Axis, Extent, interval, minimum
 
 
 def packed_operand(nest: ProductNest) -> Expr:
@@ -26,6 +26,7 @@ def packing_kernels(nest: ProductNest) -> list[Kernel]:
 
 def _offset(nest: ProductNest, panel: Extent, outer: Extent, inner: Extent, lane: Extent) -> Extent:
     outers, inners = ((x == nest.blocked and nest.blocks.depth) or x.extent for x in (nest.outer, nest.inner))
+    assert interval(nest.blocks.panels * outers * inners * nest.width)[1] * nest.dtype.itemsize <= PACKED_BYTES
     place = ravel([panel - nest.first_panel, outer, inner, lane], [0, outers, inners, nest.width])
     return TILE_BYTES // nest.dtype.itemsize + place
 

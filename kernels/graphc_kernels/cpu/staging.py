@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from graphc_kernels.axes import ample, dense, merge_summed, new_axis, ravel, real, stride, volume
+from graphc_kernels.axes import ample, dense, merge, merge_summed, new_axis, ravel, real, stride, volume
 from graphc_kernels.cpu.tiling import CACHE_LINE, LARGEST_CACHED, Tile, block_bytes, choose_tile
 from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
@@ -45,7 +45,7 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     step = _step_bytes(right, depth[-1])
     streams = step is not None and step <= _longest_step(planned_rows, tile.vectors * target.vector_bytes)
     if fixed or not (streams and isinstance(column.extent, int) and stride(right.indices[0], column) == 1):
-        if not fixed and _is_packed_in_turn(right, depth, column, planned_rows, tile, target):
+        if not fixed and _is_packed_in_turn(left, right, depth, column, planned_rows, tile, target):
             tile = tile._replace(packs=True)
         else:
             right_copies, right = _panels(right, batch, depth, column, tile.vectors * lanes)
@@ -57,7 +57,9 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     return [*left_copies, *right_copies, *(split_sum(kernel, target.threads) if few_tiles else [kernel])]
 
 
-def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, rows: int, tile: Tile, target: Target) -> bool:
+def _is_packed_in_turn(
+    left: Expr, right: Expr, depth: Sequence[Axis], column: Axis, rows: int, tile: Tile, target: Target
+) -> bool:
     """Whether each thread had better copy the block that it is about to use, which then never leaves its cache."""
     is_contiguous = right.dtype.itemsize in (_step_bytes(right, column), _step_bytes(right, depth[-1]))
     size = typical(volume(right.variables)) * right.dtype.itemsize
@@ -65,8 +67,8 @@ def _is_packed_in_turn(right: Expr, depth: Sequence[Axis], column: Axis, rows: i
     pays = size >= (target.l2_bytes // 16 if rows <= FEW_ROWS else LARGEST_CACHED)
     if not (is_contiguous and pays and isinstance(volume(depth), int)):
         return False
-    # Only the outermost depth axis is cut into blocks.
-    return len(depth) == 1 or typical(depth[-1].extent) * tile.vectors * target.vector_bytes <= block_bytes(target)
+    (*outer, inner), _ = merge(depth, [left, right])  # The innermost of several axes is never cut into blocks.
+    return not outer or typical(inner.extent) * tile.vectors * target.vector_bytes <= block_bytes(target)
 
 
 def _longest_step(uses: int, bytes_used: int) -> int:
