@@ -31,6 +31,8 @@ from graphc_runtime.extents import concrete
 if TYPE_CHECKING:
     from graphc.symbol import Symbol
 
+_DENSE = {NDArray}
+
 
 class Networked(Computation):
     """Its inputs are the network's variables, and then a carrier for each count that the data decided."""
@@ -135,21 +137,33 @@ class CachedOp:
             if vars(step.operator).get("sparse_grad") or step.operator.name == "_contrib_SparseEmbedding"
         ]
         """The steps whose gradient is sparse although their inputs are dense."""
+        is_plain = not self._lookups and len(network.inputs) == len(network.variables)
+        self._plain_count = len(network.inputs) if is_plain else None
+        """How many dense arrays can go straight to the whole network."""
 
     def __call__(self, *args: NDArray, out: Any = None, default_ctx: Any = None) -> Any:
         """Return the output, or a list if there are several."""
-        inputs, function = self._variables(args), self._whole
+        function, inputs = self._whole, args
+        if len(args) != self._plain_count or {*map(type, args)} != _DENSE:
+            function, inputs = self._beyond_sparse(self._variables(args))
         ctx = args[0]._ctx if args else default_ctx or current_context()
-        sparse = [i for i, array in enumerate(inputs) if type(array) is not NDArray and array.stype != "default"]
-        if (sparse or self._lookups) and (parts := self._cut(tuple(sparse))):
-            (first, _, needed), function = parts
-            arrays = dict(zip(self._network.variables.values(), inputs, strict=True))
-            for _, operator, tensors in first:
-                reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
-                arrays.update(zip(writes, _calls.invoke(operator, [arrays[x] for x in reads], ctx), strict=True))
-            inputs = [arrays[tensor] for tensor in needed]
-        outputs = function(inputs, ctx, [out] if isinstance(out, NDArray) else out)
-        return out if out is not None else outputs[0] if len(outputs) == 1 else outputs
+        if out is None:
+            outputs = function(inputs, ctx, None)
+            return outputs[0] if len(outputs) == 1 else outputs
+        function(inputs, ctx, [out] if isinstance(out, NDArray) else out)
+        return out
+
+    def _beyond_sparse(self, inputs: Sequence[NDArray]) -> tuple[_Function, Any]:
+        """Run the operators on sparse arrays, and return what is left to run, with its inputs."""
+        sparse = tuple(i for i, array in enumerate(inputs) if array.stype != "default")
+        if not ((sparse or self._lookups) and (parts := self._cut(sparse))):
+            return self._whole, inputs
+        (first, _, needed), function = parts
+        arrays = dict(zip(self._network.variables.values(), inputs, strict=True))
+        for _, operator, tensors in first:
+            reads, writes = [arrays[x] for x in tensors[: operator.input_count]], tensors[operator.input_count :]
+            arrays.update(zip(writes, _calls.invoke(operator, reads, inputs[0]._ctx), strict=True))
+        return function, [arrays[tensor] for tensor in needed]
 
     def _cut(self, sparse: tuple[int, ...]) -> tuple[Cut, _Function] | None:
         if sparse not in self._cuts:

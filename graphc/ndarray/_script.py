@@ -123,7 +123,7 @@ def _function(value: Value) -> Callable[..., Any]:
             kind, axes = value.attrs
             if kind in ("maximum", "minimum"):
                 return partial(UFUNCS[kind].reduce, axis=axes, keepdims=True)
-            return lambda x: UFUNCS[kind].reduce(x, axes, np.float64, None, True).astype(dtype)
+            return lambda x: UFUNCS[kind].reduce(x, axes, np.float64, keepdims=True).astype(dtype)
     return lambda *arrays: np.asarray(rule(value, *arrays), dtype)
 
 
