@@ -11,7 +11,7 @@ from graphc._models.planning import Plan, Planner, Sizes, remember
 from graphc._network.answering import Answers, Question, answer_all, carriers
 from graphc._network.lowering import variable_key
 from graphc._ops import RANDOM_KEY
-from graphc._program import Instance, Program, Workspace, instantiate
+from graphc._program import BoundProgram, Program, Workspace, instantiate
 from graphc_runtime import Tensor
 
 MOST_INSTANCES = 512
@@ -20,7 +20,7 @@ MOST_PROGRAMS = 16
 
 class _Pass(NamedTuple):
     plan: Plan
-    instance: Instance | None
+    instance: BoundProgram | None
     is_random: bool
 
 
@@ -32,7 +32,7 @@ class Caller:
         self._keys = tuple(map(variable_key, planner.feeds))
         self._workspace = Workspace()
         self._passes: dict[tuple[Sizes, Answers], _Pass] = {}
-        self._instances: dict[tuple[Program, Answers], Instance] = {}
+        self._instances: dict[tuple[Program, Answers], BoundProgram] = {}
         self._key = Tensor.zeros((2,), np.int64)
         self._has_key = False
         self._host_state: dict[Any, Any] = {}
@@ -59,6 +59,7 @@ class Caller:
         plan, instance, is_random = current
         if is_random and not self._has_key:  # All passes of one call draw the same numbers.
             self._key.array[...], self._has_key = _seeds.next_key(), True
+            self._key.touch()
         outputs = []
         for _, shape, dtype in plan.results:
             outputs.append(np.empty(shape, dtype))
@@ -79,7 +80,9 @@ class Caller:
                 instance = known.resized(lent)
             else:
                 tensors = planner.weights | carriers(answers) | {RANDOM_KEY: self._key}
-                instance = instantiate(program, tensors, self._host_state, planner.threads, self._workspace, lent)
+                instance = instantiate(
+                    program, tensors, self._host_state, planner.threads, self._workspace, lent, planner.device
+                )
                 remember(self._instances, (program, answers), instance, MOST_PROGRAMS)
             bound = _Pass(plan, instance, RANDOM_KEY in program.inputs)
         return remember(self._passes, (sizes, answers), bound, MOST_INSTANCES)

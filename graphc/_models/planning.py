@@ -43,7 +43,10 @@ class Plan(NamedTuple):
 class Planner:
     """Thread-safe. Whoever needs a new Program compiles it, while those who need none carry on."""
 
-    def __init__(self, model: Model, shapes: Shapes | None, dtypes: Dtypes | None, threads: int | None) -> None:
+    def __init__(
+        self, model: Model, shapes: Shapes | None, dtypes: Dtypes | None, threads: int | None, device: int | None = None
+    ) -> None:
+        self.device = device
         self.network = network = model._network
         self.model = copy.copy(model)
         self.model.params = model._arrays()  # Those compiled, whatever the user puts in their place later.
@@ -118,7 +121,9 @@ class Planner:
 
     def _family(self, task: Task) -> ProgramFamily:
         if (family := self._families.get(task)) is None:
-            family = ProgramFamily(partial(_graph, self.network, self._types, task, frozenset(self.weights)))
+            family = ProgramFamily(
+                partial(_graph, self.network, self._types, task, frozenset(self.weights)), self.device
+            )
             family = remember(self._families, task, family, MOST_FAMILIES)
         return family
 

@@ -12,14 +12,14 @@ from graphc._network.answering import Answers, Question, answer_all, carriers, o
 from graphc._network.lowering import Task, family_for, head_key, output_key, variable_key
 from graphc._network.network import Network
 from graphc._ops import RANDOM_KEY
-from graphc._program import Instance, Workspace, instantiate
+from graphc._program import BoundProgram, Workspace, instantiate
 from graphc_runtime import Tensor
 
 _SURVEYS_KEPT = 64
 
 
 class Runner(NamedTuple):
-    instance: Instance
+    instance: BoundProgram
     is_random: bool
     heads: dict[int, Tensor]
     """Where the head gradients that it reads go, by the output's position."""

@@ -11,6 +11,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
+import numpy as np
+
 from graphc._ir import Graph, Value, prim
 from graphc._passes.analysis import behind_views
 
@@ -24,7 +26,7 @@ _REREADING = prim.CONTRACTIONS | {"pool", "unpool", "pool_choice", "broadcast"}
 _COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox", "gather"}
 
 
-def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[Value]:
+def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multiplies_halves: bool = False) -> set[Value]:
     values = graph.values()
     stored = {value for value in values if value.op not in (_INLINABLE if fuse else prim.VIEWS) | SOURCES}
     for value in values:
@@ -33,6 +35,8 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[
         if value.op == "matmul" and _regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
             stored.add(value.inputs[0])  # It would be copied anyway, and this copy can be an epilogue.
         for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
+            if multiplies_halves and value.op in prim.CONTRACTIONS and _widens_half(source):
+                source = behind_views(source.inputs[0])
             if source.op in SOURCES or source.size == 1:  # Kernels hoist a lone number out of their loops.
                 continue
             if source in fixed and value.op in prim.CONTRACTIONS:  # The copy that packs it computes it too.
@@ -67,6 +71,10 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True) -> set[
         ):
             stored.add(value)
     return {value for value in stored if value.op != "insert"}
+
+
+def _widens_half(value: Value) -> bool:
+    return value.op == "cast" and value.inputs[0].dtype == np.float16
 
 
 def _regroups(value: Value) -> bool:

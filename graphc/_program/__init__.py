@@ -9,16 +9,18 @@ from typing import Any
 from graphc._ir import Graph
 from graphc._program.family import ProgramFamily
 from graphc_runtime import Tensor
+from graphc_runtime.binding import BoundProgram
 from graphc_runtime.instance import Instance, Workspace
 from graphc_runtime.program import Program
 
-__all__ = ["Instance", "Program", "ProgramFamily", "Workspace", "compile_graph", "instantiate"]
+__all__ = ["BoundProgram", "Program", "ProgramFamily", "Workspace", "compile_graph", "instantiate"]
 
 
-def compile_graph(graph: Graph) -> Program:
-    from graphc._program.build import build_program
+def compile_graph(graph: Graph, device: int | None = None) -> Program:
+    """`device` is the number of a GPU, or None for the CPU."""
+    from graphc._program.build import build_program, target_for
 
-    return build_program(lambda: graph, {})
+    return build_program(lambda: graph, {}, target_for(device))
 
 
 def instantiate(
@@ -28,12 +30,19 @@ def instantiate(
     threads: int | None = None,
     memory: Workspace | None = None,
     lent: Mapping[str, tuple[int, ...]] | None = None,
-) -> Instance:
+    device: int | None = None,
+) -> BoundProgram:
     """Bind every input and destination by name, but for those that are `lent`; other entries are ignored.
 
-    Host calls get `host_state`. At most `threads` of the pool's threads work on it.
+    Host calls get `host_state`. At most `threads` of the pool's threads work on it. `device` is the one that
+    it was compiled for.
     """
+    state = {} if host_state is None else host_state
+    if device is not None:
+        from graphc._program.devices import instantiate_on
+
+        return instantiate_on(device, program, tensors, state, memory or Workspace(), lent)
     from graphc_kernels.cpu.compiler import thread_pool
 
-    pool, state = thread_pool(), {} if host_state is None else host_state
+    pool = thread_pool()
     return Instance(program, tensors, pool, threads or pool.threads, memory or Workspace(), state, lent)

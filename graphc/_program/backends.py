@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from graphc._ir import Graph, Value
 from graphc._program import winograd
@@ -15,9 +15,12 @@ from graphc._program.rules import work_for
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler, emitting, staging
+from graphc_kernels.cuda import compiler as cuda_compiler
+from graphc_kernels.cuda import staging as cuda_staging
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Call, Contraction, Kernel
-from graphc_kernels.target import Target
+from graphc_kernels.target import Target, host_target
 from graphc_runtime.extents import Dimension
 
 
@@ -27,6 +30,9 @@ class Code(NamedTuple):
 
 
 class Backend(Protocol):
+    multiplies_halves: ClassVar[bool]
+    """Whether a product reads float16 as it is, with no copy in float32."""
+
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         """The algorithm for a stored value."""
 
@@ -47,6 +53,7 @@ class Backend(Protocol):
 class CpuBackend:
     target: Target
     disabled: Collection[str]
+    multiplies_halves: ClassVar[bool] = False
 
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         faster = None if "winograd" in self.disabled else winograd.lower(reader, value, fixed, self.target)
@@ -67,3 +74,34 @@ class CpuBackend:
 
     def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
         return entry_for(graph, dimensions, self.target, self.disabled)
+
+
+@dataclass(frozen=True)
+class CudaBackend:
+    gpu: Gpu
+    multiplies_halves: ClassVar[bool] = True
+
+    def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
+        return work_for(reader, value)
+
+    def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
+        return cuda_staging.stage(work, self.gpu, is_fixed)
+
+    def regroup(self, schedule: Schedule) -> Schedule:
+        return schedule
+
+    def compile(self, calls: Collection[Call], dump: Dump) -> Code:
+        distinct = {cuda_compiler.signature(call): call for call in calls}
+        positions, kernels = {signature: i for i, signature in enumerate(distinct)}, []
+        for call in distinct.values():
+            dump("kernel.ll", cuda_compiler.kernel_module, call, self.gpu)
+            kernels.append(cuda_compiler.device_code(call, self.gpu))
+            dump("kernel.ptx", str, kernels[-1].ptx)
+        return Code(lambda call: positions[cuda_compiler.signature(call)], tuple(kernels))
+
+    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
+        return None
+
+
+def backend_for(target: Target | Gpu | None, disabled: Collection[str]) -> Backend:
+    return CudaBackend(target) if isinstance(target, Gpu) else CpuBackend(target or host_target(), disabled)

@@ -12,7 +12,7 @@ from graphc._passes import OPTIMIZATIONS, legalize
 from graphc._passes.analysis import fixed_values
 from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
-from graphc._program.backends import Backend, Code, CpuBackend
+from graphc._program.backends import Code, backend_for
 from graphc._program.fusion import drop_unread_stores, fuse
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
@@ -22,11 +22,21 @@ from graphc._program.recomputing import recompute
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump, disabled_passes
 from graphc._program.updates import apply_updates
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.spec import Call
-from graphc_kernels.target import Target, host_target
+from graphc_kernels.target import Target
 from graphc_runtime import tracing
 from graphc_runtime.extents import Dimension, Extent, recording_guards, substitute
 from graphc_runtime.program import PREPARE, Program
+
+
+def target_for(device: int | None) -> Gpu | None:
+    """`device` is the number of a GPU, or None for this machine's CPU."""
+    if device is None:
+        return None
+    from graphc._program.devices import target_of
+
+    return target_of(device)
 
 
 @contextmanager
@@ -46,7 +56,7 @@ def _without_garbage_collection() -> Iterator[None]:
 def build_program(
     make_graph: Callable[[], Graph],
     dimensions: Mapping[Dimension, tuple[str, int]],
-    target: Target | None = None,
+    target: Target | Gpu | None = None,
     locate: Callable[[Call], int] | None = None,
 ) -> Program:
     """The graph is made here so that the guards of its making are recorded too.
@@ -54,7 +64,7 @@ def build_program(
     `locate` gives each launch its address. By default the kernel is compiled and loaded into this process.
     """
     disabled, dump = disabled_passes(), Dump()
-    backend: Backend = CpuBackend(target or host_target(), disabled)
+    backend = backend_for(target, disabled)
     derived: dict[Extent, Dimension] = {}
 
     def schedule_of(graph: Graph) -> Schedule:
@@ -66,7 +76,7 @@ def build_program(
                 dump(f"{rewrite.__name__}.txt", str, graph)
         fixed, fusing = fixed_values(graph), "fuse" not in disabled
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
-        stored = choose_stored(graph, fixed, fuse=fusing)
+        stored = choose_stored(graph, fixed, fuse=fusing, multiplies_halves=backend.multiplies_halves)
         steps = Lowering(graph, stored, fixed, reader, backend, schedule_of).run()
         steps = steps if "recompute" in disabled else recompute(steps)
         dump("kernels.txt", str, steps)

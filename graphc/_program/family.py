@@ -37,11 +37,11 @@ class ProgramFamily:
     needed only when another extent varies or a guard fails.
 
     `build` gets a shape for each name given to `program_for`, and returns the graph. Give every input whose shape can
-    vary; any other placeholder's shape must follow from these.
+    vary; any other placeholder's shape must follow from these. `device` is the number of a GPU, or None for the CPU.
     """
 
-    def __init__(self, build: Callable[[Mapping[str, Shape]], Graph]) -> None:
-        self._build = build
+    def __init__(self, build: Callable[[Mapping[str, Shape]], Graph], device: int | None = None) -> None:
+        self._build, self._device = build, device
         self._members: tuple[tuple[Mapping[str, Shape], Program], ...] = ()
         self._compiling = threading.Lock()
 
@@ -49,7 +49,7 @@ class ProgramFamily:
         """`varying` names axes that are symbolic from the start. Those with one name and size are one dimension."""
         if program := self._find(shapes):
             return program
-        from graphc._program.build import build_program  # It loads LLVM.
+        from graphc._program.build import build_program, target_for  # It loads LLVM.
 
         with self._compiling, _sharing_the_interpreter():
             if program := self._find(shapes):
@@ -57,7 +57,7 @@ class ProgramFamily:
             pattern = {name: self._generalized(name, shape, varying or {}) for name, shape in shapes.items()}
             places = ((n, name, axis) for name, shape in pattern.items() for axis, n in enumerate(shape))
             dimensions = {n: (name, axis) for n, name, axis in places if isinstance(n, Dimension)}
-            program = build_program(lambda: self._build(pattern), dimensions)
+            program = build_program(lambda: self._build(pattern), dimensions, target_for(self._device))
             self._members = (*self._members, (pattern, program))[-MOST_PROGRAMS:]
             return program
 

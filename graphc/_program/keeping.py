@@ -19,9 +19,9 @@ from graphc._ir import Graph
 from graphc._ir.compound import HostFunction
 from graphc._program.fingerprint import Fingerprint, UnknownError
 from graphc_kernels import cache, llvm
-from graphc_kernels.cpu import compiler
 from graphc_kernels.cpu.emitting import ENTRY
 from graphc_kernels.target import Target
+from graphc_kernels.version import cache_key, source_hash
 from graphc_runtime.extents import Dimension, Extremum, Polynomial, Quotient, Symbolic
 from graphc_runtime.program import Binding, HostCall, Jump, Launch, Operand, Plan, Pointer, Program
 from graphc_runtime.tensor import Tensor
@@ -58,13 +58,13 @@ def entry_for(
         return None
     sources = [(dimension.key, place) for dimension, place in dimensions.items()]
     about = ascii((_passes_version(), fingerprint.digest, sources, sorted(disabled)))
-    return Entry(compiler.cache_key(f"program {about}", target), fingerprint.functions)
+    return Entry(cache_key(f"program {about}", target), fingerprint.functions)
 
 
 @functools.cache
 def _passes_version() -> str:
     package = Path(__file__).parents[1]
-    return compiler.source_hash(package / name for name in ("_ir", "_passes", "_program")) + np.__version__
+    return source_hash(package / name for name in ("_ir", "_passes", "_program")) + np.__version__
 
 
 class _Writer:

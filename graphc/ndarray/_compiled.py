@@ -10,7 +10,7 @@ import numpy as np
 
 from graphc._ir import DType, Graph, Shape, prim
 from graphc._ops import RANDOM_KEY
-from graphc._program import Instance, ProgramFamily, Workspace, instantiate
+from graphc._program import BoundProgram, ProgramFamily, Workspace, instantiate
 from graphc.ndarray import _tape
 from graphc.ndarray._computation import Computation, Signature, Spec, placeholders
 from graphc.ndarray._layout import ChannelsLast, logical_shape, stored_shape, with_channels_last
@@ -78,7 +78,7 @@ class _Lease:
     def __init__(self) -> None:
         self.memory = Workspace()
         self.host_state: dict[Any, Any] = {}
-        self.instances: dict[Compiled, tuple[Instance, list[Tensor]]] = {}
+        self.instances: dict[Compiled, tuple[BoundProgram, list[Tensor]]] = {}
 
 
 _idle: list[_Lease] = []

@@ -14,7 +14,7 @@ from graphc import _seeds
 from graphc._ir import DType, Graph, Value, prim
 from graphc._ops import RANDOM_KEY, Lowering, distributions
 from graphc._ops.updates.rules import Rule
-from graphc._program import Instance, Program, compile_graph, instantiate
+from graphc._program import BoundProgram, Program, compile_graph, instantiate
 from graphc_runtime import Tensor
 
 
@@ -36,7 +36,7 @@ class BoundRules:
 
     def __init__(self, layouts: Sequence[Layout], tensors: Sequence[Sequence[Tensor]]) -> None:
         self.layouts, self._tensors = tuple(layouts), [list(group) for group in tensors]
-        self._instance: Instance | None = None
+        self._instance: BoundProgram | None = None
         self._multipliers: Any = 1.0
         self._key = Tensor.zeros((2,), np.int64)
 
@@ -63,7 +63,7 @@ class BoundRules:
             self._key.array[...] = _seeds.next_key()
         instance.run("update")
 
-    def _instantiate(self, names: tuple[str, ...]) -> Instance:
+    def _instantiate(self, names: tuple[str, ...]) -> BoundProgram:
         program = compile_rules(names, self.layouts)
         self._table = Tensor.zeros(*_table_type(names, self.layouts))
         self._factors = np.ones(self._table.array.shape)

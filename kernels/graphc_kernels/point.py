@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce as fold
 from itertools import combinations, groupby
+from typing import Self
 
 from graphc_kernels import arithmetic
 from graphc_kernels.axes import access_stride, stride
@@ -55,10 +56,10 @@ class Point:
     def width(self) -> int:
         return vector_width(self.count)
 
-    def bind(self, axis: Atom, value: Reg) -> Point:
+    def bind(self, axis: Atom, value: Reg) -> Self:
         return replace(self, bindings={**self.bindings, axis: value}, known={})
 
-    def at(self, values: Mapping[Atom, Extent]) -> Point:
+    def at(self, values: Mapping[Atom, Extent]) -> Self:
         return replace(self, bindings={**self.bindings, **{v: self.index(n) for v, n in values.items()}}, known={})
 
     def across(self, axis: Axis, count: int) -> Point:
@@ -67,7 +68,7 @@ class Point:
     # Loops
 
     @contextmanager
-    def loop(self, axis: Axis, start: Extent = 0, stop: Extent | None = None, step: int = 1) -> Iterator[Point]:
+    def loop(self, axis: Axis, start: Extent = 0, stop: Extent | None = None, step: int = 1) -> Iterator[Self]:
         stop = axis.extent if stop is None else stop
         if isinstance(length := stop - start, int) and 0 < length <= step:
             yield self.at({axis: start})

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from weakref import WeakValueDictionary
 
-import graphc_runtime
 from graphc_kernels import cache, llvm, parallel
 from graphc_kernels.builder import Module
 from graphc_kernels.cpu import pool
@@ -16,6 +13,7 @@ from graphc_kernels.cpu.emitting import ENTRY, kernel_module
 from graphc_kernels.llvm import LoadedCode
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target, host_target
+from graphc_kernels.version import cache_key
 from graphc_runtime.threads import ThreadPool
 
 _loaded: WeakValueDictionary[tuple[str, Target], LoadedCode] = WeakValueDictionary()
@@ -68,21 +66,3 @@ def thread_pool() -> ThreadPool:
 def _object(what: str, module: Callable[[], Module], target: Target) -> bytes:
     machine = target.triple, target.cpu, target.features
     return cache.cached(cache_key(what, target), lambda: llvm.object_code(str(module()), *machine))
-
-
-def cache_key(what: str, target: Target) -> str:
-    return f"{_compiler_version()}\n{target}\n{what}"
-
-
-@functools.cache
-def _compiler_version() -> str:
-    """A hash of the generator itself, so that no change to it can meet stale code."""
-    return llvm.VERSION + source_hash([Path(__file__).parents[1], Path(graphc_runtime.__file__).parent])
-
-
-def source_hash(packages: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for package in packages:
-        for source in sorted([*package.rglob("*.py")] or package.rglob("*.pyc")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()

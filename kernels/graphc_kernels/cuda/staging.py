@@ -1,0 +1,90 @@
+"""From target-neutral work to kernels that suit a GPU: tiles chosen, filters laid out, and long sums split.
+
+The copies are ordinary kernels. Those that read only parameters end up in the `prepare` stage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import product as pairs
+
+import numpy as np
+
+from graphc_kernels.axes import ample, dense, merge_summed, real, volume
+from graphc_kernels.cuda.loops import lies_along_rows
+from graphc_kernels.cuda.product import is_contiguous
+from graphc_kernels.cuda.target import WARP, Gpu
+from graphc_kernels.cuda.tiles import Fma, TensorCores, Tile
+from graphc_kernels.expr import Buffer, DType, Expr, find, load, only_where
+from graphc_kernels.spec import Contraction, Kernel, store
+from graphc_kernels.sums import as_reduction, moved_to, split_sum
+from graphc_runtime.extents import Axis, typical, variables_of
+
+NARROWEST = 4  # Fewer rows or columns than this would leave most of a tile idle.
+LONGEST_CHAIN = 4096  # Additions into one accumulator, which bounds the rounding error of a long sum.
+SHORTEST_CHAIN, SHALLOWEST_PART = 32, 256  # Less work does not pay for a second kernel.
+BUSY_THREADS = 1024  # On each multiprocessor.
+
+
+def stage(work: Kernel | Contraction, gpu: Gpu, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
+    """`is_fixed` tells which buffers depend on parameters alone, so that copying them is free."""
+    if isinstance(work, Kernel):
+        return _split_reduction(work, gpu)
+    column, depth, others = work.axes[-1], real(work.depth), real(work.axes[:-1])
+    batch = [axis for axis in others if axis in work.rhs.variables]
+    rows = ample(volume(axis for axis in others if axis not in batch))
+    is_narrow = not isinstance(column, Axis) or min(rows, ample(column.extent)) < NARROWEST
+    if is_narrow or not depth or work.buffer.dtype.kind != "f":
+        return _split_reduction(as_reduction(work), gpu)
+    assert isinstance(column, Axis)
+
+    (left, inside), right, copies = moved_to(work.lhs, work.lhs.at), work.rhs, []
+    if all(x.op == "cast" and x.operands[0].dtype == np.float16 for x in (left, right)) and left.dtype == np.float32:
+        left, right = left.operands[0], right.operands[0]  # Tensor cores take them as they are.
+    is_folded = right.op != "load" and all(is_fixed(expr.detail) for expr in find([right], "load"))
+    if is_folded or not (is_contiguous(right, column) or is_contiguous(right, depth[-1])):
+        axes = (*batch, *depth, column)
+        packed = Buffer("packed", right.dtype, volume(axes))
+        copies, right = [Kernel(axes, (store(packed, dense(axes), right),))], load(packed, dense(axes))
+
+    tile, blocks = _choose_tile(typical(volume(batch)), rows, ample(column.extent), left.dtype, gpu)
+    total = merge_summed(Expr("product", work.buffer.dtype, (only_where(inside, left, 0), right), tile, depth))
+    kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
+    length = typical(volume(depth))
+    parts = max(min(gpu.multiprocessors // blocks, length // SHALLOWEST_PART), length // (4 * LONGEST_CHAIN))
+    return [*copies, *(split_sum(kernel, parts) if parts > 1 else [kernel])]
+
+
+def _choose_tile(batch: int, rows: int, columns: int, dtype: DType, gpu: Gpu) -> tuple[Tile, int]:
+    """The tile with which the busiest multiprocessor finishes first, and the number of blocks."""
+    smallest = TensorCores.SMALLEST if dtype == np.float16 else Fma.SIDE
+    largest = 64 if dtype == np.float64 else 128  # Shared memory and registers hold no more.
+    sides = [side for side in (16, 32, 64, 128) if smallest <= side <= largest]
+
+    def blocks(tile: Tile) -> int:
+        return batch * -(-rows // tile.rows) * -(-columns // tile.columns)
+
+    def time(tile: Tile) -> int:
+        fetching = 32 * (tile.rows + tile.columns)  # An element that is fetched costs about as much as 32 products.
+        return -(-blocks(tile) // gpu.multiprocessors) * (tile.rows * tile.columns + fetching)
+
+    best = min((Tile(*pair) for pair in pairs(sides, sides)), key=time)
+    return best, blocks(best)
+
+
+def _split_reduction(kernel: Kernel, gpu: Gpu) -> list[Kernel]:
+    """Cut a long sum into chunks: to keep the GPU busy, and for accuracy."""
+    if kernel.is_ordered or kernel.stores[0].operands != tuple(kernel.sums):
+        return [kernel]
+    (total,) = kernel.sums
+    if any(isinstance(v, Axis) for v in variables_of(total.indices[0].extent)):
+        return [kernel]
+    team = WARP if lies_along_rows(total) else 1
+    chain, threads = typical(volume(total.indices)) // team, typical(volume(kernel.axes)) * team
+    wanted = min(gpu.multiprocessors * BUSY_THREADS // threads, chain // SHORTEST_CHAIN)
+    if wanted < 8 and chain <= LONGEST_CHAIN:
+        return [kernel]
+    first, *combining = split_sum(kernel, max(wanted, -(-chain // LONGEST_CHAIN)))
+    if combining and typical(combining[0].sums[0].indices[0].extent) > LONGEST_CHAIN:
+        return [first, *_split_reduction(combining[0], gpu)]
+    return [first, *combining]
