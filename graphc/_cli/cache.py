@@ -11,7 +11,7 @@ from pathlib import Path
 
 from graphc._cli.console import Report, quantity
 from graphc_kernels import cache
-from graphc_runtime.settings import whole_number
+from graphc_runtime.settings import cache_folder, whole_number
 
 EXAMPLES = """
 graphc cache
@@ -34,15 +34,15 @@ def _entries(folder: Path) -> dict[Path, int]:
 
 
 def summary() -> Report:
-    sizes = _entries(cache.folder())
+    sizes = _entries(cache_folder())
     limit = whole_number("GRAPHC_CACHE_MB", cache.DEFAULT_LIMIT_MB) << 20
-    return {"folder": str(cache.folder()), "kernels": len(sizes), "bytes": sum(sizes.values()), "limit_bytes": limit}
+    return {"folder": str(cache_folder()), "kernels": len(sizes), "bytes": sum(sizes.values()), "limit_bytes": limit}
 
 
 def execute(args: argparse.Namespace) -> Report:
     if args.action == "info":
         return summary()
-    sizes = _entries(cache.folder())
+    sizes = _entries(cache_folder())
     for path in sizes:
         path.unlink(missing_ok=True)
     return summary() | {"removed_kernels": len(sizes), "removed_bytes": sum(sizes.values())}

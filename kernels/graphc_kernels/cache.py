@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import hashlib
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from graphc_runtime.files import write_atomically
-from graphc_runtime.settings import whole_number
+from graphc_runtime.settings import cache_folder, whole_number
 
 MAGIC = b"graphc kernel 1\n"
 SUFFIX = ".kernel"
@@ -22,13 +21,6 @@ DEFAULT_LIMIT_MB = 512
 
 _lock = threading.Lock()
 _room: dict[Path, int] = {}  # Bytes that may still be written to a folder before it is measured again.
-
-
-def folder() -> Path:
-    if chosen := os.environ.get("GRAPHC_CACHE_DIR"):
-        return Path(chosen)
-    usual = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(usual), "graphc")
 
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
@@ -59,7 +51,7 @@ def keep(key: str, code: bytes) -> bytes:
 
 
 def _path(key: str) -> Path:
-    return folder() / (hashlib.sha256(key.encode()).hexdigest()[:40] + SUFFIX)
+    return cache_folder() / (hashlib.sha256(key.encode()).hexdigest()[:40] + SUFFIX)
 
 
 def _header(key: str, code: bytes) -> bytes:

@@ -1,6 +1,8 @@
 """Reading switches from the environment."""
 
 import os
+import sys
+from pathlib import Path
 
 
 def whole_number(name: str, default: int) -> int:
@@ -9,3 +11,10 @@ def whole_number(name: str, default: int) -> int:
     if text and not (text.isascii() and text.isdigit() and int(text) > 0):
         raise ValueError(f"{name} is {text!r}; set it to a positive whole number, or unset it")
     return int(text) if text else default
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GRAPHC_CACHE_DIR"):
+        return Path(chosen)
+    usual = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.path.expanduser(usual), "graphc")
