@@ -48,10 +48,11 @@ def _ask_for_streams(nest: ProductNest, point: Point, steps: int) -> None:
             _ask(point, start, dtype, dense(loops) * length // turns, share)
 
 
-def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int, *, writing: bool = False) -> None:
+def _ask(point: Point, base: Reg, dtype: DType, offset: Extent, elements: int) -> None:
     """A prefetch never faults, so it may run past the end of a buffer."""
+    # To read, into L2, as data. L1 can wait for too few lines at once to keep main memory busy.
+    hints = [integer(n, "i32") for n in (0, 2, 1)]
     for line in range(0, elements, CACHE_LINE // dtype.itemsize):
-        hints = (integer(n, "i32") for n in (int(writing), 3, 1))  # For every level of the cache, as data.
         point.fn.do(point.fn.call_text("void", "llvm.prefetch.p0", point.address(base, dtype, offset + line), *hints))
 
 
@@ -115,7 +116,7 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
 
 
 def ask_for_epilogue(nest: ProductNest, point: Point, height: int, columns: int) -> None:
-    """The rows that this tile's epilogue will read and write, where they would be slow to come."""
+    """The rows in main memory that this tile's epilogue will read and write."""
     if nest.blocks.depth:
         return
     accesses = (x for x in nest.kernel.exprs if x.op in ("load", "store") and x not in nest.product.operands)
@@ -123,12 +124,10 @@ def ask_for_epilogue(nest: ProductNest, point: Point, height: int, columns: int)
     for r in range(height):
         at = point.at({nest.row: nest.first_row + r, nest.column: nest.first_column})
         for (buffer, offset), access in places.items():
-            _ask(at, point.buffers[buffer], access.dtype, offset, columns, writing=access.op == "store")
+            _ask(at, point.buffers[buffer], access.dtype, offset, columns)
 
 
 def _is_distant(nest: ProductNest, access: Expr) -> bool:
     if access_stride(access, nest.column) != 1 or offset_from_data(access) or is_scratch(access.detail):
         return False
-    in_strips = nest.panel_block.extent != 1  # The processor sees no pattern in those.
-    size = typical(volume(access.variables)) * access.dtype.itemsize
-    return size > (nest.target.l2_bytes // 2 if in_strips else LARGEST_CACHED)
+    return typical(volume(access.variables)) * access.dtype.itemsize > LARGEST_CACHED
