@@ -124,6 +124,7 @@ class Build:
         mark, architecture = f"graphc library 1 {self._name}\0".encode(), self._toolchain.architecture
         elf.write_data(self.folder / "mark.o", architecture, "graphc_library", len(mark), [mark], is_hidden=False)
         options = ["-soname", file_name, "-z", "defs", "-z", "noexecstack", "-Bsymbolic", "--as-needed"]
+        options.append("--build-id=none")  # It would hash all the weights.
         flags = ["-shared", "-s", *(word for option in options for word in ("-Xlinker", option))]
         self._run(self._toolchain.cc, *flags, "-o", "library.so", "mark.o", self._listed(), "-pthread")
         return self.folder / "library.so"
