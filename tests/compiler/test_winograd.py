@@ -68,6 +68,12 @@ def test_one_program_serves_many_sizes():
         check(program, image, *rest)
 
 
+@pytest.mark.usefixtures("always")
+def test_threads_share_the_channels_of_a_small_image():
+    description = (1, 9, 7, 6), 128, (3, 3), (1, 1), (1, 1)
+    check(build_program(lambda: layer(*description), {}, replace(host_target(), threads=2)), *description)
+
+
 def test_it_is_chosen_by_cost_and_has_a_switch(monkeypatch):
     def work(channels):
         return products(
