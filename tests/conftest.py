@@ -1,6 +1,7 @@
 """Keeps the tests out of the user's kernel cache, and the slow ones out of the everyday run."""
 
 import os
+import shutil
 import tempfile
 
 import pytest
@@ -11,6 +12,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("GRAPHC_CUDA", "simulator")  # With "driver", the same tests run on a real GPU.
     if hasattr(config, "workerinput"):  # Parallel workers inherit the cache, and so share their kernels.
         return
     cache = tempfile.TemporaryDirectory(prefix="graphc-tests-")
@@ -36,3 +38,21 @@ def eager_mode(request, monkeypatch):
     forget_plans()
     yield
     forget_plans()
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The first CUDA device."""
+    from graphc_runtime import cuda
+
+    if cuda.simulated() and not shutil.which("cc") and not os.environ.get("CI"):
+        pytest.skip("the GPU simulator needs cc")
+    return cuda.device(0)
+
+
+@pytest.fixture(scope="session")
+def simulated_gpu(gpu):
+    """For tests of faults, which a real GPU would miss or not recover from."""
+    if "simulator" not in gpu.name:
+        pytest.skip("needs the GPU simulator")
+    return gpu

@@ -98,7 +98,7 @@ class FakeDriver:
         try:
             with self._lock, _no_collection():
                 function(self, *args)
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             known = isinstance(error, DriverError)
             self._thread.message = ctypes.create_string_buffer((str(error) if known else repr(error)).encode())
             return getattr(error, "code", OUT_OF_MEMORY if isinstance(error, MemoryError) else UNKNOWN)

@@ -91,7 +91,7 @@ def parse(text: str) -> Source:
 def literal(text: str, kind: str) -> int:
     """The bits of a number that is used as the type `kind`."""
     if text[:2] in ("0f", "0F", "0d", "0D"):
-        written, bits = "f32" if text[1] in "fF" else "f64", int(text[2:], 16)
+        written, bits = "f32" if text[1] in "fF" else "f64", int(f"0x{text[2:]}", 0)
         if kind not in ("f32", "f64") or kind == written:
             return bits
         value = struct.unpack("<f" if written == "f32" else "<d", bits.to_bytes(int(written[1:]) // 8, "little"))[0]

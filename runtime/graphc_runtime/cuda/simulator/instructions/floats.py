@@ -17,6 +17,7 @@ FTZ, SAT = "<ftz:.ftz>?", "<sat:.sat>?"
 TEST = "<test:(?:eq|ne|lt|le|gt|ge)u?|num|nan>"
 
 _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
+_ARGUMENTS = {"fma": 3} | dict.fromkeys(["add", "sub", "mul", "div", "min", "max", "copysign"], 2)
 _OPPOSITES = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "num": "nan"}
 
 
@@ -81,7 +82,7 @@ def rounding(code: Assembler, mode: str | None) -> Iterator[None]:
 @rule("<op:copysign>.<type:f32|f64>")
 def _arithmetic(code: Assembler, m: Modifiers, d: str, *operands: str) -> None:
     kind, name = m["type"], m["op"].replace("mad", "fma")
-    if len(operands) != (3 if name == "fma" else 2 if name in ["add", "sub", "mul", "div", "min", "max", "copysign"] else 1):
+    if len(operands) != _ARGUMENTS.get(name, 1):
         raise ValueError(name)
     arguments = list(zip(*[unpack(code, text, kind, m.get("ftz")) for text in operands], strict=True))
     with rounding(code, m.get("rounding")):
