@@ -147,7 +147,8 @@ class Banding:
         if self.reach is None:
             return set()
         last = next(i for i, kernel in enumerate(self.kernels) if self.reach.buffer in kernel.writes)
-        return {x for kernel in self.kernels[: last + 1] for x in (kernel, *kernel.writes)}
+        early = self.kernels[: last + 1]
+        return {*early, *(buffer for kernel in early for buffer in kernel.writes)}
 
     @property
     def _overlap(self) -> int:

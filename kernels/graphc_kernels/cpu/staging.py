@@ -38,7 +38,8 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
     batch = [axis for axis in real(work.axes[:-1]) if axis in work.rhs.variables]
-    tile = choose_tile(typical(volume(batch)), planned_rows, -(-ample(column.extent) // lanes), target)
+    vectors, row_bytes = -(-ample(column.extent) // lanes), typical(depth[-1].extent) * work.buffer.dtype.itemsize
+    tile = choose_tile(typical(volume(batch)), planned_rows, vectors, row_bytes, target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
     right = work.rhs

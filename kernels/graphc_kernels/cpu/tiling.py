@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graphc_kernels.target import Target
 
-CACHE_LINE = 64
+CACHE_LINE, PAGE, L1_WAYS = 64, 4096, 8
 # A thread's scratch memory has room for unfinished tiles, then for a packed block. The rest is for bands.
 TILE_BYTES, PACKED_BYTES = 192 << 10, 448 << 10
 LARGEST_CACHED = 8 << 20  # Bytes. A larger tensor is taken to be in main memory.
@@ -48,8 +48,10 @@ def _ceil(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def choose_tile(batches: int, rows: int, vectors: int, target: Target) -> Tile:
+def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: Target) -> Tile:
     """The tile that covers outputs of this many rows and vectors in the fewest cycles."""
+    # Rows of the left operand that lie whole pages apart share a set of L1, and must leave it room for the right.
+    most = MOST_ROWS if row_bytes % PAGE else L1_WAYS - 2
 
     def step_cycles(height: float, width: int) -> float:
         bound = max(FMA_LATENCY, height * width / FMAS_PER_CYCLE, (height + width) / LOADS_PER_CYCLE)
@@ -64,7 +66,7 @@ def choose_tile(batches: int, rows: int, vectors: int, target: Target) -> Tile:
         return (total + slowest) / 2 if batches < target.threads else total
 
     # Besides the accumulators, a step holds one row of the right operand and one broadcast.
-    fitting = [Tile(min(MOST_ROWS, (target.registers - 1) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
+    fitting = [Tile(min(most, (target.registers - 1) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
     fitting += [Tile(1, width) for width in (8, 16) if rows == 1 and width < target.registers]
     return min((tile for tile in fitting if tile.vectors <= max(vectors, 1)), key=cycles)
 
