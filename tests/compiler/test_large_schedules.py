@@ -1,14 +1,20 @@
 """The schedules that only large tensors get stay within their memory, at any size and for any machine."""
 
+import random
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from graphc._ir import Graph, Window, interpret, prim
+from graphc._library.targets import levels_for
 from graphc._program.build import build_program
 from graphc_kernels.target import host_target
 from graphc_runtime.extents import Dimension
 from guarded import assert_close, assert_matches_interpreter, run_guarded
+from random_networks import check_network, lower_thresholds
+from random_products import RandomProduct
 
 POINTWISE, THREE_BY_THREE = Window(*[(1, 1)] * 3, (0, 0), (0, 0)), Window((3, 3), *[(1, 1)] * 4)
 
@@ -72,3 +78,52 @@ def test_a_band_is_not_mistaken_for_a_loop_of_its_phases():
     x, grad = (channels_last(name, 4, 32, 32, 64) for name in "xg")
     grad = prim.conv(grad, tensor("w", 64, 64, 1, 1), POINTWISE)
     check(prim.conv_weight_grad(x, grad, THREE_BY_THREE, 64), machine(2, 256 << 10))
+
+
+def test_a_band_at_the_largest_size_that_its_program_serves():
+    def make(n):
+        x = prim.transpose(tensor("x", n, 3, 8), (1, 2, 0))
+        weights = prim.softmax(prim.matmul(tensor("q", 3, 5, 8), x), [2])
+        return computing(prim.log_softmax(weights * 1000, [2]))
+
+    n, target = Dimension("n", 7), machine(2)
+    program = build_program(lambda: make(n), {n: ("x", 0)}, target)
+    largest = bisect_left(range(1, 1 << 20), True, key=lambda size: not program.serves({n: size}))
+    assert 8192 <= largest < 1 << 19
+    check_sizes(make, 7, [largest], target)
+
+
+def test_masked_rows_of_attention():
+    scores = prim.matmul(tensor("q", 2, 301, 24), tensor("k", 2, 24, 301)) + tensor("mask", 301, 301)
+    graph = computing(prim.matmul(prim.softmax(scores, [2]), tensor("v", 2, 301, 24)))
+    mask = (inputs := random_inputs(graph))["mask"]
+    mask[3], mask[5, 7:], mask[9], mask[11, -1], mask[12, 0] = -np.inf, -np.inf, np.finfo("f").min, np.nan, np.inf
+    assert_matches_interpreter(graph, inputs, machine(2), parts=3)
+
+
+def drawn_machine(seed):
+    """Every third has AVX2's instructions, where this CPU does."""
+    target, choose = host_target(), random.Random(seed).choice
+    if seed % 3 == 0 and "+avx2" in target.features:
+        target = levels_for("x86-64-v3", None)[0].target
+    else:
+        target = replace(target, vector_bytes=choose([16, 64]), registers=32)
+    return replace(target, threads=choose([1, 2, 3, 8, 12]), l2_bytes=choose([16, 64, 256, 1024]) << 10)
+
+
+def seeds(quick, slow):
+    return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow("many kernels")) for n in range(quick, slow))]
+
+
+@pytest.mark.parametrize("seed", seeds(6, 24))
+def test_a_random_product(seed):
+    sizes = random.Random(seed).choice([(9, 2500, 70), (130, 700, 300), (401, 33, 129), (40, 4100, 19)])
+    drawn = RandomProduct(seed, sizes)
+    assert_matches_interpreter(drawn.graph, drawn.inputs(), drawn_machine(seed), parts=3)
+
+
+@pytest.mark.parametrize("seed", seeds(4, 16))
+def test_a_random_network(seed, monkeypatch):
+    lower_thresholds(monkeypatch.setattr)
+    sizes = [[(2, 13, 9)], [(2, 9, 12), (1, 2, 1), (3, 17, 5)], [(1, 70), (5, 3)], [(3, 4, 5, 3)]][seed % 4]
+    assert check_network(seed, drawn_machine(seed), *sizes) == len(sizes)

@@ -19,7 +19,8 @@ def lower_thresholds(patch):
     patch("graphc._program.banding.is_worth_banding", lambda *_: True)
     patch("graphc._program.recomputing.LEAST_BYTES", 0)
     patch("graphc._program.winograd.LEAST_COST", 0)
-    patch("graphc._program.winograd.LEAST_GAIN", 0.6)
+    patch("graphc._program.winograd.LEAST_GAIN", 1)
+    patch("graphc._program.winograd.TRANSFORM_COST", 1)
     patch("graphc_kernels.cpu.bands.LEAST_BALANCE", 0)
     patch("graphc_kernels.cpu.bands.MANY_ROWS", 0)
     patch("graphc_kernels.cpu.bands.MOST_REPEATED", 2)
@@ -163,7 +164,7 @@ class RandomNetwork:
 
 
 def check_network(seed, target, typical, *others, dtype=np.float32):
-    """With `others`, one Program for all sizes. Returns it, and how many of the sizes it serves."""
+    """With `others`, one Program for all sizes. Returns how many of them it serves."""
     sizes = [Dimension(f"n{i}", n) if any(x[i] != n for x in others) else n for i, n in enumerate(typical)]
     places = {n: ("x0", i + (i > 0)) for i, n in enumerate(sizes) if isinstance(n, Dimension)}
     program = build_program(lambda: RandomNetwork(seed, sizes, dtype).graph, places, target)
@@ -174,4 +175,4 @@ def check_network(seed, target, typical, *others, dtype=np.float32):
         want = {name: x.astype(dtype) for name, x in exact.items()}
         for name, got in run_guarded(program, inputs, want, parts=7).items():
             assert_close(got, want[name], f"{name} at {shape}")
-    return program, len(served)
+    return len(served)
