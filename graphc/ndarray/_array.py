@@ -116,11 +116,11 @@ class NDArray:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array[Any]:
         """A copy, unless `copy=False` asks for the memory itself."""
         if copy is False:
-            return np.asarray(_exchange.lend(self._tensor), dtype, copy=False)
+            return np.asarray(_exchange.lend(self), dtype, copy=False)
         return np.array(self._tensor.array, dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return _exchange.lend(self._tensor).__dlpack__(**options)
+        return _exchange.lend(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _exchange.CPU_DEVICE

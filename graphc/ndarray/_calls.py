@@ -18,6 +18,11 @@ from graphc_runtime import Tensor, tracing
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
 
+_THROUGH_A_VIEW = (
+    "The record cannot follow a write through a view. "
+    "Assign to the array itself, as in x[0] = x[0] + y, or write to a copy()."
+)
+
 GRADIENTS: dict[str, Callable[[Operator, Sequence[NDArray]], Backward | None]] = {}
 """By operator name: a function that may state another gradient for a recorded call, such as a sparse one."""
 
@@ -163,10 +168,7 @@ def check_writable(array: NDArray) -> None:
                 "Write inside `with autograd.pause():`, or make a new array, as in x = x + y."
             )
         if isinstance(node, _tape.Call) and node.is_view:
-            raise MXNetError(
-                "Cannot write through a view of a recorded array while recording. "
-                "Assign to the array itself, as in x[0] = x[0] + y, or write to a copy()."
-            )
+            raise MXNetError(_THROUGH_A_VIEW)
 
 
 def overwrite(array: NDArray, result: NDArray) -> None:
@@ -175,6 +177,8 @@ def overwrite(array: NDArray, result: NDArray) -> None:
         array._assign(result)
         return
     check_writable(array)
+    if array._entry is _tape.UNRECORDED_VIEW and result._entry is not None:  # Its base would get no gradient.
+        raise MXNetError(_THROUGH_A_VIEW)
     if type(array) is _array.NDArray and _tape.is_tracked(array):
         array._held = result._held  # Its views keep the values that the record has for them.
     else:

@@ -33,8 +33,15 @@ class _Shared(Version):
 _IMPORTED = _Shared()
 
 
-def lend(tensor: Tensor) -> Array[Any]:
-    """The tensor's memory, for someone who may write to it."""
+def _dense(data: _array.NDArray) -> Tensor:
+    if data.stype != "default":
+        raise BadValueError(f"A {data.stype} array has no dense memory to share; convert it with tostype('default').")
+    return data._tensor
+
+
+def lend(data: _array.NDArray) -> Array[Any]:
+    """The array's memory, for someone who may write to it."""
+    tensor = _dense(data)
     tensor.version.__class__ = _Shared
     return tensor.array.view()
 
@@ -96,11 +103,11 @@ def from_dlpack(dlpack: Any) -> _array.NDArray:
 
 def to_dlpack_for_read(data: _array.NDArray) -> Any:
     """A DLPack capsule on the array's memory, which its user must not write."""
-    array = data._tensor.array
+    array = _dense(data).array
     return (array if array.flags.writeable else array.copy()).__dlpack__()
 
 
 def to_dlpack_for_write(data: _array.NDArray) -> Any:
     """A DLPack capsule on the array's memory, which its user may write."""
-    require_writable(data._tensor)
-    return lend(data._tensor).__dlpack__()
+    require_writable(_dense(data))
+    return lend(data).__dlpack__()

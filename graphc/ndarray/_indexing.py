@@ -74,6 +74,8 @@ def get(array: NDArray, key: Any) -> NDArray:
     part = part if part.ndim else part.reshape(1)
     if is_basic and part.flags.c_contiguous:
         result = _array.wrap(tensor.view(part), array._ctx)
+        if state.recording:
+            result._entry = _tape.UNRECORDED_VIEW
     else:
         result = _array.wrap(Tensor(np.ascontiguousarray(part)), array._ctx)
     if state.recording and _tape.is_tracked(array):

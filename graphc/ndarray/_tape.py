@@ -125,6 +125,10 @@ class Stated(Node):
         self.backward = None
 
 
+UNRECORDED_VIEW: Entry = Variable(None, "null", None), 0  # type: ignore[arg-type]
+"""The entry of a view that was taken, while recording, of an array that is not on the record."""
+
+
 def sources_of(arrays: Sequence[NDArray]) -> list[Entry | None] | None:
     """Where each array comes from, or None if no gradient could flow to any."""
     sources = [entry if (entry := array._entry) is not None and entry[0].is_live else None for array in arrays]

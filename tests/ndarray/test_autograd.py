@@ -95,6 +95,8 @@ def test_writes_that_the_record_cannot_follow_are_refused():
             x += 1
         with pytest.raises(mx.MXNetError, match="through a view"):
             (x * 2)[0][:] = 1
+        with pytest.raises(mx.MXNetError, match="through a view"):
+            nd.zeros((2, 2))[0][:] = x[0]
     assert_array_equal(x.asnumpy(), [[1, 2]])
 
 

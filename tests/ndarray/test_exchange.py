@@ -55,6 +55,8 @@ def test_what_cannot_be_shared_or_written_is_refused(eager_mode):
             write()
     with pytest.raises(mx.MXNetError, match="read-only"):
         nd.sgd_mom_update(nd.ones(2), nd.ones(2), array, lr=1)
+    with pytest.raises(mx.MXNetError, match="no dense memory"):
+        np.from_dlpack(nd.eye(2).tostype("csr"))
     capsule = array.to_dlpack_for_read()
     nd.from_dlpack(capsule)
     with pytest.raises(mx.MXNetError, match="only once"):

@@ -82,6 +82,10 @@ class BaseSparseNDArray(NDArray):
 
     _held = _tensor
 
+    @property
+    def writable(self) -> bool:
+        return True
+
     def _take_over(
         self, operator: Operator, inputs: Sequence[NDArray], out: Sequence[NDArray] | None
     ) -> _calls.Taken | None:
