@@ -8,13 +8,14 @@ from graphc.base import MXNetError, classproperty
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
+_GPU = 2
 _entered: ContextVar[tuple["Context", ...]] = ContextVar("entered_contexts", default=())
 
 
 class Context:
-    """A device. Naming one always works; placing data on a GPU raises an error."""
+    """A device. Naming one always works; placing data on a GPU that is not there raises an error."""
 
-    devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devtype2str: ClassVar[dict[int, str]] = {1: "cpu", _GPU: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar[dict[str, int]] = {name: code for code, name in devtype2str.items()}
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
@@ -70,18 +71,22 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU, which this release can name but not use."""
+    """An NVIDIA GPU. What is computed from its arrays is computed on it."""
     return Context("gpu", device_id)
 
 
 def num_gpus() -> int:
     """How many GPUs graphc can use."""
-    return 0
+    from graphc_runtime import cuda
+
+    return cuda.device_count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """Raises, since there are no GPUs."""
-    raise MXNetError(f"gpu({device_id}) has no memory to report: GPUs are not supported yet.")
+    """The free and the total bytes of a GPU's memory."""
+    from graphc._devices import memory_info
+
+    return memory_info(device_id)
 
 
 _DEFAULT = cpu()
@@ -100,5 +105,12 @@ def _usable(ctx: Context | None) -> Context:
     if not isinstance(ctx, Context):
         raise TypeError(f"Expected a Context such as mx.cpu(), but got {ctx!r}.")
     if ctx.device_type == "gpu":
-        raise MXNetError(f"Cannot use {ctx}: GPUs are not supported yet, and mx.num_gpus() is 0. Use mx.cpu().")
+        from graphc._devices import target_of
+
+        target_of(ctx.device_id)
     return ctx
+
+
+def _device_of(ctx: Context) -> int | None:
+    """The number of the GPU that computes for `ctx`, or None for the CPU."""
+    return ctx.device_id if ctx.device_typeid == _GPU else None

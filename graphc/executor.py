@@ -15,7 +15,7 @@ from graphc._network.network import Network
 from graphc._network.watching import Watch
 from graphc._ops.slots import from_mxnet
 from graphc.base import MXNetError
-from graphc.context import Context
+from graphc.context import Context, _device_of
 from graphc.ndarray import NDArray, sparse
 from graphc_runtime import Tensor
 
@@ -39,7 +39,8 @@ class Executor:
         aux: Mapping[str, NDArray],
     ) -> None:
         self._network, self._ctx = network, ctx
-        self._bound = bound = Bound(network, {name: array._tensor for name, array in {**args, **aux}.items()})
+        variables = {name: array._tensor for name, array in {**args, **aux}.items()}
+        self._bound = bound = Bound(network, variables, _device_of(ctx))
         self._shapes, self._dtypes = bound.variable_shapes, bound.variable_dtypes
         self._runners = bound.runners
         self._hold(

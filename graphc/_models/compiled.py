@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -133,6 +134,8 @@ class Compiled:
         from graphc._library import Options, export
 
         planner = self._planner
+        if planner.device is not None:
+            raise UnsupportedError("A library for CUDA cannot be exported yet; compile with target='cpu'.")
         training = train, optimizer, optimizer_params, loss, freeze, label_shapes
         options = Options(name, target, planner.threads, typical, weights, glibc, mxpred, *training)
         export(planner.model, planner.inputs, path, options)
@@ -170,13 +173,26 @@ def compile(
     `shapes` gives those of the inputs, where the model does not declare them; a string names a dimension, which one
     compilation then serves at every size. If all sizes are known, the code is compiled now, and otherwise at the first
     call. `dtypes` gives those of inputs that do not follow from the parameters. `threads` bounds the threads of a call.
+    `target` is "cpu", or "cuda" for the first GPU and "cuda:1" for the second; inputs and outputs stay on the host.
     """
     if not isinstance(model, Model):
         raise TypeError(f"compile takes a Model, not a {type(model).__name__}; make one with graphc.load or Model.")
-    if target != "cpu":
-        raise UnsupportedError(f"The target {target!r} is not supported; the only one is 'cpu', this machine's.")
+    device = _device_of(target)
     if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
         raise BadValueError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}, or None for all.")
-    planner = Planner(model, shapes, dtypes, None if threads is None else int(threads))
+    planner = Planner(model, shapes, dtypes, None if threads is None else int(threads), device)
     planner.compile_or_check()
     return Compiled(planner)
+
+
+def _device_of(target: str) -> int | None:
+    if target == "cpu":
+        return None
+    if not (named := re.fullmatch("cuda(?::([0-9]+))?", str(target))):
+        raise UnsupportedError(
+            f"The target {target!r} is not supported; use 'cpu', 'cuda', or 'cuda:1' for another GPU."
+        )
+    from graphc._devices import target_of
+
+    target_of(device := int(named[1] or 0))
+    return device

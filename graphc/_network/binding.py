@@ -1,23 +1,32 @@
 """Choosing the arrays for `simple_bind`."""
 
-from collections.abc import Container, Iterable, Mapping, MutableMapping
+from collections.abc import Container, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from graphc._exceptions import BadValueError
+from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, inference, sparse_form
 from graphc._network.network import Network
 from graphc._ops.slots import from_mxnet
-from graphc.context import Context, _usable
+from graphc.context import Context, _device_of, _usable
 from graphc.ndarray import NDArray, sparse
 
 
 def place(ctx: Context, group2ctx: Mapping[str, Context] | None) -> Context:
-    """All usable contexts are the one CPU, so groups need only be checked."""
-    for group in (group2ctx or {}).values():
-        _usable(group)
-    return _usable(ctx)
+    ctx = _usable(ctx)
+    check_groups([ctx], (group2ctx or {}).values())
+    return ctx
+
+
+def check_groups(contexts: Sequence[Context], groups: Iterable[Context]) -> None:
+    """One device runs the whole graph, so the contexts of its groups need only be checked."""
+    for placed in groups:
+        if _device_of(_usable(placed)) not in map(_device_of, contexts):
+            raise UnsupportedError(
+                f"A group is placed on {placed}, but a graph on {contexts[0]} cannot use another device yet; "
+                "leave the groups out."
+            )
 
 
 class Lent(NamedTuple):

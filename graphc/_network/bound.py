@@ -48,8 +48,8 @@ class Bound:
     `settle`. Whoever only wants outputs calls `forward`.
     """
 
-    def __init__(self, network: Network, variables: Mapping[str, Tensor]) -> None:
-        self.network, self._variables = network, dict(variables)
+    def __init__(self, network: Network, variables: Mapping[str, Tensor], device: int | None = None) -> None:
+        self.network, self._variables, self._device = network, dict(variables), device
         self.variable_shapes = {name: tensor.array.shape for name, tensor in variables.items()}
         self.variable_dtypes = {name: tensor.array.dtype for name, tensor in variables.items()}
         self.runners: dict[str, Runner] = {}
@@ -152,7 +152,7 @@ class Bound:
     ) -> Runner:
         task = with_answers(task, answers, self.network, lambda: self._survey(task.is_train, answers))
         tensors = {variable_key(name): tensor for name, tensor in self._variables.items()} | carriers(answers)
-        family, source = family_for(self.network, self.variable_dtypes, task)
+        family, source = family_for(self.network, self.variable_dtypes, task, self._device)
         program = family.program_for({key: tensor.array.shape for key, tensor in tensors.items()})
         written = {output_key(position): tensor for position, tensor in enumerate(results)} | dict(others)
         tensors |= written
@@ -160,7 +160,7 @@ class Bound:
         outputs = enumerate(self.network.outputs)
         heads = {i: self.allocate([tensor])[0] for i, tensor in outputs if head_key(i) in program.inputs}
         tensors |= {head_key(position): head for position, head in heads.items()} | {RANDOM_KEY: self._key}
-        instance = instantiate(program, tensors, self._host_state, memory=memory)
+        instance = instantiate(program, tensors, self._host_state, memory=memory, device=self._device)
         if source is not self.network:
             pairs = zip(source.steps, self.network.steps, strict=True)
             instance.layer_names = {theirs.node.name: ours.node.name for theirs, ours in pairs}

@@ -58,12 +58,14 @@ class Task:
     """Whether all that it does is to write the value of the next question, as its first output."""
 
 
-def family_for(network: Network, dtypes: Mapping[str, DType], task: Task) -> tuple[ProgramFamily, Network]:
+def family_for(
+    network: Network, dtypes: Mapping[str, DType], task: Task, device: int | None = None
+) -> tuple[ProgramFamily, Network]:
     """The Programs of a task, shared with every network of the same structure bound lately, and the first of those."""
-    key = network.structure, tuple(dtypes[name] for name in network.variables), task
+    key = network.structure, tuple(dtypes[name] for name in network.variables), task, device
     with _lock:
         if key not in _families:
-            _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task)), network
+            _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task), device), network
             if len(_families) > _FAMILIES_KEPT:
                 _families.popitem(last=False)
         _families.move_to_end(key)

@@ -39,7 +39,7 @@ def instantiate(
     """
     state = {} if host_state is None else host_state
     if device is not None:
-        from graphc._program.devices import instantiate_on
+        from graphc._devices import instantiate_on
 
         return instantiate_on(device, program, tensors, state, memory or Workspace(), lent)
     from graphc_kernels.cpu.compiler import thread_pool

@@ -34,7 +34,7 @@ def target_for(device: int | None) -> Gpu | None:
     """`device` is the number of a GPU, or None for this machine's CPU."""
     if device is None:
         return None
-    from graphc._program.devices import target_of
+    from graphc._devices import target_of
 
     return target_of(device)
 

@@ -12,7 +12,7 @@ from graphc import kvstore as kvstores
 from graphc import model
 from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
-from graphc._network.binding import declared_stypes
+from graphc._network.binding import check_groups, declared_stypes
 from graphc._network.bound import SharedArena
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu
@@ -63,9 +63,8 @@ class Module(BaseModule):
         if not contexts or len(loads) != len(contexts) or min(loads) <= 0:
             raise BadValueError(f"Each of the contexts {contexts} needs one positive load, but the loads are {loads}.")
         for groups in group2ctxs if isinstance(group2ctxs, Sequence) else [group2ctxs or {}]:
-            for placed in groups.values():  # All usable contexts are one memory, so they need only be checked.
-                for ctx in placed if isinstance(placed, Sequence) else [placed]:
-                    _usable(ctx)
+            for placed in groups.values():
+                check_groups(contexts, placed if isinstance(placed, Sequence) else [placed])
         if compression_params and len(contexts) > 1:
             raise UnsupportedError(_NO_COMPRESSION)
         self._symbol, self._context, self._devices = symbol, contexts, Devices(contexts, loads)

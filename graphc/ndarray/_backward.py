@@ -222,7 +222,8 @@ class _Walk:
         if node.kept is not None:
             results = node.kept.backward([None if head is None else head._tensor for head in heads], buffers)
         else:
-            tensors = node.tensors + [head._held for head in heads if head is not None]
+            is_cpu = node.plan.computation.device is None  # Only its code takes images channels-last.
+            tensors = node.tensors + [head._held if is_cpu else head._tensor for head in heads if head is not None]
             plan = plan_for(gradient_of(node.plan.computation, len(sources), headed, wanted), signature_of(tensors))
             if plan.region is not None:
                 self._add_to_part(sources[wanted[0]], plan, tensors[-1])

@@ -18,7 +18,7 @@ from graphc._network.lowering import Task, lower_steps
 from graphc._network.network import Network
 from graphc._ops.questions import DivergedError, Questions, UnansweredError
 from graphc._ops.slots import complete
-from graphc.context import Context, current_context
+from graphc.context import Context, _device_of, current_context
 from graphc.ndarray import _calls
 from graphc.ndarray._array import NDArray, wrap
 from graphc.ndarray._computation import Computation, Signature, Spec, Trace, lowering_for
@@ -97,10 +97,10 @@ class _Function:
         if not self._network.may_ask:
             return _calls.call(self._by_mode[state.training], inputs, ctx, out)
         key = Tensor(_seeds.next_key())
-        computation, counts = self._settled([array._tensor for array in inputs], key)
+        computation, counts = self._settled([array._tensor for array in inputs], key, _device_of(ctx))
         return _calls.call(computation, [*inputs, *(wrap(count, ctx) for count in counts)], ctx, out, key)
 
-    def _settled(self, tensors: list[Tensor], key: Tensor) -> tuple[Networked, list[Tensor]]:
+    def _settled(self, tensors: list[Tensor], key: Tensor, device: int | None) -> tuple[Networked, list[Tensor]]:
         """Compute all that sizes depend on."""
         network, is_train = self._network, state.training
         survey = functools.partial(self._survey, signature_of(tensors), is_train)
@@ -114,7 +114,7 @@ class _Function:
             if question.variable is not None:
                 return variables[question.variable].array
             probe, counts = after(before, asks=True)
-            return plan_for(probe, signature_of(tensors + counts)).runner.run(tensors + counts, key)[0].array
+            return plan_for(probe.on(device), signature_of(tensors + counts)).runner.run(tensors + counts, key)[0].array
 
         return after(answer_all(lambda before: open_question(survey(before), variables), compute), asks=False)
 

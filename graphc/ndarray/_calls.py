@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from graphc import _seeds
 from graphc._ops import Operator
 from graphc.base import MXNetError
-from graphc.context import Context
+from graphc.context import _GPU, Context, _device_of
 from graphc.ndarray import _array, _eager, _tape
 from graphc.ndarray._computation import Computation, applied
 from graphc.ndarray._plans import Plan, plan_for, signature_of
@@ -88,6 +88,8 @@ def call(
     key: Tensor | None = None,
 ) -> Sequence[NDArray]:
     """Return the outputs, which are `out` if that is given. A random computation draws a `key` if it gets none."""
+    if ctx.device_typeid == _GPU:
+        computation = computation.on(ctx.device_id)
     tensors, specs = [], []
     for array in inputs:  # One plain loop, as a small call's time is all spent on such things.
         tensors.append(tensor := array._held if computation.takes_images else array._tensor)
@@ -192,6 +194,6 @@ def record(computation: Computation, inputs: Sequence[NDArray], outputs: Sequenc
     """Record a call whose outputs were made some other way, such as a view."""
     if sources := _tape.sources_of(inputs):
         tensors, results = ([array._tensor for array in group] for group in (inputs, outputs))
-        node = _tape.Call(sources, plan_for(computation, signature_of(tensors)))
+        node = _tape.Call(sources, plan_for(computation.on(_device_of(inputs[0]._ctx)), signature_of(tensors)))
         node.tensors, node.is_view = tensors + results, results[0].version is tensors[0].version
         _tape.attach(node, outputs)

@@ -52,7 +52,7 @@ def _family_for(
     Layers are told apart by their channels. Once one has had a few sizes, those that vary become symbolic.
     """
     dtypes, shapes = tuple(dtype for _, dtype in signature), [shape for shape, _ in signature]
-    new = ProgramFamily(partial(_graph, computation, dtypes, wanted, images))
+    new = ProgramFamily(partial(_graph, computation, dtypes, wanted, images), computation.device)
     layers = computation.shared.setdefault((dtypes, tuple(map(len, shapes)), wanted, images), {})
     channels = tuple(shape[2:] if len(shape) == 3 else shape[1:2] for shape in shapes)
     if computation.is_network or (channels not in layers and len(layers) >= _MOST_LAYERS):
@@ -102,6 +102,7 @@ class Compiled:
         family = _family_for(computation, signature, wanted, images)
         inputs = _named("input", signature, images)
         self._program = program = family.program_for(inputs)
+        self._device = computation.device
         self._specs, self._grad_specs = specs, [signature[i] for i in wanted]
         self._makers = [partial(ChannelsLast if f"output{i}" in images else _plain, *x) for i, x in enumerate(specs)]
         self._idle: list[_Lease] = shared.setdefault(_Lease, []) if wanted or computation.is_network else _idle
@@ -165,7 +166,7 @@ class Compiled:
         bound = lease.instances.get(self)
         if bound is None or bound[1] != parameters:
             named = dict(zip(self._parameters, parameters, strict=True))
-            instance = instantiate(self._program, named, lease.host_state, memory=lease.memory, lent=self._lent)
+            instance = instantiate(self._program, named, lease.host_state, None, lease.memory, self._lent, self._device)
             if len(lease.instances) >= _INSTANCES_KEPT:
                 del lease.instances[next(iter(lease.instances))]
             bound = lease.instances[self] = instance, parameters

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
@@ -44,6 +45,8 @@ class Computation:
     """Whether its tensors may be channels-last."""
     parameters: frozenset[int] = frozenset()
     """The inputs that seldom change in inference."""
+    device: int | None = None
+    """The number of the GPU that runs it, always as generated code."""
 
     def __init__(self) -> None:
         self.plans: dict[Signature, Any] = {}
@@ -54,6 +57,17 @@ class Computation:
     def trace(self, inputs: Sequence[Value], wanted: Sequence[int] = ()) -> Trace:
         """`wanted` are the inputs whose gradients will be asked for."""
         raise NotImplementedError
+
+    def on(self, device: int | None) -> Computation:
+        """The same function, with plans of its own for that device. None leaves it where it is."""
+        if device is None or device == self.device:
+            return self
+        if (twin := self.shared.get(("on", device))) is None:
+            twin = copy.copy(self)
+            Computation.__init__(twin)
+            twin.device, twin.takes_images = device, False
+            self.shared["on", device] = twin
+        return twin
 
     def outline(self, signature: Signature) -> list[Spec] | None:
         """The outputs' shapes and dtypes, where there is a quicker way to them than tracing."""
@@ -138,4 +152,4 @@ class Gradient(Computation):
 def gradient_of(forward: Computation, count: int, headed: tuple[int, ...], wanted: tuple[int, ...]) -> Computation:
     key = Gradient, count, headed, wanted
     found: Computation = forward.shared.get(key) or forward.shared.setdefault(key, Gradient(forward, *key[1:]))
-    return found
+    return found.on(forward.device)

@@ -49,12 +49,14 @@ def with_extra_input(operator: Operator, inputs: Sequence[Tensor]) -> tuple[Oper
     return counted, extended[-1]
 
 
-def call(operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | None = None) -> Sequence[Tensor]:
+def call(
+    operator: Operator, inputs: Sequence[Tensor], out: Sequence[Tensor] | None = None, device: int | None = None
+) -> Sequence[Tensor]:
     """Update the operator's states and return its outputs, in `out` if that is given. It may overlap the inputs."""
     if takes_extra_input(operator):
         operator, extra = with_extra_input(operator, inputs)
         inputs = [*inputs, extra]
-    plan = plan_for(applied(operator, False), signature_of(inputs))
+    plan = plan_for(applied(operator, False).on(device), signature_of(inputs))
     if out is not None:
         plan.check_destinations(signature_of(out))
     runner = plan.runner

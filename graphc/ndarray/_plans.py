@@ -112,7 +112,7 @@ class Plan:
 
     @cached_property
     def runner(self) -> Script | _Warming | _ByLayout | Compiled:
-        if self.computation.is_network or _mode_is_compiled():
+        if self.computation.is_network or self.computation.device is not None or _mode_is_compiled():
             return self.compiled()
         cost = cost_of(self._values)
         if cost.work <= _MOST_INTERPRETED_WORK:

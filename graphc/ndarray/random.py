@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from graphc._exceptions import BadValueError
 from graphc._ops.random_operators import LAWS, Law, Refill, like_functions, rate_of
-from graphc.context import Context, _usable
+from graphc.context import Context, _device_of, _usable
 from graphc.ndarray import _eager
 from graphc.ndarray._array import NDArray, numeric, wrap
 from graphc.ndarray._creation import ShapeLike, as_shape, destination
@@ -95,10 +95,11 @@ def _draw(
     # Its memory stands for the sizes, and is never read.
     like = Tensor(np.empty((math.prod(leading), math.prod(each)), kind))
     if out is None:
-        (drawn,) = _eager.call(_refill(distribution), [like, *columns])
-        return wrap(Tensor(drawn.array.reshape(leading + each or (1,))), _usable(ctx))
+        ctx = _usable(ctx)
+        (drawn,) = _eager.call(_refill(distribution), [like, *columns], device=_device_of(ctx))
+        return wrap(Tensor(drawn.array.reshape(leading + each or (1,))), ctx)
     result = destination(leading + each or (1,), ctx, kind, out)
-    (drawn,) = _eager.call(_refill(distribution), [like, *columns])
+    (drawn,) = _eager.call(_refill(distribution), [like, *columns], device=_device_of(result._ctx))
     result[...] = drawn.array.reshape(result.shape)
     return result
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc._ops.updates.rules import Rule
+from graphc.context import _device_of
 from graphc.ndarray import NDArray, zeros
 from graphc.optimizer._base import Index, Optimizer
 from graphc.optimizer._program import BoundRules, Layout
@@ -71,11 +72,11 @@ class CompiledOptimizer(Optimizer):
                 rules = self._bound_rules[index] = LazyUpdate(layout, arrays)
             rules.run(arrays, settings)
             return
-        tensors = [array._tensor for array in arrays]
-        if isinstance(rules, BoundRules) and rules.layouts == (layout,):
+        tensors, device = [array._tensor for array in arrays], _device_of(arrays[1]._ctx)
+        if isinstance(rules, BoundRules) and rules.layouts == (layout,) and rules.device == device:
             rules.rebind(0, tensors)
         else:
-            rules = self._bound_rules[index] = BoundRules([layout], [tensors])
+            rules = self._bound_rules[index] = BoundRules([layout], [tensors], device)
         rules.run(settings)
 
     def _bind(self, updater: Any, indices: Sequence[Index], grads: Any, weights: Any) -> Callable[[], None] | None:
@@ -148,7 +149,7 @@ class _FusedStep:
             arrays = [grad, weight, *leaves(updater._state(index, weight))]
             layouts.append(optimizer._layout(index, arrays, optimizer._has_master(weight)))
             tensors.append([array._tensor for array in arrays])
-        self._rules = BoundRules(layouts, tensors)
+        self._rules = BoundRules(layouts, tensors, _device_of(self._dense[0][2]._ctx) if self._dense else None)
         self._slots = optimizer._index_update_count.slots_of(self._indices, optimizer.begin_num_update)
         self._counts, self._states = optimizer._index_update_count, list(updater.states.values())
         self._state_ids = list(map(id, self._states))

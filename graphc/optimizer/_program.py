@@ -34,7 +34,10 @@ class Layout(NamedTuple):
 class BoundRules:
     """Rules bound to tensors. A row of settings starts with "lr" and "wd", which `factors` multiplies."""
 
-    def __init__(self, layouts: Sequence[Layout], tensors: Sequence[Sequence[Tensor]]) -> None:
+    def __init__(
+        self, layouts: Sequence[Layout], tensors: Sequence[Sequence[Tensor]], device: int | None = None
+    ) -> None:
+        self.device = device
         self.layouts, self._tensors = tuple(layouts), [list(group) for group in tensors]
         self._instance: BoundProgram | None = None
         self._multipliers: Any = 1.0
@@ -61,10 +64,11 @@ class BoundRules:
         self._table.version.count += 1
         if self._is_random:
             self._key.array[...] = _seeds.next_key()
+            self._key.touch()
         instance.run("update")
 
     def _instantiate(self, names: tuple[str, ...]) -> BoundProgram:
-        program = compile_rules(names, self.layouts)
+        program = compile_rules(names, self.layouts, self.device)
         self._table = Tensor.zeros(*_table_type(names, self.layouts))
         self._factors = np.ones(self._table.array.shape)
         self._factors[:, :2] = self._multipliers
@@ -73,7 +77,7 @@ class BoundRules:
             for role, (tensor, shape) in enumerate(zip(group, layout.shapes, strict=True)):
                 tensors[f"{position}.{role}"] = _reshaped(tensor, shape)
         self._is_random = RANDOM_KEY in program.inputs
-        self._instance = instantiate(program, tensors)
+        self._instance = instantiate(program, tensors, device=self.device)
         return self._instance
 
 
@@ -86,7 +90,7 @@ def _table_type(names: Sequence[str], layouts: Sequence[Layout]) -> tuple[tuple[
 
 
 @functools.lru_cache(maxsize=256)
-def compile_rules(names: tuple[str, ...], layouts: tuple[Layout, ...]) -> Program:
+def compile_rules(names: tuple[str, ...], layouts: tuple[Layout, ...], device: int | None) -> Program:
     table, context = prim.placeholder("settings", *_table_type(names, layouts)), Lowering(is_train=True)
     written: dict[str, Value] = {}
     for position, layout in enumerate(layouts):
@@ -98,7 +102,7 @@ def compile_rules(names: tuple[str, ...], layouts: tuple[Layout, ...]) -> Progra
         keys = [f"{position}.{role}" for role in range(len(layout.dtypes))]
         given = [prim.placeholder(*spec) for spec in zip(keys, layout.shapes, layout.dtypes, strict=True)]
         written.update(zip(keys[1:], apply_rule(layout, given, settings, context), strict=True))
-    return compile_graph(Graph({"update": written}))
+    return compile_graph(Graph({"update": written}), device)
 
 
 def apply_rule(layout: Layout, given: Sequence[Value], settings: Mapping[str, Value], context: Lowering) -> list[Value]:

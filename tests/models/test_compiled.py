@@ -112,7 +112,7 @@ def test_integers_are_converted_only_where_they_keep_their_values():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "cuda"}, "'cuda' is not supported"),
+        ({"target": "metal"}, "'metal' is not supported"),
         ({"threads": 0}, "threads is 0"),
         ({"shapes": {"image": (1,)}}, "no input named 'image'"),
         ({"shapes": {"data": (-1, 3, 4, 4)}}, "sizes and names"),

@@ -275,6 +275,8 @@ def _range_of(key: Any, extent: int) -> range:
 def wrap(contents: Operand, ctx: Context) -> NDArray:
     """The array takes `contents` over, so nothing else may hold its values."""
     if isinstance(contents, Compressed):
+        if ctx.device_type == "gpu":
+            raise UnsupportedError(f"Sparse arrays cannot be on {ctx} yet; use mx.cpu(), or dense arrays.")
         return (CSRNDArray if contents.stype == CSR else RowSparseNDArray)(Cell(contents), ctx)
     return NDArray(Tensor(np.require(contents, requirements=["C", "A", "W"])), ctx)
 
