@@ -302,7 +302,7 @@ def run(block, hybrid=True):
         (lambda: nn.Dense(2).export("unwritten"), "hybridize"),
         (lambda: nn.Dense(2).hybridize(backend="TensorRT"), "no backend"),
         (lambda: nn.Conv2D(2, (3, 3, 3)), "2 spatial axes"),
-        (lambda: nn.Dense(2).initialize(ctx=mx.gpu()), "GPUs are not supported"),
+        (lambda: nn.Dense(2).initialize(ctx=mx.gpu(99)), r"gpu\(99\)"),
     ],
 )
 def test_mistakes_are_explained(mistake, complaint):

@@ -202,7 +202,7 @@ def test_refused_parameters_change_nothing():
     ("attempt", "message"),
     [
         (lambda: mx.mod.Module(classifier(), context=[mx.cpu(0), mx.cpu(1)], work_load_list=[1]), "load"),
-        (lambda: mx.mod.Module(classifier(), context=mx.gpu()), "GPUs are not supported"),
+        (lambda: mx.mod.Module(classifier(), context=mx.gpu(99)), r"gpu\(99\)"),
         (lambda: mx.mod.Module(classifier(), data_names=["image"]), r"image.*choose from \['data'"),
         (lambda: mx.mod.Module(classifier()).forward(batch(slice(8))), "Call bind"),
         (lambda: ready().update(), "Call init_optimizer"),
