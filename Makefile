@@ -15,12 +15,13 @@ BIN := $(VENV)/bin
 WITH_EMPTY_CACHE := export GRAPHC_CACHE_DIR=$$(mktemp -d) && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT &&
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-all conformance lint bench
+.PHONY: help demo test test-all test-gpu conformance lint bench
 
 help:
 	@echo "make demo      train a digit classifier, save it, compile it to a library and run that"
 	@echo "make test      run the tests"
 	@echo "make test-all  also run those that are slow, or download PyTorch and pretrained models"
+	@echo "make test-gpu  run the CUDA tests and the recorded results on this machine's GPU"
 	@echo "make lint      check style, types and imports"
 	@echo "make bench     time graphc beside its peers (BENCH_ARGS='-k resnet' chooses workloads)"
 
@@ -39,6 +40,13 @@ test-all: $(VENV)/.has-pytorch $(VENV)/.has-gluoncv
 ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_onnx_round_trip.py $(CONFORMANCE)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_libraries.py $(CONFORMANCE)
+endif
+
+test-gpu: export GRAPHC_CUDA := driver
+test-gpu: $(VENV)/.has-gpu-tests
+	$(BIN)/python -m pytest --slow tests/cuda $(PYTEST_ARGS)
+ifneq ($(wildcard $(CONFORMANCE)),)
+	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE) --ctx gpu
 endif
 
 conformance: $(VENV)/.has-core
@@ -73,6 +81,10 @@ $(VENV)/.has-digits: $(VENV)/.has-core
 $(VENV)/.has-tests: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable ".[tests]"
 	@touch $(VENV)/.has-core $@
+
+$(VENV)/.has-gpu-tests: $(VENV)/.has-tests
+	$(BIN)/python $(INSTALL) --editable ".[gpu-tests]"
+	@touch $@
 
 $(VENV)/.has-pytorch: $(VENV)/.has-tests
 	$(BIN)/python $(INSTALL) --editable ".[pytorch-tests]"

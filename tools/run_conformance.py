@@ -21,16 +21,12 @@ EXCUSED = {
 }
 
 
-def jobs(folder: Path) -> list[list[str]]:
+def jobs(folder: Path, ctx: str) -> list[list[str]]:
     """The longest come first, so that the cores finish together."""
     families = sorted(folder.glob("ops/*.jsonl"), key=lambda path: -path.stat().st_size)
     models = [["check_models.py", "--tag", tag] for tag in ("core", "extended")]
-    return [
-        ["check_scripts.py"],
-        *models,
-        *(["check_ops.py", "--family", path.stem] for path in families),
-        ["check_files.py"],
-    ]
+    placed = [[*job, "--ctx", ctx] for job in (*models, *(["check_ops.py", "--family", x.stem] for x in families))]
+    return [["check_scripts.py"], *placed, ["check_files.py"]] if ctx == "cpu" else placed
 
 
 def run(folder: Path, job: list[str]) -> tuple[int, int, int]:
@@ -54,9 +50,11 @@ def run(folder: Path, job: list[str]) -> tuple[int, int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--ctx", choices=("cpu", "gpu"), default="cpu", help="a GPU runs the operators and the models")
+    options = parser.parse_args()
+    folder, chosen = options.folder, jobs(options.folder, options.ctx)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        passed, failed, excused = map(sum, zip(*pool.map(lambda job: run(folder, job), jobs(folder)), strict=True))
+        passed, failed, excused = map(sum, zip(*pool.map(lambda job: run(folder, job), chosen), strict=True))
     print(f"conformance: {passed} passed, {failed} failed, {excused} skipped")
     sys.exit(failed > 0)
 

@@ -47,16 +47,16 @@ def stage(work: Kernel | Contraction, gpu: Gpu, is_fixed: Callable[[Buffer], boo
         packed = Buffer("packed", right.dtype, volume(axes))
         copies, right = [Kernel(axes, (store(packed, dense(axes), right),))], load(packed, dense(axes))
 
-    tile, blocks = _choose_tile(typical(volume(batch)), rows, ample(column.extent), left.dtype, gpu)
+    tile, parts = _share_out(
+        typical(volume(batch)), rows, ample(column.extent), typical(volume(depth)), left.dtype, gpu
+    )
     total = merge_summed(Expr("product", work.buffer.dtype, (only_where(inside, left, 0), right), tile, depth))
     kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
-    length = typical(volume(depth))
-    parts = max(min(gpu.multiprocessors // blocks, length // SHALLOWEST_PART), length // (4 * LONGEST_CHAIN))
     return [*copies, *(split_sum(kernel, parts) if parts > 1 else [kernel])]
 
 
-def _choose_tile(batch: int, rows: int, columns: int, dtype: DType, gpu: Gpu) -> tuple[Tile, int]:
-    """The tile with which the busiest multiprocessor finishes first, and the number of blocks."""
+def _share_out(batch: int, rows: int, columns: int, depth: int, dtype: DType, gpu: Gpu) -> tuple[Tile, int]:
+    """The tile, and the number of parts of the depth, with which the busiest multiprocessor finishes first."""
     smallest = TensorCores.SMALLEST if dtype == np.float16 else Fma.SIDE
     largest = 64 if dtype == np.float64 else 128  # Shared memory and registers hold no more.
     sides = [side for side in (16, 32, 64, 128) if smallest <= side <= largest]
@@ -64,12 +64,16 @@ def _choose_tile(batch: int, rows: int, columns: int, dtype: DType, gpu: Gpu) ->
     def blocks(tile: Tile) -> int:
         return batch * -(-rows // tile.rows) * -(-columns // tile.columns)
 
-    def time(tile: Tile) -> int:
+    def parts(tile: Tile) -> int:
+        return max(1, min(gpu.multiprocessors // blocks(tile), depth // SHALLOWEST_PART), depth // (4 * LONGEST_CHAIN))
+
+    def time(tile: Tile) -> float:
         fetching = 32 * (tile.rows + tile.columns)  # An element that is fetched costs about as much as 32 products.
-        return -(-blocks(tile) // gpu.multiprocessors) * (tile.rows * tile.columns + fetching)
+        waves = -(-blocks(tile) * parts(tile) // gpu.multiprocessors)
+        return waves * (tile.rows * tile.columns + fetching) / parts(tile)
 
     best = min((Tile(*pair) for pair in pairs(sides, sides)), key=time)
-    return best, blocks(best)
+    return best, parts(best)
 
 
 def _split_reduction(kernel: Kernel, gpu: Gpu) -> list[Kernel]:
