@@ -61,8 +61,9 @@ class Stream:
             pointers = ctypes.addressof(packed)
             try:
                 self.context.call("cuLaunchKernel", kernel.handle, *shape, shared, self.handle, pointers, 0)
-            except CudaError as error:
-                raise type(error)(f"launching {kernel.name} as {tuple(grid)} x {tuple(block)}: {error}") from None
+            except (CudaError, OverflowError) as error:
+                kind = type(error) if isinstance(error, CudaError) else CudaError
+                raise kind(f"launching {kernel.name} as {tuple(grid)} x {tuple(block)}: {error}") from None
             self._keep(kernel)
 
     def capture(self, enqueue: Callable[[], object]) -> Graph:

@@ -4,7 +4,7 @@
 #include "machine.h"
 
 enum Access { READ, WRITE, ATOMIC };
-static const char *const ACCESS_NAMES[] = {"read", "write", "atomic update"};
+static const char *const ACCESS_NAMES[] = {"a read", "a write", "an atomic update"};
 static const char *const SPACE_NAMES[] = {"global", "shared", "local", "parameter"};
 
 /* A stamp is the block's clock, plus who made the access: 64 * warp + lane. Barriers advance the clock. */
@@ -32,10 +32,10 @@ __attribute__((noreturn, cold))
 static void race(const Warp *warp, const Instruction *instruction, u32 lane, int access, u64 earlier, const char *did) {
     char who[32] = "other threads";
     if (earlier == IN_FLIGHT)
-        fault(warp, instruction, lane, "shared-memory race: a %s of bytes that a cp.async is still writing; "
+        fault(warp, instruction, lane, "shared-memory race: %s of bytes that a cp.async is still writing; "
               "wait for its group first", ACCESS_NAMES[access]);
     if (earlier % 64 < LANES) sprintf(who, "thread %u", (u32)((earlier & WHO) / 64 * LANES + earlier % 64));
-    fault(warp, instruction, lane, "shared-memory race: a %s of bytes that %s %s, with no barrier between",
+    fault(warp, instruction, lane, "shared-memory race: %s of bytes that %s %s, with no barrier between",
           ACCESS_NAMES[access], who, did);
 }
 
@@ -67,20 +67,20 @@ INLINE u8 *locate(Warp *warp, const Instruction *instruction, u32 lane, u32 spac
     u64 index = (relative + (1ull << (bits - 1))) >> bits, offset = relative - (index << bits);
     const char *name = SPACE_NAMES[space], *action = ACCESS_NAMES[access];
     if (index >= launch->region_counts[space] || !launch->regions[space][index].size)
-        fault(warp, instruction, lane, "out of bounds: a %s at %#llx, where this device has no %s memory", action,
+        fault(warp, instruction, lane, "out of bounds: %s at %#llx, where this device has no %s memory", action,
               (unsigned long long)address, name);
     Region region = launch->regions[space][index];
     if (offset >= region.size || offset + size > region.size)
-        fault(warp, instruction, lane, "out of bounds: a %s of %u bytes at offset %lld of %llu bytes of %s memory",
+        fault(warp, instruction, lane, "out of bounds: %s of %u bytes at offset %lld of %llu bytes of %s memory",
               action, size, (long long)offset, (unsigned long long)region.size, name);
     u64 start = region.start + offset;
     if ((space == GLOBAL ? offset : start) & (size - 1))
-        fault(warp, instruction, lane, "misaligned: a %s of %u bytes at offset %llu of %s memory", action, size,
+        fault(warp, instruction, lane, "misaligned: %s of %u bytes at offset %llu of %s memory", action, size,
               (unsigned long long)(space == GLOBAL ? offset : start), name);
     if (space == GLOBAL) return (u8 *)start;
     if (space == LOCAL) return block->local + (u64)(warp->index * LANES + lane) * launch->local_bytes + start;
     if (space == PARAM) {
-        if (access != READ) fault(warp, instruction, lane, "a %s of a parameter", action);
+        if (access != READ) fault(warp, instruction, lane, "%s of a parameter", action);
         return (u8 *)launch->parameters + start;
     }
     check_races(warp, instruction, lane, start, size, access);
