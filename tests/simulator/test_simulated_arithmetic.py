@@ -47,7 +47,10 @@ def operands(kind):
 
 
 def check(gpu, kind, cases, lanes=1, sm=80):
-    """`cases` map IR, which computes from %x and %y, to its type and its values. `; ` parts steps, and $ is the last."""
+    """`cases` map IR on %x and %y to its type and its values.
+
+    `; ` parts the steps, and $ is the one before. T, R and B are the types of operands, results and conditions.
+    """
 
     def typed(name):
         return name if lanes == 1 else f"<{lanes} x {name}>"
@@ -174,7 +177,7 @@ def test_floats(gpu, kind, lanes, sm):
             cases[f"{'fpext' if size > x.itemsize else 'fptrunc'} T %x to R\n;{other}"] = other, x
     for other, dtype in INTEGERS.items():
         info = np.iinfo(dtype)
-        want = [0 if v != v else int(min(max(v, info.min), info.max)) for v in x.astype(np.float64).tolist()]
+        want = [0 if np.isnan(v) else int(min(max(v, info.min), info.max)) for v in x.astype(np.float64).tolist()]
         cases[f"call R @llvm.fptosi.sat.{vector}{other}.{suffix}(T %x)"] = other, want
     check(gpu, kind, cases, lanes, sm)
 

@@ -141,7 +141,8 @@ def test_ldmatrix_and_mma_multiply_row_major_matrices(gpu, kind, dtype):
         and.b32 %r0, %t, 15; mad.lo.u32 %r0, %r0, 32, %r30; shr.u32 %r1, %t, 4; mad.lo.u32 %r0, %r1, 16, %r0;
         ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%r4, %r5, %r6, %r7}}, [%r0];
         {b_rows} ldmatrix.sync.aligned.m8n8.x2{"" if kind == "tf32" else ".trans"}.shared.b16 {{%r8, %r9}}, [%r0+512];
-        mad.wide.u32 %d2, %t, 8, %a2; ld.global.v2.f32 {{%r10, %r11}}, [%d2]; ld.global.v2.f32 {{%r12, %r13}}, [%d2+256];
+        mad.wide.u32 %d2, %t, 8, %a2; ld.global.v2.f32 {{%r10, %r11}}, [%d2];
+        ld.global.v2.f32 {{%r12, %r13}}, [%d2+256];
         mma.sync.aligned.m16n8k{depth}.row.col.f32.{kind}.{kind}.f32
             {{%r10, %r11, %r12, %r13}}, {{%r4, %r5, %r6, %r7}}, {{%r8, %r9}}, {{%r10, %r11, %r12, %r13}};
         st.global.v2.f32 [%d2], {{%r10, %r11}}; st.global.v2.f32 [%d2+256], {{%r12, %r13}};"""

@@ -6,7 +6,7 @@ from graphc_kernels import llvm
 
 
 def ptx(body, buffers=1, declarations="", sm=80):
-    """A kernel `k` whose buffers are in %a0, %a1, ... %t is the thread's index, and %e0, %e1, ... point at its words."""
+    """A kernel `k` whose buffers are in %a0, %a1, ... %t is the thread, and %e0, %e1, ... point at its words."""
     parameters = ", ".join(f".param .u64 p{i}" for i in range(buffers))
     loads = "".join(f"ld.param.u64 %a{i}, [p{i}]; mad.wide.u32 %e{i}, %t, 4, %a{i};\n" for i in range(buffers))
     return f""".version 7.8
@@ -23,7 +23,7 @@ ret;
 
 
 def from_ir(body, buffers, declarations="", sm=80):
-    """What LLVM makes of a kernel `k` with the buffers %a0, %a1, ... %t is the thread's index in the block, %i in all."""
+    """What LLVM makes of a kernel `k` with the buffers %a0, %a1, ... %t counts a block's threads, %i the grid's."""
     parameters = ", ".join(f"ptr %a{i}" for i in range(buffers))
     text = f"""{declarations}
 define ptx_kernel void @k({parameters}) {{

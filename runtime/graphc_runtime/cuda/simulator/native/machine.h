@@ -68,7 +68,7 @@ typedef struct {
     char fault[400];
 } Launch;
 
-/* Who last wrote and read some shared memory, and when. See `stamp` in memory.c. */
+/* Who last wrote and read some shared memory, and when. See the stamps of memory.c. */
 typedef struct { u64 write, read; } Shadow;
 typedef struct { Shadow *shadow; u32 granules, lane, group; } Copy;
 

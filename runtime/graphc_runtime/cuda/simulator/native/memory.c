@@ -14,18 +14,23 @@ static const char *const SPACE_NAMES[] = {"global", "shared", "local", "paramete
 #define BY_ATOMIC (1 << 12)
 #define IN_FLIGHT (~(u64)BY_ATOMIC) /* Written by a cp.async that nobody has waited for. */
 
-INLINE u64 stamp(const Warp *warp, u32 lane) { return warp->block->clock + 64 * warp->index + lane; }
-INLINE int same_warp(const Warp *warp, u64 earlier) { return (earlier & WHO) / 64 == warp->index; }
+/* What a warp knows of time: its lane 0's stamp, and the last barriers of the block and of the warp. */
+typedef struct { u64 stamp, block_barrier, warp_barrier; } Moment;
 
-/* Whether a GPU too would have finished the earlier access before this one. */
-INLINE int ordered(const Warp *warp, u64 earlier, u64 now) {
-    return earlier < warp->block->synchronized || !((earlier ^ now) & WHO)
-        || (same_warp(warp, earlier) && earlier < warp->synchronized);
+INLINE Moment moment(const Warp *warp) {
+    return (Moment){warp->block->clock + 64 * warp->index, warp->block->synchronized, warp->synchronized};
 }
 
-INLINE u64 merge(const Warp *warp, u64 earlier, u64 now) {
-    if (ordered(warp, earlier, now)) return now;
-    return same_warp(warp, earlier) ? stamp(warp, SEVERAL_LANES) : now | SEVERAL_WARPS;
+INLINE int same_warp(Moment now, u64 earlier) { return ((earlier ^ now.stamp) & WHO) < 64; }
+
+/* Whether a GPU too would have finished the earlier access before this lane's. */
+INLINE int ordered(Moment now, u32 lane, u64 earlier) {
+    return earlier < now.block_barrier || (same_warp(now, earlier) && (earlier % 64 == lane || earlier < now.warp_barrier));
+}
+
+/* A stamp that stands for both accesses. */
+INLINE u64 merge(Moment now, u32 lane, u64 earlier) {
+    return now.stamp | (ordered(now, lane, earlier) ? lane : same_warp(now, earlier) ? SEVERAL_LANES : SEVERAL_WARPS);
 }
 
 __attribute__((noreturn, cold))
@@ -41,15 +46,15 @@ static void race(const Warp *warp, const Instruction *instruction, u32 lane, int
 
 INLINE void check_races(Warp *warp, const Instruction *instruction, u32 lane, u64 start, u32 size, int access) {
     u32 bits = warp->block->launch->granule_bits;
-    u64 now = stamp(warp, lane);
+    Moment now = moment(warp);
     Shadow *shadow = warp->block->shadows + (start >> bits);
     for (Shadow *end = shadow + (size >> bits); shadow < end; shadow++) {
-        if (!ordered(warp, shadow->write, now) && !(access == ATOMIC && shadow->write & BY_ATOMIC))
+        if (!ordered(now, lane, shadow->write) && !(access == ATOMIC && shadow->write & BY_ATOMIC))
             race(warp, instruction, lane, access, shadow->write, "wrote");
-        if (access != READ && !ordered(warp, shadow->read, now))
+        if (access != READ && !ordered(now, lane, shadow->read))
             race(warp, instruction, lane, access, shadow->read, "read");
-        if (access == READ) shadow->read = merge(warp, shadow->read, now);
-        else shadow->write = access == WRITE ? now : merge(warp, shadow->write, now) | BY_ATOMIC;
+        if (access == READ) shadow->read = merge(now, lane, shadow->read);
+        else shadow->write = access == WRITE ? now.stamp + lane : merge(now, lane, shadow->write) | BY_ATOMIC;
     }
 }
 
@@ -104,20 +109,64 @@ INLINE void write_bytes(u8 *place, u32 size, u64 value) {
     else *place = value;
 }
 
+/* Most of the time goes into loads, whose lanes nearly always lie in one region. Then it is enough to check the
+ * highest. Returns how far the host's addresses are from the lanes', or 0 if each needs a look of its own. */
+static u64 common_shift(Warp *warp, const Instruction *instruction, const u64 *addresses, u32 lanes, u32 size) {
+    const Launch *launch = warp->block->launch;
+    u64 highest = 0, differences = 0, first = addresses[__builtin_ctz(lanes)];
+    for (u32 lane = 0; lane < LANES; lane++) {
+        u64 address = lanes >> lane & 1 ? addresses[lane] : first;
+        highest = address > highest ? address : highest;
+        differences |= address ^ first;
+    }
+    u32 space = instruction->space, bits = space == GLOBAL ? ALLOCATION_BITS : VARIABLE_BITS;
+    if (space == GENERIC || space == LOCAL || differences & (size - 1) || differences >> bits) return 0;
+    u64 index = (space == GLOBAL ? first - launch->device_base : first) >> bits, window = (1ull << bits) - 1;
+    if (index >= launch->region_counts[space]) return 0;
+    Region region = launch->regions[space][index];
+    if ((highest & window) + size > region.size || (space == GLOBAL ? first : first + region.start) & (size - 1)) return 0;
+    const u8 *base = space == GLOBAL ? NULL : space == SHARED ? warp->block->shared : launch->parameters;
+    return (u64)base + region.start - (first & ~window);
+}
+
+/* check_races for the reads of a whole warp, quick where the last write was before the last barrier. */
+static void check_reads(Warp *warp, const Instruction *instruction, const u8 **sources, u32 lanes, u32 size) {
+    Moment now = moment(warp);
+    const u8 *shared = warp->block->shared;
+    Shadow *shadows = warp->block->shadows;
+    u32 bits = warp->block->launch->granule_bits;
+    u64 by_this_warp = now.stamp | SEVERAL_LANES, by_several = by_this_warp | SEVERAL_WARPS;
+    EACH_LANE(lane, lanes) {
+        Shadow *shadow = shadows + ((sources[lane] - shared) >> bits);
+        for (Shadow *end = shadow + (size >> bits); shadow < end; shadow++) {
+            if (__builtin_expect(shadow->write >= now.block_barrier, 0)) {
+                check_races(warp, instruction, lane, sources[lane] - shared, size, READ);
+                break;
+            }
+            if (shadow->read != by_this_warp && shadow->read != by_several)
+                shadow->read = merge(now, lane, shadow->read);
+        }
+    }
+}
+
+INLINE void gather(Register *restrict result, const u8 **sources, u32 lanes, u32 offset, u32 size, int extends_sign) {
+    u32 above = extends_sign ? 64 - 8 * size : 0;
+    EACH_LANE(lane, lanes) put_s64(result, lane, (s64)(read_bytes(sources[lane] + offset, size) << above) >> above);
+}
+
 /* variant: whether to extend the sign. */
 EXPORT void op_load(Warp *warp, const Instruction *instruction, u32 lanes) {
-    u32 size = instruction->size, count = instruction->count, above = instruction->variant ? 64 - 8 * size : 0;
-    const u8 *sources[LANES], *source = NULL;
-    u64 previous = 0;
-    EACH_LANE(lane, lanes) {
-        u64 address = get_u64(OPERAND(0), lane);
-        int shares_checks = instruction->space == GLOBAL || instruction->space == PARAM;
-        if (!(source && shares_checks && address == previous)) source = target(warp, instruction, lane, size * count, READ);
-        sources[lane] = source, previous = address;
-    }
+    u32 size = instruction->size, count = instruction->count;
+    u64 addresses[LANES];
+    const u8 *sources[LANES];
+    for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = get_u64(OPERAND(0), lane) + instruction->number;
+    u64 shift = common_shift(warp, instruction, addresses, lanes, size * count);
+    for (u32 lane = 0; lane < LANES; lane++) sources[lane] = (u8 *)(addresses[lane] + shift);
+    if (!shift) EACH_LANE(lane, lanes) sources[lane] = target(warp, instruction, lane, size * count, READ);
+    else if (instruction->space == SHARED) check_reads(warp, instruction, sources, lanes, size * count);
     for (u32 i = 0; i < count; i++) {
-        Register *result = OPERAND(1 + i);
-        EACH_LANE(lane, lanes) put_s64(result, lane, (s64)(read_bytes(sources[lane] + i * size, size) << above) >> above);
+        if (size == 4 && !instruction->variant) gather(OPERAND(1 + i), sources, lanes, 4 * i, 4, 0);
+        else gather(OPERAND(1 + i), sources, lanes, size * i, size, instruction->variant);
     }
 }
 
@@ -176,7 +225,7 @@ void finish_copies(Warp *warp, u32 lanes, s64 groups_left) {
     u32 kept = 0;
     for (Copy *copy = warp->copies; copy < warp->copies + warp->copy_count; copy++) {
         if (lanes >> copy->lane & 1 && copy->group + groups_left < warp->committed[copy->lane])
-            for (u32 i = 0; i < copy->granules; i++) copy->shadow[i].write = stamp(warp, copy->lane);
+            for (u32 i = 0; i < copy->granules; i++) copy->shadow[i].write = moment(warp).stamp + copy->lane;
         else warp->copies[kept++] = *copy;
     }
     warp->copy_count = kept;
