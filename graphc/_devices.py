@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 from weakref import WeakKeyDictionary
+
+from numpy.typing import NDArray
 
 from graphc.base import MXNetError
 from graphc_kernels.cuda.target import Gpu, describe_gpu
@@ -15,23 +18,17 @@ from graphc_runtime.cuda.instance import DeviceInstance, DeviceWorkspace
 from graphc_runtime.instance import Workspace
 from graphc_runtime.program import Program
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _reporting(function: Callable[P, T]) -> Callable[P, T]:
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return function(*args, **kwargs)
-        except cuda.CudaError as error:
-            raise MXNetError(str(error)) from error
-
-    return call
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except cuda.CudaError as error:
+        raise MXNetError(str(error)) from error
 
 
 @functools.cache
-@_reporting
+@_reporting()
 def target_of(device: int) -> Gpu:
     """Raises if there is no such GPU, or if it cannot be used."""
     found = cuda.device(device)
@@ -41,24 +38,33 @@ def target_of(device: int) -> Gpu:
         raise MXNetError(f"{found}, a {found.name}, cannot be used: {error}") from None
 
 
-@_reporting
+@_reporting()
 def memory_info(device: int) -> tuple[int, int]:
     return cuda.device(device).memory_info()
 
 
 class _Instance(DeviceInstance):
-    run, run_on, resized, rebind = (
-        _reporting(DeviceInstance.run),
-        _reporting(DeviceInstance.run_on),
-        _reporting(DeviceInstance.resized),
-        _reporting(DeviceInstance.rebind),
-    )
+    def run(self, stage: str) -> None:
+        with _reporting():
+            super().run(stage)
+
+    def run_on(self, stage: str, arrays: Sequence[NDArray[Any]]) -> None:
+        with _reporting():
+            super().run_on(stage, arrays)
+
+    def resized(self, lent: Shapes) -> Self:
+        with _reporting():
+            return super().resized(lent)
+
+    def rebind(self, name: str, tensor: Tensor) -> None:
+        with _reporting():
+            super().rebind(name, tensor)
 
 
 _workspaces: WeakKeyDictionary[Workspace, dict[int, DeviceWorkspace]] = WeakKeyDictionary()
 
 
-@_reporting
+@_reporting()
 def instantiate_on(
     device: int,
     program: Program,

@@ -107,9 +107,11 @@ class Compiled:
         self._makers = [partial(ChannelsLast if f"output{i}" in images else _plain, *x) for i, x in enumerate(specs)]
         self._idle: list[_Lease] = shared.setdefault(_Lease, []) if wanted or computation.is_network else _idle
 
-        self._parameters = {name: i for i, name in enumerate(inputs) if name in program.parameters}
-        self._lent_inputs = [i for i, name in enumerate(inputs) if name not in program.parameters]
-        self._lent = {name: shape for name, shape in inputs.items() if name not in program.parameters}
+        # A GPU keeps a copy of what is bound, whereas what is lent goes there at every call.
+        bound = program.parameters | {f"input{i}" for i in computation.parameters if self._device is not None}
+        self._parameters = {name: i for i, name in enumerate(inputs) if name in bound}
+        self._lent_inputs = [i for i, name in enumerate(inputs) if name not in bound]
+        self._lent = {name: shape for name, shape in inputs.items() if name not in bound}
         self._lent |= _named("output", specs, images) | {RANDOM_KEY: (2,)}
         self._lent |= _named("head", specs) | _named("grad", self._grad_specs)
         self._calls_host = any(isinstance(step, HostCall) for stage in program.stages.values() for step in stage)

@@ -105,6 +105,22 @@ def test_convolution_and_both_gradients(batch, size, ins, outs, kernel, step, ga
     assert ("mma.sync" in ptx_of(program)) == (dtype == np.float16)
 
 
+@slow
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_attention_and_its_gradients(dtype):
+    def attend(q, k, v):
+        scores = prim.matmul(q, prim.swap_last_axes(k)) / 6
+        weights = prim.exp(scores - prim.reduce_max(scores, [2], True))
+        y = prim.matmul(weights / prim.reduce_sum(weights, [2], True), v)
+        return y, *gradients([y], [y], [q, k, v])
+
+    inputs = {
+        name: normal(3, length, width, dtype=dtype)
+        for name, length, width in zip("qkv", (70, 45, 45), (36, 36, 35), strict=True)
+    }
+    assert_matches_interpreter(graph_of(attend, **inputs), inputs)
+
+
 @pytest.mark.parametrize(("shape", "axes"), [((30_007,), (0,)), ((7, 101, 21), (0, 1)), ((5, 3, 401), (0, 2))])
 def test_long_reductions(shape, axes):
     x = normal(*shape) + 1

@@ -44,16 +44,27 @@ def test_a_compiled_model_takes_any_size_and_sees_new_weights(no_cpu):
         compiled.export_library("libnever.so")
 
 
-def test_a_warm_call_is_one_graph_and_uploads_only_its_input(monkeypatch):
+@pytest.mark.parametrize("is_block", [False, True])
+def test_a_warm_call_is_one_graph_and_uploads_only_its_input(is_block, monkeypatch):
     model = classifier()
-    compiled = mx.compile(model, {"data": (2, 3, 5, 4)}, target="cuda")
+    if is_block:
+        block = gluon.SymbolBlock(model.symbol.get_internals()["fc_output"].softmax(), mx.sym.var("data"))
+        for name, parameter in block.collect_params().items():
+            parameter.initialize(ctx=mx.gpu())
+            parameter.set_data(model.params[name])
+    else:
+        compiled = mx.compile(model, {"data": (2, 3, 5, 4)}, target="cuda")
+
+    def run(x):
+        return block(nd.array(x, mx.gpu())).asnumpy() if is_block else compiled(x)[0]
+
     for seed in range(2):
-        compiled(random(2, 3, 5, 4, seed=seed))
+        run(random(2, 3, 5, 4, seed=seed))
     calls = []
     for name in "launch", "replay", "upload":
         method = getattr(Stream, name)
         monkeypatch.setattr(Stream, name, lambda *args, name=name, method=method: (calls.append(name), method(*args)))
-    assert_close(compiled(x := random(2, 3, 5, 4, seed=2))[0], classified(model, x))
+    assert_close(run(x := random(2, 3, 5, 4, seed=2)), classified(model, x))
     assert calls == ["upload", "replay"]
 
 
