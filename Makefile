@@ -15,7 +15,7 @@ BIN := $(VENV)/bin
 WITH_EMPTY_CACHE := export GRAPHC_CACHE_DIR=$$(mktemp -d) && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT &&
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-all test-gpu conformance lint bench
+.PHONY: help demo test test-all test-gpu conformance lint bench bench-gpu
 
 help:
 	@echo "make demo      train a digit classifier, save it, compile it to a library and run that"
@@ -24,6 +24,7 @@ help:
 	@echo "make test-gpu  run the CUDA tests and the recorded results on this machine's GPU"
 	@echo "make lint      check style, types and imports"
 	@echo "make bench     time graphc beside its peers (BENCH_ARGS='-k resnet' chooses workloads)"
+	@echo "make bench-gpu time graphc beside PyTorch on this machine's GPU"
 
 demo: $(VENV)/.has-digits
 	$(BIN)/python examples/digits.py
@@ -65,6 +66,10 @@ lint: $(VENV)/.has-dev
 # A missed target fails the command, but only after all reports.
 bench: $(VENV)/.has-peers $(if $(filter .venv-mxnet/%,$(MXNET_PYTHON)),.venv-mxnet/.has-mxnet)
 	$(BIN)/python benchmarks/run.py --mxnet-python $(MXNET_PYTHON) $(BENCH_ARGS)
+
+bench-gpu: export GRAPHC_CUDA := driver
+bench-gpu: $(VENV)/.has-peers $(VENV)/.has-pytorch
+	$(BIN)/python benchmarks/gpu.py $(BENCH_ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

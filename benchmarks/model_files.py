@@ -45,7 +45,8 @@ def import_timm() -> Any:
     return importlib.import_module("timm")
 
 
-def export_image_model(model: str, path: Path) -> None:
+def image_model(model: str) -> Any:
+    """The same weights in every process."""
     torch: Any = importlib.import_module("torch")
     timm = import_timm()
     torch.manual_seed(0)
@@ -60,6 +61,12 @@ def export_image_model(model: str, path: Path) -> None:
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
         network.train()(torch.randn(4, *IMAGE))
+    return network
+
+
+def export_image_model(model: str, path: Path) -> None:
+    torch: Any = importlib.import_module("torch")
+    network = image_model(model)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network.eval(),

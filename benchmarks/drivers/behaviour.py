@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 import graphc as mx
-from drivers.onnx_files import feeds_of
-from drivers.workloads import Started, seeded
+from drivers.workloads import Started, feeds_of, seeded
 from graphc_runtime import tracing
 from graphc_runtime.abi import ARENA_SLOT
 from graphc_runtime.extents import evaluate

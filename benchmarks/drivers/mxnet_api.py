@@ -70,7 +70,7 @@ def training(network: str, shape: Sequence[int]) -> Started:
         symbol = mx.sym.SoftmaxOutput(NETWORKS[network](mx.sym.var("data")), label)
     weights, states = seeded_parameters(symbol, **inputs)
     before = {name: weight.asnumpy() for name, weight in weights.items()}
-    module = mx.mod.Module(symbol, context=mx.cpu())
+    module = mx.mod.Module(symbol, context=mx.gpu() if os.environ.get("DEVICE") == "cuda" else mx.cpu())
     module.bind([("data", inputs["data"])], [("softmax_label", inputs["softmax_label"])])
     module.set_params(weights, states)
     module.init_optimizer(optimizer="sgd", optimizer_params=SGD)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from drivers.workloads import Started
+from drivers.workloads import Started, feeds_of
 
 FRAMEWORK, THREADS = os.environ["FRAMEWORK"], int(os.environ["OMP_NUM_THREADS"])
 engine: Any = importlib.import_module(FRAMEWORK)
@@ -22,17 +22,8 @@ Run = Callable[[Feeds], Any]  # Gives the first output.
 _served: Run
 
 
-def feeds_of(shape: Sequence[int]) -> Feeds:
-    """Token ids for a shape of two axes, and otherwise images."""
-    random = np.random.default_rng(0)
-    if len(shape) != 2:
-        return {"input": random.standard_normal(shape, np.float32)}
-    ids = random.integers(1000, 30000, shape)
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-
-
 def in_graphc(path: str, shapes: Mapping[str, Sequence[int]]) -> Run:
-    compiled = engine.compile(engine.load(path), shapes or None)
+    compiled = engine.compile(engine.load(path), shapes or None, target=os.environ.get("DEVICE", "cpu"))
     return lambda feeds: compiled(**feeds)[0]
 
 

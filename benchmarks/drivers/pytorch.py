@@ -1,4 +1,7 @@
-"""The training steps of `mxnet_api.py` in PyTorch, from the same weights. COMPILED=1 adds `torch.compile`."""
+"""The training steps of `mxnet_api.py` in PyTorch, from the same weights.
+
+COMPILED=1 adds `torch.compile`, and DEVICE=cuda moves them to a GPU.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ from drivers.workloads import CHECKED_STEPS, CLASSES, HIDDEN, LAYERS, SGD, WORDS
 
 torch: Any = importlib.import_module("torch")
 F = torch.nn.functional
+DEVICE = torch.device(os.environ.get("DEVICE", "cpu"))
+torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
 
 
 class Network:
@@ -26,7 +31,7 @@ class Network:
 
     def weight(self, name: str, *shape: int) -> Any:
         if name not in self.weights:
-            self.weights[name] = channels_last(torch.from_numpy(seeded(name, shape))).requires_grad_()
+            self.weights[name] = placed(seeded(name, shape)).requires_grad_()
         return self.weights[name]
 
     def dense(self, x: Any, units: int, name: str) -> Any:
@@ -36,7 +41,7 @@ class Network:
     def conv_norm(self, x: Any, name: str, filters: int, size: int = 3, stride: int = 1) -> Any:
         x = F.conv2d(x, self.weight(f"{name}_weight", filters, x.shape[1], size, size), None, stride, size // 2)
         if name not in self.statistics:
-            self.statistics[name] = torch.zeros(filters), torch.ones(filters)
+            self.statistics[name] = torch.zeros(filters, device=DEVICE), torch.ones(filters, device=DEVICE)
         scale, shift = self.weight(f"{name}_norm_gamma", filters), self.weight(f"{name}_norm_beta", filters)
         return F.batch_norm(x, *self.statistics[name], scale, shift, training=True)
 
@@ -59,18 +64,24 @@ class Network:
 
     def lstm(self, words: Any) -> Any:
         if self.recurrent is None:
-            self.recurrent = torch.nn.LSTM(HIDDEN, HIDDEN, LAYERS)
+            self.recurrent = torch.nn.LSTM(HIDDEN, HIDDEN, LAYERS, device=DEVICE)
             # MXNet has them in one array: all matrices, then all biases.
             parts = sorted(self.recurrent.parameters(), key=lambda part: -part.ndim)
-            packed = torch.from_numpy(seeded("lstm_parameters", [sum(part.numel() for part in parts)]))
+            packed = placed(seeded("lstm_parameters", [sum(part.numel() for part in parts)]))
             torch.nn.utils.vector_to_parameters(packed, parts)
             self.weights |= {f"lstm_parameters{i}": part for i, part in enumerate(parts)}
         x, _ = self.recurrent(F.embedding(words.T, self.weight("embedding_weight", WORDS, HIDDEN)))
         return self.dense(x.reshape(-1, HIDDEN), WORDS, "fc")
 
 
-def channels_last(x: Any) -> Any:
-    return x.to(memory_format=torch.channels_last) if x.ndim == 4 else x
+def placed(array: Any) -> Any:
+    """A tensor on the device, and channels-last if it is an image."""
+    x = torch.from_numpy(array)
+    return x.to(DEVICE, memory_format=torch.channels_last) if x.ndim == 4 else x.to(DEVICE)
+
+
+def compiled_if_asked(function: Any) -> Any:
+    return torch.compile(function) if os.environ.get("COMPILED") == "1" else function
 
 
 def training(network: str, shape: Sequence[int]) -> Started:
@@ -81,26 +92,26 @@ def training(network: str, shape: Sequence[int]) -> Started:
     ]
     owner, endless = Network(), itertools.cycle(all_batches)
     forward = getattr(owner, network)
-    forward(channels_last(torch.from_numpy(all_batches[0][0])))
+    forward(placed(all_batches[0][0]))
 
     def scores_and_loss(x: Any, labels: Any) -> Any:
         scores = forward(x)
         return scores.detach(), F.cross_entropy(scores, labels, reduction="sum") / shape[0]
 
-    run = torch.compile(scores_and_loss) if os.environ.get("COMPILED") == "1" else scores_and_loss
+    run = compiled_if_asked(scores_and_loss)
     settings = {"lr": SGD["learning_rate"], "momentum": SGD["momentum"], "weight_decay": SGD["wd"]}
     optimizer = torch.optim.SGD(owner.weights.values(), fused=True, **settings)
 
     def step() -> Any:
         data, labels = next(endless)
         optimizer.zero_grad()
-        scores, loss = run(channels_last(torch.from_numpy(data)), torch.from_numpy(labels))
+        scores, loss = run(placed(data), placed(labels))
         loss.backward()
         optimizer.step()
-        return scores.numpy()
+        return scores.cpu().numpy()
 
     def all_weights() -> Any:
-        return np.concatenate([owner.weights[name].detach().numpy().ravel() for name in sorted(owner.weights)])
+        return np.concatenate([owner.weights[name].detach().cpu().numpy().ravel() for name in sorted(owner.weights)])
 
     before = all_weights()
     outputs = np.stack([torch.from_numpy(step()).softmax(1).numpy() for _ in range(CHECKED_STEPS)])

@@ -37,3 +37,12 @@ def batches(network: str, shape: Sequence[int]) -> list[tuple[Any, Any]]:
         return [(words, labels) for words, labels in random.randint(WORDS, size=(BATCHES, 2, *shape)).astype("f")]
     all_labels = random.randint(CLASSES, size=(BATCHES, shape[0])).astype("f")
     return [(seeded(f"data{n}", shape), labels) for n, labels in enumerate(all_labels)]
+
+
+def feeds_of(shape: Sequence[int]) -> dict[str, Any]:
+    """Token ids for a shape of two axes, and otherwise images."""
+    random = np.random.default_rng(0)
+    if len(shape) != 2:
+        return {"input": random.standard_normal(shape, np.float32)}
+    ids = random.integers(1000, 30000, shape)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

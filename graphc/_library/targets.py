@@ -86,6 +86,8 @@ def levels_for(names: str | Sequence[str], threads: int | None) -> list[Level]:
     """The best comes first. Work is divided for `threads`, though a library runs on any number."""
     words = [word.strip() for text in ([names] if isinstance(names, str) else names) for word in text.split(",")]
     wanted = {name for word in words for name in _ALIASES.get(_plain(word), [_plain(word)])}
+    if any(word.partition(":")[0] == "cuda" for word in words):
+        raise UnsupportedError(f"A library for CUDA cannot be exported yet; use {', '.join(NAMES)}.")
     if unknown := sorted(wanted.difference(NAMES)) or [""] * (not wanted):
         raise BadValueError(f"There is no target {unknown[0]!r}{suggest(unknown[0], NAMES)}; use {', '.join(NAMES)}.")
     levels = [_host(threads)] if "host" in wanted else []
