@@ -39,6 +39,11 @@ def target_of(device: int) -> Gpu:
 
 
 @_reporting()
+def count() -> int:
+    return cuda.device_count()
+
+
+@_reporting()
 def memory_info(device: int) -> tuple[int, int]:
     return cuda.device(device).memory_info()
 

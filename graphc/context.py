@@ -77,9 +77,9 @@ def gpu(device_id: int = 0) -> Context:
 
 def num_gpus() -> int:
     """How many GPUs graphc can use."""
-    from graphc_runtime import cuda
+    from graphc._devices import count
 
-    return cuda.device_count()
+    return count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:

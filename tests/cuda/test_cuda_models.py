@@ -170,6 +170,7 @@ def test_running_out_of_memory_is_survived():
     ("call", "message"),
     [
         (lambda: mx.compile(classifier(), target="cuda:99"), r"no gpu\(99\)"),
+        (lambda: mx.compile(classifier(), {"data": (1, 3, 2, 2)}).export_library("libno.so", target="cuda"), "CUDA"),
         (lambda: nd.sparse.zeros("csr", (2, 2), mx.gpu()), "Sparse arrays cannot be on gpu"),
         (lambda: nd.ones((2, 2), mx.gpu()).tostype("row_sparse"), "Sparse arrays cannot be on gpu"),
         (lambda: perceptron().simple_bind(mx.cpu(), group2ctx={"a": mx.gpu()}, data=(1, 2)), "cannot use another"),

@@ -51,4 +51,5 @@ def test_installed_package_trains_without_a_compiler(source, tmp_path):
     assert "predicts the same" in run(python, "-I", "digits.py", cwd=tmp_path, env=environment)
     assert any(path.is_file() for path in (tmp_path / "cache").rglob("*")), "no kernel was compiled"
     assert "Convolution" in run(python.with_name("graphc"), "inspect", "build/digits", cwd=tmp_path, env=environment)
-    assert "none found (running" in run(python.with_name("graphc"), "doctor", env=environment | {"CC": ""})
+    without = {"CC": "", "GRAPHC_CUDA": "driver"}
+    assert "none found (running" in run(python.with_name("graphc"), "doctor", env=environment | without)
