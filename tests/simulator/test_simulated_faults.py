@@ -34,8 +34,8 @@ FAULTS = {
     "read after write": (f"{partner(32)} st.shared.u32 [%r1], %t; <bar.sync 0;|> ld.shared.u32 %r3, [%r2];", "race"),
     "write after read": (f"{partner(32)} ld.shared.u32 %r3, [%r2]; <bar.sync 0;|> st.shared.u32 [%r1], %t;", "race"),
     "write after many reads": (
-        "ld.shared.u32 %r3, [tile]; <bar.sync 0;|bar.warp.sync -1;>"
-        " setp.eq.u32 %p0, %t, 63; @%p0 st.shared.u32 [tile], 1;",
+        """ld.shared.u32 %r3, [tile]; <bar.sync 0;|bar.warp.sync -1;>
+        setp.eq.u32 %p0, %t, 63; @%p0 st.shared.u32 [tile], 1;""",
         "race: a write of bytes that other threads read",
     ),
     "two writes": (f"{MINE} st.shared.u32 [<%r1|%r0>], %t;", "race: a write of bytes that thread 0 wrote"),

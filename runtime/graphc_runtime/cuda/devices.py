@@ -85,7 +85,7 @@ class Device:
         address = int(self.context.call("cuMemHostAlloc", max(size, 1), _PORTABLE))
         owner = (ctypes.c_uint8 * size).from_address(address)
         self.context.release_with(owner, "cuMemFreeHost", address)
-        return np.frombuffer(owner, np.uint8)
+        return np.frombuffer(memoryview(owner), np.uint8)
 
     def new_stream(self) -> Stream:
         return Stream(self.context)

@@ -70,7 +70,7 @@ def _put(pointer: int, value: float, kind: Any = ctypes.c_uint64) -> None:
 
 
 def _host(address: int, size: int) -> NDArray[np.uint8]:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
 
 
 class FakeDriver:

@@ -160,7 +160,7 @@ def _truth_table(code: Assembler, m: Modifiers, d: str, a: str, b: str, c: str, 
 @rule(f"setp.<test:lt|le|gt|ge>{COMBINED}.{INTEGER}")
 @rule(f"setp.<test:lo|ls|hi|hs>{COMBINED}.<type:u16|u32|u64>")
 def _compare(code: Assembler, m: Modifiers, d: str, a: str, b: str, c: str | None = None) -> None:
-    test, kind = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(m["test"], m["test"]), m["type"]
+    test, kind = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(m["test"]) or m["test"], m["type"]
     x, y = read(code, a, kind), read(code, b, kind)
     if test[0] == "g":
         test, x, y = "l" + test[1], y, x
