@@ -1,5 +1,8 @@
 """Errors that scripts may catch either as `MXNetError` or as the built-in kind that MXNet raises."""
 
+import os
+from typing import BinaryIO
+
 from graphc.base import MXNetError
 
 
@@ -12,4 +15,12 @@ class UnsupportedError(MXNetError, NotImplementedError):
 
 
 class MissingFileError(MXNetError, FileNotFoundError):
-    """There is no model at a path."""
+    """There is no file at a path."""
+
+
+def open_existing(path: str | os.PathLike[str]) -> BinaryIO:
+    """Open for reading. Scripts that resume if they can catch a missing checkpoint as `MXNetError`."""
+    try:
+        return open(path, "rb")
+    except FileNotFoundError as error:
+        raise MissingFileError(error.errno, error.strerror, error.filename) from None

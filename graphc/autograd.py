@@ -107,15 +107,14 @@ def grad(
     create_graph: bool = False,
     train_mode: bool = True,
 ) -> Any:
-    """Like `backward`, but return the gradients by `variables` as new arrays: a list, unless that is one array.
+    """Like `backward`, but return the gradients by `variables` as a list of new arrays, even for one variable.
 
     With `create_graph` they are recorded, and can be differentiated in turn. `retain_graph` defaults to that.
     """
     retain = create_graph if retain_graph is None else retain_graph
     arrays = _backward.as_list("variables", variables)
     results, given = _paired(heads, head_grads)
-    found = _backward.grad(results, arrays, given, retain, create_graph, train_mode)
-    return found[0] if isinstance(variables, NDArray) else found
+    return _backward.grad(results, arrays, given, retain, create_graph, train_mode)
 
 
 def get_symbol(x: NDArray) -> "Symbol":

@@ -55,6 +55,11 @@ class NotSupportedForSparseNDArray(_MissingFunctionError):
     _lacking = "this array is sparse; convert it with tostype('default')"
 
 
+def _as_list(obj: Any) -> Any:
+    """Scripts import it by this name."""
+    return obj if isinstance(obj, list | tuple) else [obj]
+
+
 def py_str(x: bytes) -> str:
     """Decode UTF-8."""
     return x.decode()

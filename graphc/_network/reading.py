@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from graphc._exceptions import open_existing
 from graphc._network.flow import Flow
 from graphc._network.inference import declared_dtype, declared_shape
 from graphc._network.node import SHORT_ANNOTATIONS, Entry, Node, describe_source, stored_form
@@ -64,7 +65,7 @@ class _File:
 
 
 def from_file(path: str | os.PathLike[str]) -> tuple[Entry, ...]:
-    with open(path, "rb") as stream:
+    with open_existing(path) as stream:
         if os.fstat(stream.fileno()).st_size > MOST_BYTES:
             raise MXNetError(f"Cannot load the graph in {os.fspath(path)}: {_TOO_LARGE}.")
         contents = bytearray()

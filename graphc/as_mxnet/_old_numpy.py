@@ -6,6 +6,7 @@ _REMOVED = {
     "Inf": np.inf,
     "NINF": -np.inf,
     "NaN": np.nan,
+    "asscalar": lambda a: a.item(),
     "complex": complex,
     "float": float,
     "float_": np.float64,

@@ -28,6 +28,8 @@ class Block:
     # Scripts and libraries read `_children`, `_reg_params` and `_collect_params_with_prefix`, so those names stay.
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        if not isinstance(prefix, str | None):
+            raise TypeError(f"A block's prefix is a string, not a {type(prefix).__name__}; give layers to add().")
         self._empty_prefix = prefix == ""
         parent = _scope.get()
         if prefix is None:

@@ -25,6 +25,11 @@ from graphc.symbol import Symbol
 _BACKENDS = (None, "default", "MKLDNN")
 """MXNet's names for fusing operators without changing results, which graphc always does."""
 
+_TRACING_NOTE = (
+    "hybrid_forward gets symbols, which have no shape and no values, once the block is hybridized or while its "
+    "parameters wait for their shapes. Call operators through F, write shapes with 0 and -1, or make it a plain Block."
+)
+
 
 class Trace:
     """A block's graph for one arrangement of inputs, and the compiled call of it."""
@@ -165,7 +170,12 @@ class HybridBlock(Block):
         inputs, form = flatten(args, "The inputs of a block that is hybridized, or still infers its shapes,")
         if (trace := self._traces.get(form)) is None:
             variables = self._input_variables(len(inputs))
-            result = self._call_on_symbols(regroup(variables, form))
+            try:
+                result = self._call_on_symbols(regroup(variables, form))
+            except Exception as error:
+                if "Symbol" in str(error):
+                    error.add_note(_TRACING_NOTE)
+                raise
             outputs, output_form = flatten(result, f"The outputs of {type(self).__name__}")
             if not outputs or not all(isinstance(output, Symbol) for output in outputs):
                 raise BadValueError(

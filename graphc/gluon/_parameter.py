@@ -157,6 +157,9 @@ class Parameter:
         self, init: Any = None, ctx: Contexts = None, default_init: Any = DEFAULT_INIT, force_reinit: bool = False
     ) -> None:
         """Fill the parameter by `init`, or else its own initializer, or else `default_init`, on each context."""
+        for chosen in init, self.init, default_init:
+            if isinstance(chosen, type):
+                raise TypeError(f"{self.name!r} needs an initializer and not its class; write {chosen.__name__}().")
         if self._data is not None and not force_reinit:
             message = f"The parameter {self.name!r} keeps the values that it has; pass force_reinit=True for new ones."
             warnings.warn(message, stacklevel=2)

@@ -48,6 +48,8 @@ def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Like `split_data`, with one part on each context."""
+    if isinstance(ctx_list, Context):
+        raise TypeError(f"split_and_load takes a list of contexts; write [mx.{ctx_list}].")
     if not isinstance(data, NDArray):
         data = nd.array(data, ctx_list[0])
     parts = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)

@@ -75,7 +75,7 @@ class Module(BaseModule):
         self._state_names = self._checked_names("state_names", state_names)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in self._arguments if name not in inputs]
-        self._output_names = symbol.list_outputs()
+        self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
         layouts = (symbol[i].attr("__layout__") for i in range(len(self._output_names)))
         self._output_axes = [DataDesc.get_batch_axis(layout) for layout in layouts]
         self._arena, self._monitor = SharedArena(), None

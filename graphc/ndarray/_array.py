@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from graphc.ndarray import _backward, _calls, _eager, _exchange, _indexing, _tap
 from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
 from graphc.ndarray._layout import ChannelsLast, copy_of
+from graphc.ndarray._one_element import OneElement
 from graphc.ndarray._writing import write
 from graphc_runtime import Tensor
 
@@ -111,7 +113,8 @@ class NDArray:
 
     def asnumpy(self) -> Array[Any]:
         """A copy as a numpy array."""
-        return self._held.array.copy()
+        copy = self._held.array.copy()
+        return copy.view(OneElement) if copy.size == 1 and copy.ndim else copy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array[Any]:
         """A copy, unless `copy=False` asks for the memory itself."""
@@ -346,12 +349,15 @@ def wrap(tensor: Tensor, ctx: Context) -> NDArray:
 
 
 def numeric(values: Any) -> Array[Any]:
-    """`values` as a numpy array, without a copy where it is one. numpy itself would read None as NaN and "1" as 1."""
+    """`values` as a numpy array, without a copy where it is one. numpy itself would read None as NaN."""
     array = np.asarray(values)
     if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16":
         return array
     if array.dtype.kind == "O" and all(isinstance(element, NUMBERS) for element in array.flat):
         return array.astype(np.float64)
+    if array.dtype.kind in "SU":  # Such as the fields of a line of text.
+        with contextlib.suppress(ValueError):
+            return array.astype(np.float64)
     raise TypeError(f"An NDArray holds real numbers, but got {values!r:.80}.")
 
 

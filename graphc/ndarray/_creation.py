@@ -43,9 +43,8 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
         copy: NDArray = sparse.array(source_array, ctx, dtype)
         return copy
     if isinstance(source_array, NDArray):
-        source, dtype = source_array._tensor.array, source_array.dtype if dtype is None else dtype
-    else:
-        source = numeric(source_array)
+        return source_array.astype(source_array.dtype if dtype is None else dtype).as_in_context(_usable(ctx))
+    source = numeric(source_array)
     result = zeros(source.shape, ctx, dtype)
     result[...] = source
     return result

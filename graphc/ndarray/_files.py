@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
+from graphc._exceptions import open_existing
 from graphc.context import cpu
 from graphc.ndarray import _format
 from graphc.ndarray._array import NDArray
@@ -30,7 +31,7 @@ def save(fname: str | os.PathLike[str], data: NDArray | Sequence[NDArray] | Mapp
 def load(fname: str | os.PathLike[str]) -> list[NDArray] | dict[str, NDArray]:
     """Read a file that `save` or any MXNet release wrote: a dict if its arrays have names, otherwise a list."""
     path = os.fspath(fname)
-    with open(path, "rb") as stream:
+    with open_existing(path) as stream:
         return _read(stream, path)
 
 

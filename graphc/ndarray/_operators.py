@@ -134,6 +134,8 @@ def _mixed(name: str, spelling: str, on_numbers: Callable[[Any, Any], Any]) -> C
         if isinstance(lhs, NUMBERS) and isinstance(rhs, NUMBERS):
             result = on_numbers(lhs, rhs)
             return int(result) if isinstance(result, bool) else result
+        if isinstance(lhs, NUMBERS) and name in ("maximum", "minimum"):  # In a tie, the left side gets the gradient.
+            lhs, rhs = rhs, lhs
         return combine(spelling, lhs, rhs)
 
     function.__name__ = function.__qualname__ = name

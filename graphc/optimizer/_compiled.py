@@ -64,8 +64,8 @@ class CompiledOptimizer(Optimizer):
     def _update_one(self, index: Index, arrays: Sequence[NDArray], has_master: bool) -> None:
         layout, rules = self._layout(index, arrays, has_master), self._bound_rules.get(index)
         self._update_count(index)
-        settings = self._settings(self._get_lr(index), self._index_update_count[index])
-        settings["wd"] = self._get_wd(index)
+        settings = self._settings(self._get_lrs([index])[0], self._index_update_count[index])
+        settings["wd"] = self._get_wds([index])[0]
         if arrays[0].stype == "row_sparse" and self._is_lazy():
             layout = layout._replace(rule=self._rule_for_rows(layout.rule, arrays, settings))
             if not isinstance(rules, LazyUpdate) or rules.layout != layout or rules.shape != arrays[0].shape:

@@ -133,7 +133,7 @@ def test_derivatives_up_to_the_fourth():
     with autograd.record():
         y = nd.sin(x)
         for _ in range(3):
-            y = autograd.grad(y, x, create_graph=True)
+            y = autograd.grad(y, x, create_graph=True)[0]
     y.backward()
     assert_allclose([y.asnumpy(), x.grad.asnumpy()], [-np.cos([0.3, 1.1]), np.sin([0.3, 1.1])])
 
@@ -156,7 +156,7 @@ def test_a_gradient_penalty_matches_finite_differences(hybrid, eager_mode):
     def penalty(x, *parameters):
         arrays = x, *parameters, nd.zeros(3, dtype="float64"), nd.ones(3, dtype="float64")
         score = compiled(*arrays) if hybrid else critic(nd, *arrays)
-        slope = autograd.grad(score, x, create_graph=True)
+        slope = autograd.grad(score, x, create_graph=True)[0]
         return ((slope.flatten().norm(axis=1) - 1) ** 2).mean() + score.sum()
 
     assert_differentiates(penalty, normal(3, 2, 4, 4), normal(3, 2, 3, 3, seed=1), normal(3, seed=2), normal(3, seed=3))

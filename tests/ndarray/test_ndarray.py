@@ -28,7 +28,7 @@ def test_creation_follows_mxnets_dtype_rules():
     assert nd.array(np.arange(6, dtype=">f8").reshape(2, 3).T).asnumpy().tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
-@pytest.mark.parametrize("values", [[1, None], ["1"], [1j], None])
+@pytest.mark.parametrize("values", [[1, None], ["one"], [1j], None])
 def test_what_is_not_a_real_number_is_refused(values):
     with pytest.raises(TypeError, match="real numbers"):
         nd.array(values)
