@@ -16,8 +16,12 @@ from harness import GRAPHC, GRAPHC_ONNX, Job
 from report import Report
 from sections import training
 
-INFERENCE = [("resnet50", (1, *model_files.IMAGE)), ("resnet50", (32, *model_files.IMAGE))]
-INFERENCE += [("minilm", (1, 32)), ("minilm", (32, 128))]
+INFERENCE = (
+    ("resnet50", (1, *model_files.IMAGE)),
+    ("resnet50", (32, *model_files.IMAGE)),
+    ("minilm", (1, 32)),
+    ("minilm", (32, 128)),
+)
 
 
 def main() -> None:
