@@ -92,7 +92,7 @@ class Initializer:
     def __call__(self, desc: str, arr: NDArray) -> None:
         """Fill `arr`, the parameter named `desc`."""
         if not isinstance(desc, InitDesc):
-            desc = InitDesc(desc)
+            desc = InitDesc(desc, _attributes_by_prefix(desc))
         if desc.global_init is None:
             desc.global_init = self
         if own := desc.attrs.get("__init__"):
@@ -121,6 +121,15 @@ class Initializer:
             f"'bias', 'gamma' or 'beta', or declare it with mx.sym.Variable({name!r}, init=...). "
             "If it is an input, list it in the Module's data_names or label_names."
         )
+
+
+def _attributes_by_prefix(name: str) -> dict[str, str]:
+    """Scripts from before `InitDesc` pass a plain name, whose start marks two kinds of layer."""
+    if name.startswith("upsampling"):
+        return {"__init__": "bilinear"}
+    if name.startswith("stn_loc") and name.endswith(("weight", "bias")):  # A spatial transformer starts as identity.
+        return {"__init__": Constant([1, 0, 0, 0, 1, 0] if name.endswith("bias") else 0).dumps()}
+    return {}
 
 
 def _root_mean_square(array: NDArray) -> str:

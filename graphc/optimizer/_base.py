@@ -30,6 +30,10 @@ class UpdateCounts(Mapping[Index, int]):
     def __getitem__(self, index: Index) -> int:
         return int(self.counts[self._slots[index]])
 
+    def __setitem__(self, index: Index, count: int) -> None:
+        slots = self.slots_of([index], count)
+        self.counts[slots] = count
+
     def __iter__(self) -> Iterator[Index]:
         return iter(self._slots)
 

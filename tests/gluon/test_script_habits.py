@@ -63,6 +63,27 @@ def test_an_optimizer_may_override_the_rates_of_several_weights():
     assert weight.asscalar() == 0.5
 
 
+def test_a_script_may_set_the_count_of_updates():
+    optimizer = mx.optimizer.SGD()
+    optimizer._index_update_count[0] = 5
+    mx.optimizer.get_updater(optimizer)(0, nd.ones(1), nd.ones(1))
+    assert optimizer.num_update == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("upsampling0_weight", np.outer([1, 3, 3, 1], [1, 3, 3, 1])[None, None] / 16),
+        ("stn_loc_weight", np.zeros((6, 2))),
+        ("stn_loc_bias", np.eye(2, 3).ravel()),
+    ],
+)
+def test_the_start_of_a_plain_name_chooses_first_values(name, wanted):
+    array = nd.ones(wanted.shape)
+    mx.init.Xavier()(name, array)
+    assert array.asnumpy().tolist() == wanted.tolist()
+
+
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [
