@@ -17,7 +17,14 @@ from numpy.typing import NDArray as Array
 from graphc_runtime import c_api
 from graphc_runtime.c_api import LibraryError, SharedObject, tensors
 from graphc_runtime.outputs import NamedArrays
+from graphc_runtime.tensor import address_of
 from graphc_runtime.threads import thread_count
+
+MOST_CALLS_KEPT = 1024
+
+_Shapes = tuple[tuple[int, ...], ...]
+_Call = tuple[Any, Any, list[tuple[list[int], np.dtype[Any]]]]
+"""The inputs and the outputs as C takes them, and the shape and dtype of each output."""
 
 
 class TensorInfo(NamedTuple):
@@ -31,6 +38,8 @@ class TensorInfo(NamedTuple):
 class _Context(NamedTuple):
     handle: c_void_p
     largest: dict[str, int]
+    calls: dict[_Shapes, _Call]
+    """Kept because describing tensors to C costs a small model a tenth of its time."""
 
 
 class Library:
@@ -85,13 +94,17 @@ class Library:
     def __call__(self, /, *args: Any, **named: Any) -> NamedArrays:
         """Return new numpy arrays. Give inputs by name, in the order of `inputs`, or as one dict."""
         arrays = self._arrays(self.inputs, args, named)
-        given, call, results = tensors(arrays), self._code.call, []
-        with self._context(arrays) as context:
-            for position, (_, pattern, dtype) in enumerate(self.outputs):
-                call("output_shape", context, given, len(arrays), position, shape := (c_int64 * len(pattern))())
-                results.append(np.empty(shape[:], dtype))
-            call("run", context, given, len(arrays), tensors(results), len(results))
-        outputs = NamedArrays(results)
+        shapes = tuple([x.shape for x in arrays])
+        context = self._acquire(shapes)
+        try:
+            given, taken, specs = context.calls.get(shapes) or self._describe_call(context, arrays)
+            outputs = NamedArrays([np.empty(*spec) for spec in specs])
+            for group, members in (given, arrays), (taken, outputs):
+                for tensor, x in zip(group, members, strict=True):
+                    tensor.data = address_of(x)
+            self._code.call("run", context.handle, given, len(given), taken, len(taken))
+        finally:
+            self._release(context)
         outputs._names = self._output_names
         return outputs
 
@@ -151,29 +164,53 @@ class Library:
             raise LibraryError(f"The call lacks {_names(missing)}.")
         return [_as_array(info, named[info.name]) for info in infos]
 
+    def _describe_call(self, context: _Context, inputs: list[Array[Any]]) -> _Call:
+        given, specs = tensors(inputs), []
+        for position, (_, pattern, dtype) in enumerate(self.outputs):
+            shape = (c_int64 * len(pattern))()
+            self._code.call("output_shape", context.handle, given, len(given), position, shape)
+            specs.append((shape[:], dtype))
+        if len(context.calls) == MOST_CALLS_KEPT:
+            context.calls.clear()
+        call = context.calls[tuple(x.shape for x in inputs)] = given, tensors([np.empty(*x) for x in specs]), specs
+        return call
+
     @contextmanager
     def _context(self, inputs: Sequence[Array[Any]] = ()) -> Iterator[c_void_p]:
+        context = self._acquire(tuple(x.shape for x in inputs))
+        try:
+            yield context.handle
+        finally:
+            self._release(context)
+
+    def _acquire(self, shapes: _Shapes) -> _Context:
         """One that no other thread has, and that is large enough. Training has just one, which holds the variables."""
         with self._state:
-            self._state.wait_for(lambda: not (self.variables and self._users))
+            while self.variables and self._users:
+                self._state.wait()
             if not self._close.alive:
                 raise LibraryError("The library is closed; load it again.")
             context, self._users = self._idle.pop() if self._idle else None, self._users + 1
             seed, self._seed = self._seed, self._seed + (1 << 32)  # So a new context repeats no random numbers.
+        if context is not None and shapes in context.calls:
+            return context
         try:
             sizes = dict.fromkeys(self._dimensions, 1)
-            for info, x in zip(self.inputs, inputs, strict=False):
-                sizes |= {name: n for name, n in zip(info.shape, x.shape, strict=False) if isinstance(name, str) and n}
+            for info, shape in zip(self.inputs, shapes, strict=False):
+                sizes |= {name: n for name, n in zip(info.shape, shape, strict=False) if isinstance(name, str) and n}
             if context is None:
-                context = self._create(sizes, seed)
-            elif any(size > context.largest[name] for name, size in sizes.items()):
-                context = self._grown(context, sizes, seed)
-            yield context.handle
-        finally:
-            with self._state:
-                self._idle += [context] if context else []
-                self._users -= 1
-                self._state.notify_all()
+                return self._create(sizes, seed)
+            fits = all(size <= context.largest[name] for name, size in sizes.items())
+            return context if fits else self._grown(context, sizes, seed)
+        except BaseException:
+            self._release(context)
+            raise
+
+    def _release(self, context: _Context | None) -> None:
+        with self._state:
+            self._idle += [context] if context else []
+            self._users -= 1
+            self._state.notify_all()
 
     def _grown(self, old: _Context, sizes: dict[str, int], seed: int) -> _Context:
         try:
@@ -190,7 +227,7 @@ class Library:
         sizes = (c_api.Size * len(largest))(*((name.encode(), size) for name, size in largest.items()))
         options = c_api.Options(c_api.API_VERSION, self._threads, sizes, len(sizes), seed, *self._texts)
         self._code.call("create", options, handle := c_void_p())
-        return _Context(handle, largest)
+        return _Context(handle, largest, {})
 
 
 def _unload(code: SharedObject, contexts: list[_Context]) -> None:
@@ -205,6 +242,8 @@ def _names(infos: Sequence[TensorInfo]) -> str:
 
 def _as_array(info: TensorInfo, value: Any) -> Array[Any]:
     """A C-ordered array of the right dtype. Floats may round, but no other value changes."""
+    if type(value) is np.ndarray and value.dtype == info.dtype and value.flags.carray:
+        return value
     try:
         is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array = np.from_dlpack(value) if is_foreign else np.asarray(value)
