@@ -23,12 +23,13 @@ neutral, origin = expr.neutral, value.origin
 FLOAT_FUNCTIONS = frozenset().union(
     {"exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "pow", "hypot", "floor", "rint"},
     {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"},
-    {"erf", "one_plus_erf", "erfinv", "gamma", "lgamma"},
+    {"erf", "erfinv", "gamma", "lgamma"},
 )
 ELEMENTWISE = FLOAT_FUNCTIONS.union(
     COMPARISONS,
     {"add", "sub", "mul", "div", "rem", "fma", "neg", "abs", "maximum", "minimum", "and", "or"},
     {"select", "cast", "philox"},
+    {"one_plus_erf"},  # Only a pass makes it, of float32.
 )
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice"})
 CONTRACTIONS = frozenset({"matmul", "conv", "conv_input_grad", "conv_weight_grad"})

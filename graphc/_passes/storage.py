@@ -23,7 +23,7 @@ SOURCES = frozenset({"input", "constant", "iota", "extent"})
 _COMPUTING = prim.ELEMENTWISE | {"gather"}
 _INLINABLE = _COMPUTING | prim.VIEWS | {"embed", "insert"}
 _REREADING = prim.CONTRACTIONS | {"pool", "unpool", "pool_choice", "broadcast"}
-_COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox", "gather"}
+_COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox", "gather", "one_plus_erf"}
 
 
 def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multiplies_halves: bool = False) -> set[Value]:
