@@ -1,6 +1,6 @@
 """Exported libraries beside the JIT: ResNet-50's build, size, start-up and speed, and one MiniLM library at many sizes.
 
-It needs `cc`, `size`, and the packages that `make bench` installs.
+It needs `cc`, `size`, and the packages that `make bench` installs. With GRAPHC_NUM_THREADS=1, it reports CPU time.
 """
 
 from __future__ import annotations
@@ -25,14 +25,21 @@ from harness import print_header, print_row, report_target
 
 MOST_BUILD_SECONDS, MOST_CODE_BYTES, MOST_FIRST_RESULT_SECONDS = 10, 1_000_000, 0.3
 MOST_STATIC_SLOWDOWN, MOST_FREE_SLOWDOWN = 1.03, 1.10
-SENTENCES = (1, 8), (1, 37), (1, 128), (1, 512), (4, 21), (8, 128), (32, 16)
+SENTENCES = (1, 8), (1, 13), (1, 37), (1, 128), (1, 512), (4, 21), (8, 128), (32, 16)
 ROUND_SECONDS, PAUSE_SECONDS = 0.03, 0.005
+
+ON_ONE_THREAD = os.environ.get("GRAPHC_NUM_THREADS") == "1"
+
+
+def clock() -> float:
+    """On one thread it is CPU time, with that of finished children, which other work on the machine disturbs less."""
+    return time.thread_time() + sum(os.times()[2:4]) if ON_ONE_THREAD else time.perf_counter()
 
 
 def seconds_of(*command: str | Path, **settings: str) -> float:
-    start = time.perf_counter()
+    start = clock()
     subprocess.run(command, env=os.environ | settings, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def build(model: Path, library: Path, *flags: str) -> float:
@@ -55,9 +62,9 @@ def compare(
         time.sleep(PAUSE_SECONDS)  # Until the other one's threads have stopped spinning.
         times: list[float] = []
         while len(times) < 2 or sum(times) < ROUND_SECONDS:
-            start = time.perf_counter()
+            start = clock()
             call(inputs)
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
         return min(times)
 
     pairs = [(quickest(library), quickest(jit)) for _ in range(rounds)]

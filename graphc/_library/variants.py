@@ -22,14 +22,15 @@ from graphc._program.build import build_program
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom, Dimension, Extent, recording_guards
-from graphc_runtime.program import Program
+from graphc_runtime.program import PREPARE, Launch, Program
 
 MOST_ADDED, MOST_TRIED, MOST_PROBES = 7, 24, 4000
 
 Sizes = Mapping[str, int]
 
 _USUAL_BATCH, _FAR_FACTORS = 8, (8, 64, 4096)
-_GUESSES = (224, 128), (32, 32), (28, 16), (8, 8), (512, 512), (1, 1)
+_LONG, _SHORT = 128, 8
+_GUESSES = (224, _LONG), (32, 32), (28, 16), (8, 8), (512, 512), (1, 1)
 """The side of an image, and any other length."""
 
 
@@ -78,10 +79,12 @@ class Search:
             if not isinstance(size, int) or not 0 < size < 2**31:
                 raise BadValueError(f"The typical size of {name} is {size!r}; give a whole number from 1.")
         self.typical = list({tuple(x.values()): x for x in map(self._completed, typical or [{}])}.values())
+        self._is_guessed = not typical
 
     def variants(self, target: Target) -> list[Variant]:
         found = [self._variant(sizes, target) for sizes in self.typical]
         first, tried = found[0], 0
+        found += self._for_short_inputs(first, target) if self._is_guessed else []
         hopeless: list[set[Extent]] = []  # Guards of the first that failed together, where no other Program helped.
         for sizes in self._probes(first):
             failed = first.failed_guards(sizes)
@@ -99,6 +102,15 @@ class Search:
         if any(_ranks(variant) != _ranks(first) for variant in found):
             raise BadValueError("The outputs have other numbers of axes at some typical sizes; compile those apart.")
         return found
+
+    def _for_short_inputs(self, first: Variant, target: Target) -> list[Variant]:
+        """Tiles for long sequences waste much of a short one. Another Program is cheap if it has the same weights."""
+        usual = first.typical
+        sizes = {name: _SHORT if size == _LONG else size for name, size in usual.items()}
+        if sizes == usual or math.prod(sizes.values()) > _SHORT or isinstance(self._traced(sizes), OperatorError):
+            return []
+        short = self._variant(sizes, target)
+        return [short] if (_ranks(short), _preparation(short)) == (_ranks(first), _preparation(first)) else []
 
     def _completed(self, given: Sizes) -> dict[str, int]:
         """The first guess at the other sizes that the graph takes."""
@@ -166,3 +178,8 @@ class Search:
 
 def _ranks(variant: Variant) -> list[tuple[int, object]]:
     return [(x.ndim, x.dtype) for x in variant.others.values()]
+
+
+def _preparation(variant: Variant) -> set[str]:
+    steps = variant.program.stages.get(PREPARE, ())
+    return {variant.calls[step.address].signature for step in steps if isinstance(step, Launch)}

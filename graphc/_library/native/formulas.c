@@ -53,12 +53,15 @@ static const Guard *failed_guard(const Program *program, const Range *values) {
     return NULL;
 }
 
-/* The factor by which these sizes differ from those that the Program was scheduled for. */
+/* How far these sizes are from those that the Program was scheduled for. Their product counts most, since kernels
+ * join axes: a large batch of short sequences has the rows of one long one. */
 static double distance(const Program *program, const int64_t *sizes) {
-    double factor = 1;
-    for (int32_t i = 0; i < model->dimension_count; i++)
-        factor *= (double)larger(sizes[i], program->typical[i]) / (double)smaller(sizes[i], program->typical[i]);
-    return factor;
+    double each = 1, whole = 1;
+    for (int32_t i = 0; i < model->dimension_count; i++) {
+        double ratio = (double)sizes[i] / (double)program->typical[i];
+        each *= ratio > 1 ? ratio : 1 / ratio, whole *= ratio;
+    }
+    return each * (whole > 1 ? whole * whole : 1 / (whole * whole));
 }
 
 /* The nearest of the Programs whose guards hold. `values` are then its own. */
