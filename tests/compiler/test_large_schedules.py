@@ -74,6 +74,13 @@ def test_more_bands_than_slabs():
     check_sizes(make, 64, [1, 3, 9, 17], machine(8))
 
 
+def test_a_typical_band_that_lies_in_the_padding():
+    wide = prim.relu(prim.conv(channels_last("x", 1, 260, 8, 256), tensor("up", 128, 256, 1, 1), POINTWISE))
+    y = prim.conv(wide, tensor("own", 128, 1, 3, 3), Window((3, 3), (1, 1), (1, 1), (400, 1), (0, 1)), 128)
+    graph = replace(computing(y), parameters=frozenset(["up", "own"]))
+    assert_matches_interpreter(graph, random_inputs(graph), machine(1, 256 << 10))
+
+
 def test_a_band_is_not_mistaken_for_a_loop_of_its_phases():
     x, grad = (channels_last(name, 4, 32, 32, 64) for name in "xg")
     grad = prim.conv(grad, tensor("w", 64, 64, 1, 1), POINTWISE)

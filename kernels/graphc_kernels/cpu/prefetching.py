@@ -100,7 +100,7 @@ def _ask_for_next_depth(nest: ProductNest, point: Point, steps: int, operand: Ex
 
 def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     """The tiles of a block each fetch a share of the next block, which comes from main memory."""
-    inner, outer, tiles = nest.inner, nest.outer, typical(nest.sharers)
+    inner, outer, tiles = nest.inner, nest.outer, max(typical(nest.sharers), 1)
     right_bytes = typical(volume([*nest.batch, outer, inner, nest.column])) * nest.dtype.itemsize
     is_in_panels = not nest.shape.packs and nest.right_step == nest.width
     if not is_in_panels or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
