@@ -65,7 +65,7 @@ def checksum(chunks: Iterable[bytes | memoryview]) -> int:
 
 
 def _mixed(piece: bytes, offset: int) -> int:
-    words = np.frombuffer(piece, "<u8") + np.arange(offset + 8, offset + 8 + len(piece), 8, np.uint64) * _MIXER
+    words = np.frombuffer(piece, "<u8") + np.arange(offset + 8, offset + 8 + len(piece), 8, dtype=np.uint64) * _MIXER
     words = (words ^ words >> np.uint64(32)) * _MIXER
     return int((words ^ words >> np.uint64(29)).sum())
 

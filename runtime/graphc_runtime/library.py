@@ -224,7 +224,7 @@ class Library:
         return new
 
     def _create(self, largest: dict[str, int], seed: int) -> _Context:
-        sizes = (c_api.Size * len(largest))(*((name.encode(), size) for name, size in largest.items()))
+        sizes = (c_api.Size * len(largest))(*(c_api.Size(name.encode(), size) for name, size in largest.items()))
         options = c_api.Options(c_api.API_VERSION, self._threads, sizes, len(sizes), seed, *self._texts)
         self._code.call("create", options, handle := c_void_p())
         return _Context(handle, largest, {})
