@@ -1,7 +1,8 @@
 """Operators that read or write at positions which are data. Indices may have any dtype; fractions are truncated."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +38,8 @@ def _wrapped(indices: Value, extent: Extent) -> Value:
     return counted_from_end(prim.remainder(indices, extent), extent)
 
 
-class Refusal(NamedTuple):
+@dataclass(frozen=True)
+class Refusal:
     """A host call that raises. A library, which has no Python, writes the same message itself."""
 
     pieces: tuple[str, ...]
