@@ -16,6 +16,7 @@ _ALIASES = {
     "nd": "ndarray",
     "rnd": "random",
     "sym": "symbol",
+    "viz": "visualization",
 }
 _HOMES = {
     "AttrScope": "attribute",
@@ -63,6 +64,7 @@ if _t.TYPE_CHECKING:
         symbol,
         test_utils,
         util,
+        visualization,
     )
     from graphc import image as img
     from graphc import initializer as init
@@ -72,6 +74,7 @@ if _t.TYPE_CHECKING:
     from graphc import ndarray as nd
     from graphc import random as rnd
     from graphc import symbol as sym
+    from graphc import visualization as viz
     from graphc._models import Compiled, Model, compile, load
     from graphc.attribute import AttrScope
     from graphc.util import is_np_array, is_np_shape
@@ -148,4 +151,6 @@ __all__ = [
     "symbol",
     "test_utils",
     "util",
+    "visualization",
+    "viz",
 ]
