@@ -84,7 +84,7 @@ def plot_network(
         lines = [node.name, _kind(node), *details] if node.operator else [node.name]
         label = graphviz.nohtml(r"\n".join(graphviz.escape(line).replace("&", "&amp;") for line in lines))
         look = {"shape": "box" if node.operator else "oval", "fillcolor": _COLOURS.get(_kind(node), "#e4e4e4")}
-        picture.node(key, label, {"style": "filled", **look, **(node_attrs or {})})
+        picture.node(key, label, **{"style": "filled", **look, **(node_attrs or {})})
         for x in (x for x in node.inputs if x.node in keys):
             suffix = f" ({np.dtype(dtypes[x])})" if dtypes.get(x) else ""
             picture.edge(keys[x.node], key, _text(shapes.get(x), x.name not in parameters) + suffix)
