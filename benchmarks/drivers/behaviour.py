@@ -84,24 +84,28 @@ class _Collector:
             instance.walk(instance.table(instance.program.stages[stage]))
 
 
-def arena_and_live_set(driver: str, job: str, settings: Mapping[str, Any]) -> tuple[int, int]:
-    """The bytes of both, for the Program with the largest arena that a job runs."""
+def arena_and_live_set(driver: str, job: str, settings: Mapping[str, Any]) -> tuple[int, int, int]:
+    """The bytes of a job's largest arena, of its live set, and of that if no stage could run twice."""
     tracing.recorder = collector = _Collector()
     getattr(importlib.import_module(driver), job)(**settings)
     tracing.recorder = None
     largest = max(collector.instances, key=_arena)
-    return _arena(largest), _largest_live_set(largest)
+    return _arena(largest), _largest_live_set(largest, repeatable=True), _largest_live_set(largest, repeatable=False)
 
 
 def _arena(instance: Instance) -> int:
     return instance.program.plans[ARENA_SLOT].lay_out(instance.sizes)[1]
 
 
-def _largest_live_set(instance: Instance) -> int:
-    """Counted from the steps, not by the planner: a block lives from its first use to its last."""
+def _largest_live_set(instance: Instance, *, repeatable: bool) -> int:
+    """Counted from the steps, not by the planner: a block lives from its first use to its last.
+
+    `backward` may be called again, so what a `repeatable` stage takes from an earlier one is used until it ends.
+    """
     lives: dict[int, list[int]] = {}
     now = 0
     for steps in (steps for stage, steps in instance.program.stages.items() if stage != PREPARE):
+        began = now
         for position, step in enumerate(steps):
             now += 1
             for pointer in _pointers(step):
@@ -111,6 +115,8 @@ def _largest_live_set(instance: Instance) -> int:
                 start = now - position + step.position
                 for life in lives.values():
                     life[1] = now if life[0] < start <= life[1] else life[1]
+        for life in lives.values() if repeatable else ():
+            life[1] = now if life[0] <= began < life[1] else life[1]
     changes = [0] * (now + 2)
     for block, (first, last) in lives.items():
         size = evaluate(instance.program.plans[ARENA_SLOT].sizes[block], instance.sizes)

@@ -35,11 +35,13 @@ def workloads(args: argparse.Namespace) -> Iterator[tuple[str, str, Job]]:
 def measure(args: argparse.Namespace, report: Report) -> None:
     if not (chosen := list(workloads(args))):
         return
-    table = report.table("memory (MB)", "arena", "live set", "ratio")
+    table = report.table("memory (MB)", "arena", "live set", "ratio", "one backward")
     with Worker(BEHAVIOUR.with_kept_kernels()) as worker:
         for name, driver, job in chosen:
-            arena, live = worker.call("arena_and_live_set", driver=driver, job=job.function, settings=job.arguments)
-            table.add(name, arena / MB, live / MB, arena / live)
+            arena, live, once = worker.call(
+                "arena_and_live_set", driver=driver, job=job.function, settings=job.arguments
+            )
+            table.add(name, arena / MB, live / MB, arena / live, once / MB)
             if name in MOST_MEGABYTES:
                 report.target(f"memory: {name} (MB)", arena / MB, "at most", MOST_MEGABYTES[name])
     report.target("memory: largest arena over live set", max(table.column("ratio")), "at most", LARGEST_RATIO)

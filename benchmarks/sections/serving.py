@@ -41,8 +41,9 @@ def engines(args: argparse.Namespace, *more_peers: Engine) -> list[Engine]:
 def mixed_lengths(args: argparse.Namespace, report: Report) -> None:
     """Most lengths are new to the engines when they come, as in a server's first minutes."""
     table = report.table("mixed lengths (ms)", "median", "99th percentile")
-    requests = max(4, round(REQUESTS_PER_SECOND * args.seconds))
-    lengths = np.random.default_rng(0).integers(SHORTEST, LONGEST + 1, (args.rounds, requests)).tolist()
+    # Short turns, so that a slow spell of the machine falls on all engines, and not into one's last percentile.
+    turns, requests = args.rounds * 4, max(4, round(REQUESTS_PER_SECOND * args.seconds / 4))
+    lengths = np.random.default_rng(0).integers(SHORTEST, LONGEST + 1, (turns, requests)).tolist()
     # Callers that outnumber the cores may do better with no pool.
     unpooled = replace(ONNX_RUNTIME, name="ONNX Runtime, no pool", threads=1)
     for callers, name, more_peers in (1, "one caller", []), (4, "four callers", [unpooled]):
@@ -52,7 +53,7 @@ def mixed_lengths(args: argparse.Namespace, report: Report) -> None:
 
         with harness.running(engines(args, *more_peers)) as workers:
             harness.start_and_check(server_job((1, 128), (1, SHORTEST), (1, 77), (1, LONGEST)), workers)
-            seconds = np.reshape(harness.take_turns(workers, args.rounds, ask), (len(workers), -1))
+            seconds = np.reshape(harness.take_turns(workers, turns, ask), (len(workers), -1))
         figures = 1000 * np.percentile(seconds, [50, 99], axis=1)
         for worker, row in zip(workers, figures.T.tolist(), strict=True):
             table.add(f"{name}, {worker.engine.name}", *row)

@@ -14,7 +14,7 @@ from graphc_kernels.point import Point
 from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Atom, Axis, Extent, minimum, substitute, typical
 
-FEWEST_SHARERS = 2  # Where the rows vary, this many tiles must fetch a whole block.
+FEWEST_SHARERS = 2  # A plain matmul's rows may be a short sequence, so this many tiles must fetch a whole block.
 SMALLEST_STREAM = 1 << 20  # Bytes of the whole tensor.
 MOST_AT_ONCE = 4 * CACHE_LINE
 
@@ -106,7 +106,8 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     is_in_panels = not nest.shape.packs and nest.right_step == nest.width
     if not is_in_panels or right_bytes <= nest.target.l2_bytes // 4 or tiles > FEW_TILES:
         return
-    tiles = tiles if isinstance(nest.sharers, int) else min(tiles, FEWEST_SHARERS)
+    if not (isinstance(nest.sharers, int) or nest.batch or outer.extent != 1):
+        tiles = min(tiles, FEWEST_SHARERS)
     depth = nest.blocks.depth
     block = depth * (1 if nest.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
     done = outer * inner.extent + inner - nest.depth_block * block * bool(depth)

@@ -54,8 +54,13 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     total = merge_summed(Expr("product", work.buffer.dtype, (left, right), tile, depth))
     kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
     tiles = typical(volume(work.axes)) // (tile.rows * tile.vectors * lanes)
-    few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048 and target.threads > 1
-    return [*left_copies, *right_copies, *(split_sum(kernel, target.threads) if few_tiles else [kernel])]
+    few_tiles = tiles < 16 * target.threads and typical(volume(depth)) >= 2048
+    # A vector by a matrix that is read where it lies: whole rows stream faster than strips of columns.
+    is_vector = (
+        rows == 1 and right is work.rhs and typical(volume([*depth, column])) * right.dtype.itemsize > target.l2_bytes
+    )
+    splits = (few_tiles or is_vector) and target.threads > 1
+    return [*left_copies, *right_copies, *(split_sum(kernel, target.threads) if splits else [kernel])]
 
 
 def _is_packed_in_turn(
