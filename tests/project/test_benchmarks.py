@@ -35,7 +35,8 @@ def test_a_run_is_printed_saved_and_published(tmp_path, monkeypatch):
     assert re.search(r"\| mlp +\| +[\d.]+ \|", done.stdout), done.stderr
     assert done.returncode == ("MISSED" in done.stdout)
     run = json.loads((tmp_path / "results.json").read_text())
-    arena, live_set, _ = run["sections"]["memory"]["tables"][0]["rows"]["mlp backward"]
+    arena, live_set, _, once = run["sections"]["memory"]["tables"][0]["rows"]["mlp backward"]
+    assert 0 < once < live_set
     assert arena >= live_set >= 128 * (512 + 256) * 4 / 2**20  # The backward pass needs both hidden layers.
 
     page = Path(shutil.copy(BENCHMARKS.parent / "docs" / "performance.md", tmp_path))
