@@ -28,7 +28,7 @@ def test_a_vocabulary():
         ("glove.txt", TEXT.encode()),
         ("windows.txt", ("3 2\n" + TEXT).replace("\n", " \r\n").encode("utf-8-sig")),
         ("vectors.bin", BINARY),
-        ("vectors.bin.gz", gzip.compress(BINARY)),
+        ("vectors.bin.gz", gzip.compress(BINARY, mtime=0)),
     ],
 )
 def test_files_of_vectors(tmp_path, name, contents):
