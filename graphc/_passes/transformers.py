@@ -38,20 +38,22 @@ def _one_plus_erf(total: Value, old: Value, uses: Counter[Value]) -> Value:
 
 def _by_reciprocal(x: Value) -> Value:
     """It rounds once more, which is lost in the error of the sum or the polynomial beside it."""
-    is_by_number = x.op == "div" and _is_mild(divisor := uniform_number(x.inputs[1]))
-    return x.inputs[0] * (1 / float(divisor or 1)) if is_by_number else x
+    divisor = _mild_operand(x, "div")
+    return x if divisor is None else x.inputs[0] * (1 / divisor)
 
 
-def _is_mild(number: float | None) -> bool:
-    return number is not None and 1 / MILD_FACTOR <= abs(number) <= MILD_FACTOR
+def _mild_operand(x: Value, op: str) -> float | None:
+    """The second operand, if `x` is an `op` by a mild constant."""
+    number = uniform_number(x.inputs[1]) if x.op == op else None
+    return number if number is not None and 1 / MILD_FACTOR <= abs(number) <= MILD_FACTOR else None
 
 
 def _scaled_afterwards(product: Value, old: Value, uses: Counter[Value]) -> Value:
     """A scale costs an operand a pass of its own, and the product's epilogue nothing."""
     operands, factor = list(product.inputs), 1.0
     for side, x in enumerate(operands):
-        if uses[old.inputs[side]] == 1 and x.op == "mul" and _is_mild(number := uniform_number(x.inputs[1])):
-            operands[side], factor = x.inputs[0], factor * float(number or 1)
+        if uses[old.inputs[side]] == 1 and (number := _mild_operand(x, "mul")) is not None:
+            operands[side], factor = x.inputs[0], factor * number
     divisor = None
     if uses[old.inputs[0]] == 1 and _is_softmax(operands[0]):
         operands[0], divisor = operands[0].inputs[0], operands[0].inputs[1].inputs[0]

@@ -20,7 +20,7 @@ from graphc_kernels.expr import Buffer, Expr
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_kernels.target import Target
 from graphc_kernels.winograd import Filtering
-from graphc_runtime.extents import Extent, minimum, typical
+from graphc_runtime.extents import Extent, ceil_divide, minimum, typical
 
 # The cost model counts in vector multiplications.
 TRANSFORM_COST = 9  # Of one vector at one point of a tile, there or back.
@@ -38,13 +38,13 @@ def lower(reader: Reader, value: Value, fixed: set[Value], target: Target) -> li
     image, result = (value.inputs[0], value.inputs[1]) if value.op == "conv_weight_grad" else (value.inputs[0], value)
     ins, (samples, outs, *extents) = typical(image.shape[1]), map(typical, result.shape)
     lanes = target.lanes(FLOAT)
-    in_vectors, out_vectors = -(-ins // lanes), -(-outs // lanes)
+    in_vectors, out_vectors = ceil_divide(ins, lanes), ceil_divide(outs, lanes)
 
     def multiplying(rows: int) -> int:
         return ins * out_vectors * (max(rows, WEIGHT_COST) if value.inputs[1] in fixed else rows + WEIGHT_COST)
 
     def cost(axes: Sequence[Filtering]) -> int:
-        tiles = samples * math.prod(-(-n // axis.outputs) for n, axis in zip(extents, axes, strict=True))
+        tiles = samples * math.prod(ceil_divide(n, axis.outputs) for n, axis in zip(extents, axes, strict=True))
         return math.prod(x.points for x in axes) * (
             multiplying(tiles) + tiles * (in_vectors + out_vectors) * TRANSFORM_COST
         )
@@ -76,7 +76,7 @@ def _convolve(tiles: Tiles, value: Value) -> list[Kernel | Contraction]:
         steps: expr.load(by_tap, ravel([inward, *steps, tiles.first_out + outward], [tiles.ins, *window.size, outs]))
         for steps in itertools.product(*map(range, window.size))
     }
-    positions = dict(zip(range(len(taps)), unravel(point, [axis.points for axis in tiles.axes]), strict=True))
+    positions = unravel(point, [axis.points for axis in tiles.axes])
     for i, axis in reversed(list(enumerate(tiles.axes))):
         rows = [
             [scale * power for power in row] for scale, row in zip(axis.scales, axis.powers(axis.taps), strict=True)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from typing import TypeAlias, overload
 
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Terms: TypeAlias = "dict[Monomial, int]"
@@ -235,6 +235,10 @@ def product(factors: Iterable[Extent]) -> Extent:
     return result
 
 
+@overload
+def ceil_divide(dividend: int, divisor: int) -> int: ...
+@overload
+def ceil_divide(dividend: Extent, divisor: Extent) -> Extent: ...
 def ceil_divide(dividend: Extent, divisor: Extent) -> Extent:
     return (dividend + divisor - 1) // divisor
 

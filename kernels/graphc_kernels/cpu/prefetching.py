@@ -12,7 +12,7 @@ from graphc_kernels.cpu.tiling import CACHE_LINE, FEW_TILES, LARGEST_CACHED
 from graphc_kernels.expr import DType, Expr, is_scratch, offset_from_data
 from graphc_kernels.point import Point
 from graphc_kernels.spec import Kernel
-from graphc_runtime.extents import Atom, Axis, Extent, minimum, substitute, typical
+from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, substitute, typical
 
 FEWEST_SHARERS = 2  # A plain matmul's rows may be a short sequence, so this many tiles must fetch a whole block.
 SMALLEST_STREAM = 1 << 20  # Bytes of the whole tensor.
@@ -44,7 +44,7 @@ def _ask_for_streams(nest: ProductNest, point: Point, steps: int) -> None:
     loops = [*nest.batch, nest.tile, nest.panel, nest.outer, nest.inner]
     turns = max(typical(volume(loops)), 1)
     for start, dtype, length in nest.streams:
-        share = -(-length * steps // turns)
+        share = ceil_divide(length * steps, turns)
         if share * dtype.itemsize <= MOST_AT_ONCE:
             _ask(point, start, dtype, dense(loops) * length // turns, share)
 
@@ -71,7 +71,7 @@ def _ask_for_next_rows(nest: ProductNest, point: Point, first_left: Reg, steps: 
     gap, per_line = stride(nest.left.indices[0], nest.row), CACHE_LINE // nest.dtype.itemsize
     if nest.outer.extent == 1 and nest.left_step == 1 and gap is not None and not is_scratch(nest.left.detail):
         start, _ = nest.bounds(nest.inner)
-        for n in range(-(-steps * nest.height // per_line)):
+        for n in range(ceil_divide(steps * nest.height, per_line)):
             line = (nest.inner - start) * nest.height // per_line + n
             offset = (nest.height + line % nest.height) * gap + line // nest.height * per_line + start
             _ask(point, first_left, nest.dtype, offset, 1)
@@ -85,12 +85,11 @@ def _ask_for_next_depth(nest: ProductNest, point: Point, steps: int, operand: Ex
         return
     is_left = across is nest.row
     first = nest.first_tile * nest.height if is_left else nest.first_panel * nest.width
-    lines = -(
-        -min(typical(across.extent), blocks.tiles * nest.height if is_left else blocks.panels * nest.width) // per_line
-    )
+    length = blocks.tiles * nest.height if is_left else blocks.panels * nest.width
+    lines = ceil_divide(min(typical(across.extent), length), per_line)
     (start, _), turns = nest.bounds(nest.inner), blocks.tiles * blocks.panels
     turn = nest.sharer * blocks.panels + nest.panel - nest.first_panel
-    for n in range(-(-steps * lines // turns)):
+    for n in range(ceil_divide(steps * lines, turns)):
         line = (turn * blocks.depth + nest.inner - start) * lines // turns + n
         place: dict[Atom, Extent] = {
             nest.inner: start + blocks.depth + line // lines,
@@ -113,7 +112,7 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     done = outer * inner.extent + inner - nest.depth_block * block * bool(depth)
     following = (nest.depth_block + 1) * block if depth else block * nest.blocks.panels
     panel = substitute(nest.right.indices[0], {outer: 0, inner: 0, nest.column: nest.first_column})
-    share = -(-nest.width // tiles)
+    share = ceil_divide(nest.width, tiles)
     ahead = following * nest.width + (minimum(nest.sharer, tiles - 1) * block + done) * share
     _ask(point, point.buffers[nest.right.detail], nest.dtype, panel + ahead, steps * share)
 

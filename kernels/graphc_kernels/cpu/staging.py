@@ -38,7 +38,10 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     lanes = target.lanes(work.buffer.dtype)
     planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
     batch = [axis for axis in real(work.axes[:-1]) if axis in work.rhs.variables]
-    vectors, row_bytes = -(-ample(column.extent) // lanes), typical(depth[-1].extent) * work.buffer.dtype.itemsize
+    vectors, row_bytes = (
+        ceil_divide(ample(column.extent), lanes),
+        typical(depth[-1].extent) * work.buffer.dtype.itemsize,
+    )
     tile = choose_tile(typical(volume(batch)), planned_rows, vectors, row_bytes, target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
@@ -155,4 +158,4 @@ def _split_reduction(kernel: Kernel) -> list[Kernel]:
         chunk = LONGEST_CHAIN * (4 if points < 32 else 16)  # Its lanes share the additions.
     else:
         chunk = min(LONGEST_CHAIN, max(64, CHUNK_ELEMENTS // points))
-    return split_sum(kernel, -(-length // chunk)) if length >= 2 * chunk else [kernel]
+    return split_sum(kernel, ceil_divide(length, chunk)) if length >= 2 * chunk else [kernel]

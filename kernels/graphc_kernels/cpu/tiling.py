@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphc_kernels.target import Target
+from graphc_runtime.extents import ceil_divide
 
 CACHE_LINE, PAGE, L1_WAYS = 64, 4096, 8
 # A thread's scratch memory has room for unfinished tiles, then for a packed block. The rest is for bands.
@@ -44,10 +45,6 @@ class Sizes(NamedTuple):
     teams: int  # Runs of rows, each of which one thread takes through all the panels.
 
 
-def _ceil(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: Target) -> Tile:
     """The tile that covers outputs of this many rows and vectors in the fewest cycles."""
     # Rows of the left operand that lie whole pages apart share a set of L1, and must leave it room for the right.
@@ -58,10 +55,10 @@ def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: T
         return bound + (height + 2 * width) / 20 if width else 0  # Loads that miss L1 are never quite hidden.
 
     def cycles(tile: Tile) -> float:
-        tiles, (whole, rest) = _ceil(rows, tile.rows), divmod(vectors, tile.vectors)
+        tiles, (whole, rest) = ceil_divide(rows, tile.rows), divmod(vectors, tile.vectors)
         total = tiles * (whole * step_cycles(rows / tiles, tile.vectors) + step_cycles(rows / tiles, rest))
         # Threads get equal numbers of tiles, so the last one makes up little for a narrow panel.
-        share = _ceil(batches * tiles * (whole + bool(rest)), target.threads)
+        share = ceil_divide(batches * tiles * (whole + bool(rest)), target.threads)
         slowest = share * step_cycles(rows / tiles, tile.vectors) * target.threads / batches
         return (total + slowest) / 2 if batches < target.threads else total
 
@@ -74,7 +71,7 @@ def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: T
 def _even_share(count: int, most: int) -> int:
     """A block size of at most `most` that splits `count` as evenly as it can."""
     most = max(1, min(most, count))
-    return next((n for n in range(most, most // 2, -1) if count % n == 0), _ceil(count, _ceil(count, most)))
+    return next((n for n in range(most, most // 2, -1) if count % n == 0), ceil_divide(count, ceil_divide(count, most)))
 
 
 def block_bytes(target: Target) -> int:
@@ -111,11 +108,13 @@ def _shared_out(sizes: Sizes, most_tiles: int, most_panels: int, depth: int, thr
     """The largest blocks that give threads nearly equal work."""
 
     def cost(blocks: Blocks) -> float:
-        units = sizes.batches * _ceil(sizes.tiles, blocks.tiles) * _ceil(sizes.panels, blocks.panels)
+        units = sizes.batches * ceil_divide(sizes.tiles, blocks.tiles) * ceil_divide(sizes.panels, blocks.panels)
         # Fetching a block of the right operand takes about as long as one more tile, and the left a tenth of a panel.
-        return _ceil(units, threads) * (blocks.tiles + 1) * (blocks.panels + 0.1)
+        return ceil_divide(units, threads) * (blocks.tiles + 1) * (blocks.panels + 0.1)
 
-    least = _ceil(sizes.tiles, most_tiles)
-    heights = {_ceil(sizes.tiles, count) for count in range(least, least + threads + 1) if count % sizes.teams == 0}
+    least = ceil_divide(sizes.tiles, most_tiles)
+    heights = {
+        ceil_divide(sizes.tiles, count) for count in range(least, least + threads + 1) if count % sizes.teams == 0
+    }
     widths = range(min(most_panels, sizes.panels), 0, -1)
     return min((Blocks(height, width, depth) for height in sorted(heights) for width in widths), key=cost)
