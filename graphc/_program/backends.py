@@ -15,8 +15,6 @@ from graphc._program.rules import work_for
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler, emitting, staging
-from graphc_kernels.cuda import compiler as cuda_compiler
-from graphc_kernels.cuda import staging as cuda_staging
 from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Call, Contraction, Kernel
@@ -76,32 +74,9 @@ class CpuBackend:
         return entry_for(graph, dimensions, self.target, self.disabled)
 
 
-@dataclass(frozen=True)
-class CudaBackend:
-    gpu: Gpu
-    multiplies_halves: ClassVar[bool] = True
-
-    def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
-        return work_for(reader, value)
-
-    def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
-        return cuda_staging.stage(work, self.gpu, is_fixed)
-
-    def regroup(self, schedule: Schedule) -> Schedule:
-        return schedule
-
-    def compile(self, calls: Collection[Call], dump: Dump) -> Code:
-        distinct = {cuda_compiler.signature(call): call for call in calls}
-        positions, kernels = {signature: i for i, signature in enumerate(distinct)}, []
-        for call in distinct.values():
-            dump("kernel.ll", cuda_compiler.kernel_module, call, self.gpu)
-            kernels.append(cuda_compiler.device_code(call, self.gpu))
-            dump("kernel.ptx", str, kernels[-1].ptx)
-        return Code(lambda call: positions[cuda_compiler.signature(call)], tuple(kernels))
-
-    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
-        return None
-
-
 def backend_for(target: Target | Gpu | None, disabled: Collection[str]) -> Backend:
-    return CudaBackend(target) if isinstance(target, Gpu) else CpuBackend(target or host_target(), disabled)
+    if not isinstance(target, Gpu):
+        return CpuBackend(target or host_target(), disabled)
+    from graphc._program.cuda_backend import CudaBackend  # It loads the generator and the driver's wrappers.
+
+    return CudaBackend(target, disabled)

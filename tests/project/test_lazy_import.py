@@ -28,3 +28,9 @@ def test_type_checkers_see_every_public_name():
     tree = ast.parse(Path(graphc.__file__).read_text())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert {alias.asname or alias.name for node in imports for alias in node.names} >= set(graphc.__all__)
+
+
+def test_compiling_for_a_cpu_leaves_the_gpu_generator_unloaded():
+    script = "import sys, graphc._program.build; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {name for name in loaded if ".cuda." in name} == {"graphc_kernels.cuda.target"}
