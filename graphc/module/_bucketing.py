@@ -24,6 +24,7 @@ from graphc.module._base import (
     Initializer,
     Params,
 )
+from graphc.module._inputs import described
 from graphc.module._module import DEFAULT_CONTEXT, Module
 from graphc.name import NameManager
 from graphc.ndarray import NDArray
@@ -176,8 +177,8 @@ class BucketingModule(BaseModule):
         if key in self._buckets:
             self._curr_module, self._curr_bucket_key = self._buckets[key], key
         else:
-            data = data_batch.provide_data or _described(self._default.data_shapes, data_batch.data)
-            labels = data_batch.provide_label or _described(self._default.label_shapes, data_batch.label)
+            data = data_batch.provide_data or described(self._default.data_shapes, data_batch.data)
+            labels = data_batch.provide_label or described(self._default.label_shapes, data_batch.label)
             self.switch_bucket(key, data, labels)
         self._curr_module.forward(data_batch, is_train)
 
@@ -262,7 +263,3 @@ class BucketingModule(BaseModule):
         module._default._preload(arg_params, aux_params or {})
         module.params_initialized = True
         return module
-
-
-def _described(descs: Sequence[DataDesc] | None, arrays: Sequence[NDArray] | None) -> list[DataDesc]:
-    return [DataDesc(d.name, x.shape, d.dtype, d.layout) for d, x in zip(descs or (), arrays or (), strict=False)]

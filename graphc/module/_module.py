@@ -1,14 +1,12 @@
 """One symbol, with its parameters and its optimizer."""
 
 import logging
-import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphc import kvstore as kvstores
 from graphc import model
 from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
@@ -16,7 +14,6 @@ from graphc._network.binding import check_groups, declared_stypes
 from graphc._network.bound import SharedArena
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu
-from graphc.initializer import InitDesc
 from graphc.io import DataBatch, DataDesc
 from graphc.metric import EvalMetric
 from graphc.module._base import (
@@ -27,13 +24,15 @@ from graphc.module._base import (
     Initializer,
     Params,
 )
-from graphc.module._group import Devices, ExecutorGroup, batch_axis, describe, is_label, merged, part_of
+from graphc.module._filling import fill_params, fill_states
+from graphc.module._group import Devices, ExecutorGroup, batch_axis, is_label, merged, part_of
+from graphc.module._inputs import GradRequests, checked_inputs, checked_names, grad_requests, joined, resized
+from graphc.module._updating import NO_COMPRESSION, bind_step, optimizer_for, store_for
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
 from graphc_runtime.files import write_atomically
 
 DEFAULT_CONTEXT = cpu()
-_NO_COMPRESSION = "A Module sums its contexts' gradients in place, so it cannot compress them; leave compression out."
 
 
 class Module(BaseModule):
@@ -66,13 +65,13 @@ class Module(BaseModule):
             for placed in groups.values():
                 check_groups(contexts, placed if isinstance(placed, Sequence) else [placed])
         if compression_params and len(contexts) > 1:
-            raise UnsupportedError(_NO_COMPRESSION)
+            raise UnsupportedError(NO_COMPRESSION)
         self._symbol, self._context, self._devices = symbol, contexts, Devices(contexts, loads)
         self._arguments = symbol.list_arguments()
-        self._data_names = self._checked_names("data_names", data_names)
-        self._label_names = self._checked_names("label_names", label_names, required=False)
-        self._fixed_param_names = self._checked_names("fixed_param_names", fixed_param_names)
-        self._state_names = self._checked_names("state_names", state_names)
+        self._data_names = checked_names(self._arguments, "data_names", data_names)
+        self._label_names = checked_names(self._arguments, "label_names", label_names, required=False)
+        self._fixed_param_names = checked_names(self._arguments, "fixed_param_names", fixed_param_names)
+        self._state_names = checked_names(self._arguments, "state_names", state_names)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in self._arguments if name not in inputs]
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
@@ -88,18 +87,6 @@ class Module(BaseModule):
         self._states_path: str | None = None  # From `load`, until `init_optimizer`.
         self._updater: optimizers.Updater | None = None
         self._step: Callable[[], None] | None = None
-
-    def _checked_names(self, what: str, names: Sequence[str] | None, required: bool = True) -> list[str]:
-        if isinstance(names, str):
-            raise TypeError(f"{what} takes a list of names; write {what}=[{names!r}].")
-        if unknown := [name for name in names or () if name not in self._arguments]:
-            likely = [name for name in self._arguments if not name.endswith(("_weight", "_bias", "_gamma", "_beta"))]
-            choices = self._arguments if what == "fixed_param_names" else likely
-            message = f"{what} has {unknown}, which the symbol does not take; choose from {choices}."
-            if required:
-                raise BadValueError(message)
-            warnings.warn(message, stacklevel=3)
-        return list(names or ())
 
     # Descriptions
 
@@ -152,7 +139,7 @@ class Module(BaseModule):
         inputs_need_grad: bool = False,
         force_rebind: bool = False,
         shared_module: "Module | None" = None,
-        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+        grad_req: GradRequests = "write",
     ) -> None:
         """Allocate arrays for inputs given as `(name, shape)` pairs or DataDescs.
 
@@ -173,12 +160,16 @@ class Module(BaseModule):
         for_training: bool,
         inputs_need_grad: bool,
         shared: ExecutorGroup | None,
-        grad_req: str | Sequence[str] | Mapping[str, str],
+        grad_req: GradRequests,
     ) -> None:
         if inputs_need_grad and not for_training:
             raise BadValueError("inputs_need_grad=True needs for_training=True.")
-        data, labels = self._checked_inputs(data_shapes, label_shapes, for_training)
-        requests = self._grad_requests(grad_req if for_training else "null", inputs_need_grad)
+        data, labels = checked_inputs(
+            data_shapes, label_shapes, self._data_names, self._needed_labels if for_training else []
+        )
+        learning = set(self._param_names).difference(self._fixed_param_names)
+        learning.update(self._data_names if inputs_need_grad else ())
+        requests = grad_requests(self._arguments, learning, grad_req if for_training else "null")
         names = self._param_names, self._state_names
         group = ExecutorGroup(self._symbol, self._devices, data + labels, *names, requests, shared, self._arena)
         if self._monitor is not None:
@@ -191,49 +182,18 @@ class Module(BaseModule):
             previous = (
                 self._loaded if self._exec_group is None else (self._exec_group.params, self._exec_group.mean_aux())
             )
-            self._fill(group, None, *previous, allow_missing=False)
+            fill_params(group, self._symbol, None, *previous, allow_missing=False)
         self._exec_group, self._step, self._loaded = group, None, ({}, {})
         self._data_shapes, self._label_shapes = data, labels or None
         expects_labels = for_training and self._needed_labels
         self._label_slots = labels or [DataDesc(name, ()) for name in self._label_names if expects_labels]
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
 
-    def _checked_inputs(
-        self, data_shapes: Sequence[Any], label_shapes: Descriptions, for_training: bool
-    ) -> tuple[list[DataDesc], list[DataDesc]]:
-        data, labels = describe(data_shapes), describe(label_shapes or ())
-        data_given, labels_given = [desc.name for desc in data], [desc.name for desc in labels]
-        if sorted(data_given) != sorted(self._data_names):
-            raise BadValueError(
-                f"The data is named {data_given}, but the module's data_names are {self._data_names}. "
-                "Change data_names, or the iterator's data_name."
-            )
-        if for_training and labels and not set(self._needed_labels) <= set(labels_given):
-            raise BadValueError(
-                f"The labels are named {labels_given}, but the symbol needs {self._needed_labels}. "
-                "Change the iterator's label_name, or the name in the symbol."
-            )
-        return data, labels
-
-    def _grad_requests(self, grad_req: str | Sequence[str] | Mapping[str, str], for_inputs: bool) -> dict[str, str]:
-        learning = set(self._param_names).difference(self._fixed_param_names)
-        learning.update(self._data_names if for_inputs else ())
-        default = grad_req if isinstance(grad_req, str) else "write"
-        requests = {name: default if name in learning else "null" for name in self._arguments}
-        if isinstance(grad_req, Mapping):
-            if unknown := sorted(grad_req.keys() - requests.keys()):
-                raise BadValueError(f"grad_req names {unknown}, which are not among the arguments {self._arguments}.")
-            requests.update(grad_req)
-        elif not isinstance(grad_req, str):
-            if len(grad_req) != len(requests):
-                raise BadValueError(f"grad_req has {len(grad_req)} entries, but the arguments are {self._arguments}.")
-            requests = dict(zip(requests, grad_req, strict=True))
-        return requests
-
     def reshape(self, data_shapes: Sequence[Any], label_shapes: Descriptions = None) -> None:
         """Change the input shapes and keep the parameters. `forward` does this by itself when a batch differs."""
         group = self._bound("reshape")
-        data, labels = self._checked_inputs(data_shapes, label_shapes, self.for_training)
+        needed = self._needed_labels if self.for_training else []
+        data, labels = checked_inputs(data_shapes, label_shapes, self._data_names, needed)
         group.reshape(data + labels)
         self._label_slots = labels or self._label_slots
         self._data_shapes, self._label_shapes = data, labels or None
@@ -265,44 +225,8 @@ class Module(BaseModule):
             if allow_missing and initializer is None:  # Misspelt names would make this call do nothing.
                 raise BadValueError(message)
             self.logger.warning(message)
-        self._fill(group, initializer, arg_params, aux_params, allow_missing)
+        fill_params(group, self._symbol, initializer, arg_params, aux_params, allow_missing)
         self.params_initialized = True
-
-    def _fill(
-        self,
-        group: ExecutorGroup,
-        initializer: Initializer,
-        arg_params: Params,
-        aux_params: Params,
-        allow_missing: bool,
-    ) -> None:
-        copies, fresh, missing = [], [], []
-        for targets, given in ((group.params, arg_params), (group.aux, aux_params)):
-            for name, target in targets.items():
-                source = None if given is None else given.get(name)
-                if source is not None and source.shape == target.shape:
-                    copies.append((target, source))
-                elif is_label(name) and not group.grads:
-                    continue  # Inference does not read it.
-                elif source is not None:
-                    raise BadValueError(
-                        f"The parameter {name!r} has shape {target.shape}, but the given value has {source.shape}. "
-                        "To train that layer afresh, remove it from the dict and pass allow_missing=True."
-                    )
-                elif not allow_missing and (given is not None or initializer is None):
-                    missing.append(name)
-                else:
-                    fresh.append((name, target))
-        if missing:
-            raise MXNetError(f"No values were given for {missing}; supply them, or pass allow_missing=True.")
-        if initializer is not None:
-            attributes = self._symbol.attr_dict()
-            for name, target in fresh:
-                initializer(InitDesc(name, attributes.get(name)), target)
-        for target, source in copies:
-            target[:] = source
-        filled = {name for name, _ in fresh if initializer is not None} | {*(aux_params or ())}
-        group.spread_aux({name: array for name, array in group.aux.items() if name in filled})
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         """Copies of the arguments and of the auxiliary states, by name, in their declared storage types."""
@@ -339,19 +263,7 @@ class Module(BaseModule):
 
     def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
         """Copy `states`, in either form of `get_states`, or fill all states with `value`."""
-        targets = self.get_states(merge_multi_context=False)
-        if (states is None) == (value is None) or len(states or targets) != len(targets):
-            raise BadValueError(f"set_states takes either a value or one state for each of {self._state_names}.")
-        copies: list[tuple[NDArray, Any]] = []
-        for name, parts, given in zip(self._state_names, targets, states or [value] * len(targets), strict=True):
-            if isinstance(given, NDArray):
-                given = [part_of(given, 0, part) for part in self._bound("set_states").slices]
-            if states and [array.shape for array in given] != [array.shape for array in parts]:
-                shapes = [[array.shape for array in arrays] for arrays in (parts, given)]
-                raise BadValueError(f"The state {name!r} has the shapes {shapes[0]}, but was given {shapes[1]}.")
-            copies += zip(parts, given if states else [value] * len(parts), strict=True)
-        for target, source in copies:
-            target[:] = source
+        fill_states(self._ready("set_states"), self._state_names, states, value)
 
     def install_monitor(self, mon: Any) -> None:
         """Have a `mx.mon.Monitor` watch this module, at every input shape."""
@@ -373,22 +285,8 @@ class Module(BaseModule):
         if self.optimizer_initialized and not force_init:
             self.logger.warning("The module keeps the optimizer that it has; pass force_init=True to init_optimizer.")
             return
-        store = kvstores.create(kvstore or "local") if kvstore is None or isinstance(kvstore, str) else kvstore
-        if not isinstance(store, kvstores.KVStore):
-            raise UnsupportedError(f"A Module takes the name of a local kvstore or a KVStore, not {kvstore!r}.")
-        if store._threshold is not None:
-            raise UnsupportedError(_NO_COMPRESSION)
-        names = dict(enumerate(self._param_names))
-        rescale = 1 / self._batch_size()
-        if isinstance(optimizer, str):
-            options = {"rescale_grad": rescale, "sym": self._symbol, "param_idx2name": names}
-            optimizer = optimizers.create(optimizer, **{**options, **dict(optimizer_params or ())})
-        elif not isinstance(optimizer, optimizers.Optimizer):
-            raise TypeError(f"optimizer must be a name or an Optimizer, not {optimizer!r}.")
-        elif not math.isclose(optimizer.rescale_grad, rescale):
-            message = f"The optimizer's rescale_grad is {optimizer.rescale_grad}, not 1 / batch size ({rescale:g})."
-            warnings.warn(message, stacklevel=2)
-        optimizer.idx2name = optimizer.idx2name or dict(names.items())
+        store = store_for(kvstore)
+        optimizer = optimizer_for(optimizer, optimizer_params, self._symbol, self._param_names, self._batch_size())
         updater = optimizers.Updater(optimizer)
         if self._states_path is not None:
             updater._restore(Path(self._states_path).read_bytes(), self._states_path)
@@ -419,38 +317,14 @@ class Module(BaseModule):
         """Copy the batch in and compute the outputs. `is_train` defaults to the `for_training` of `bind`."""
         group = self._ready("forward")
         if isinstance(data_batch, list):
-            data_batch = self._joined(data_batch)
+            data_batch = joined(data_batch, self._data_shapes, self._label_slots)
         data = data_batch.data or ()
         labels = (getattr(data_batch, "label", None) or ())[: len(self._label_slots)]
         arrays = [*data, *labels]
         shapes = [array.shape for array in arrays]
         if len(data) != len(self._data_shapes) or shapes != group.input_shapes[: len(shapes)]:
-            self._reshape_for(data, labels)
+            self.reshape(*resized(data, labels, self._data_shapes, self._label_slots))
         group.forward(arrays, self.for_training if is_train is None else is_train)
-
-    def _joined(self, batches: Sequence[DataBatch]) -> DataBatch:
-        """One batch from those for each context, which `forward` cuts up again."""
-        data, labels = (
-            [merged(parts, batch_axis(desc)) for desc, parts in zip(descs, zip(*lists, strict=True), strict=False)]
-            for descs, lists in (
-                (self._data_shapes, [batch.data or () for batch in batches]),
-                (self._label_slots, [batch.label or () for batch in batches]),
-            )
-        )
-        return DataBatch(data, labels)
-
-    def _reshape_for(self, data: Sequence[NDArray], labels: Sequence[NDArray]) -> None:
-        label_descs = self._label_slots
-        if len(data) != len(self._data_shapes) or len(labels) not in (0, len(label_descs)):
-            raise BadValueError(
-                f"The batch has {len(data)} data and {len(labels)} label arrays, but the module takes "
-                f"{[desc.name for desc in self._data_shapes]} and {[desc.name for desc in label_descs]}."
-            )
-
-        def resized(descs: Sequence[DataDesc], arrays: Sequence[NDArray]) -> list[DataDesc]:
-            return [DataDesc(d.name, array.shape, d.dtype, d.layout) for d, array in zip(descs, arrays, strict=False)]
-
-        self.reshape(resized(self._data_shapes, data), resized(label_descs, labels))
 
     def _training(self, action: str) -> ExecutorGroup:
         group = self._ready(action)
@@ -468,16 +342,8 @@ class Module(BaseModule):
     def update(self) -> None:
         """Apply the optimizer to every parameter that has a gradient."""
         if self._step is None:
-            self._step = self._bind_step()
+            self._step = bind_step(self._training("update"), self._optimizing("update"))
         self._step()
-
-    def _bind_step(self) -> Callable[[], None]:
-        group, updater = self._training("update"), self._optimizing("update")
-        # A borrowed optimizer numbers the parameters as its first module did.
-        indices: dict[str, int | str] = {name: index for index, name in enumerate(self._param_names)}
-        indices.update({name: index for index, name in updater.optimizer.idx2name.items()})
-        weights = [group.params[name] for name in group.grads]
-        return updater._bind([indices[name] for name in group.grads], list(group.grads.values()), weights)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         """The outputs of the last `forward`, which the next one overwrites. Unmerged, each is a list by context."""
