@@ -171,7 +171,7 @@ def _matrices(filters: Array, groups: int) -> Array:
 
 def _conv(value: Value, x: Array, filters: Array) -> Any:
     window, groups = value.attrs
-    result = _wide(np.zeros(_dims(value), value.dtype))
+    result, x = _wide(np.zeros(_dims(value), value.dtype)), x.astype(value.dtype, copy=False)
     for _, tap, outputs, inputs in _taps(window, x.shape):
         result[outputs] += (_matrices(filters[tap], groups) @ _by_group(x[inputs], groups)).reshape(
             result[outputs].shape
@@ -274,7 +274,7 @@ _OWN_RULES: dict[str, Rule] = {
     "routine": lambda value, *inputs: run_routine(value.attrs, inputs, RULES),
     "result": lambda value, results: results[value.attrs],
     "reduce": _reduce,
-    "matmul": lambda value, a, b: _wide(a) @ _wide(b),
+    "matmul": lambda value, a, b: _wide(a.astype(value.dtype, copy=False)) @ _wide(b),
     "conv": _conv,
     "conv_input_grad": _conv_input_grad,
     "conv_weight_grad": _conv_weight_grad,

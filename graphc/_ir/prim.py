@@ -280,6 +280,7 @@ def reduce_mean(x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
 
 
 # Contractions. Images are (batch, channels, *spatial) and filters (out, in / groups, *window.size).
+# A pass also makes `matmul` and `conv` of bytes, whose depth is whole words and whose result is int32.
 
 
 def matmul(a: Value, b: Value) -> Value:

@@ -23,6 +23,15 @@ def fixed_values(graph: Graph) -> set[Value]:
     return fixed
 
 
+def after_products(graph: Graph) -> set[Value]:
+    """The values that depend on a matmul or a convolution, whose last bits no order of operations could fix."""
+    found: set[Value] = set()
+    for value in graph.values():
+        if value.op in prim.CONTRACTIONS or not found.isdisjoint(value.inputs):
+            found.add(value)
+    return found
+
+
 def is_static(value: Value) -> bool:
     """Whether its shape and attributes are free of symbolic extents."""
     if value.op in COMPOUND:
@@ -39,6 +48,15 @@ def behind_views(value: Value) -> Value:
     while value.op in prim.VIEWS:
         (value,) = value.inputs
     return value
+
+
+def unrepeated(value: Value) -> Value:
+    return value.inputs[0] if value.op == "broadcast" else value
+
+
+def regroups(value: Value) -> bool:
+    """Whether it splits or joins axes, so that reading through it takes divisions."""
+    return value.op == "reshape" and [n for n in value.shape if n != 1] != [n for n in value.inputs[0].shape if n != 1]
 
 
 def uniform_number(value: Value) -> float | None:

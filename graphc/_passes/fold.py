@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from graphc._ir import Graph, Value, evaluate, prim
 from graphc._ir.compound import COMPOUND
-from graphc._passes.analysis import fixed_values, is_static, use_counts
+from graphc._passes.analysis import fixed_values, is_static, unrepeated, use_counts
 from graphc_runtime.extents import typical
 
 
@@ -62,17 +62,13 @@ def fold_scales(graph: Graph) -> Graph:
                 # With a second reader, the unscaled layer would have to be computed too.
                 if (chain := chains.get(old.inputs[side])) and uses[old.inputs[side]] == 1:
                     vector, channel = (
-                        _unrepeated(value.inputs[1 - side]),
+                        unrepeated(value.inputs[1 - side]),
                         1 if chain.layer.op == "conv" else value.ndim - 1,
                     )
                     per_channel = all(n == 1 for axis, n in enumerate(vector.shape) if axis != channel)
-                    if per_channel and _unrepeated(old.inputs[1 - side]) in fixed:
+                    if per_channel and unrepeated(old.inputs[1 - side]) in fixed:
                         chains[old] = chain.then(value.op, vector)
                         return chains[old].value()
         return value
 
     return graph.rewritten(rule)
-
-
-def _unrepeated(value: Value) -> Value:
-    return value.inputs[0] if value.op == "broadcast" else value

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from graphc._ir import Graph, Value, prim
-from graphc._passes.analysis import behind_views, uniform_number, use_counts
+from graphc._passes.analysis import after_products, behind_views, uniform_number, use_counts
 
 Rewrite = Callable[[Value], Value | None]
 _REWRITES: defaultdict[str, list[Rewrite]] = defaultdict(list)
@@ -104,7 +104,11 @@ def _select_by_constant(value: Value) -> Value | None:
 def _transpose_inside_matmul(value: Value) -> Value:
     """(a @ b).T is b.T @ a.T, which stores whole vectors. The gradient of a dense layer's weight has this form."""
     (product,) = value.inputs
-    if product.op != "matmul" or value.attrs != prim.swap_last_axes(product).attrs:
+    if (
+        product.op != "matmul"
+        or product.dtype != product.inputs[0].dtype
+        or value.attrs != prim.swap_last_axes(product).attrs
+    ):
         return value
     return prim.matmul(*(_simplest(prim.swap_last_axes(x)) for x in reversed(product.inputs)))
 
@@ -119,12 +123,15 @@ def contract_fma(graph: Graph) -> Graph:
     """Fuse a product into its only sum. Left to LLVM, a recomputed value could round differently in two kernels.
 
     Arithmetic that ends in a whole number is left as written: there the last bit can move a result by a pixel.
+    Behind a product there is no such bit to keep.
     """
     uses, exact = use_counts(graph), set[Value]()
     for value in reversed(graph.values()):
         is_whole = value.op in ("floor", "rint") or (value.op == "cast" and value.dtype.kind in "iu")
         if is_whole or (value in exact and value.op in prim.ELEMENTWISE | prim.VIEWS):
             exact.update(value.inputs)
+
+    exact -= after_products(graph) if exact else set()
 
     def rule(value: Value, old: Value) -> Value:
         if value.op in ("add", "sub") and value.dtype.kind == "f" and old not in exact:

@@ -14,7 +14,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from graphc._ir import Graph, Value, prim
-from graphc._passes.analysis import behind_views
+from graphc._passes.analysis import behind_views, regroups
+from graphc._passes.levels import is_byte
 
 LARGEST_INLINED = 64  # Operations in one expression. It bounds compile time, and the depth of recursion in lowering.
 MOST_REGROUPINGS = 2  # Each can multiply the size of an index expression.
@@ -30,9 +31,11 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
     values = graph.values()
     stored = {value for value in values if value.op not in (_INLINABLE if fuse else prim.VIEWS) | SOURCES}
     for value in values:
+        if value.op == "cast" and is_byte(value) and value.inputs[0].dtype.kind == "f" and value not in fixed:
+            stored.add(value)  # Levels are the smallest form of a tensor, and can be an epilogue.
         if value.op == "gather" and value.inputs[0].op not in ("input", "constant"):
             stored.add(value.inputs[0])
-        if value.op == "matmul" and _regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
+        if value.op == "matmul" and regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
             stored.add(value.inputs[0])  # It would be copied anyway, and this copy can be an epilogue.
         for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
             if multiplies_halves and value.op in prim.CONTRACTIONS and _widens_half(source):
@@ -62,9 +65,7 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
     regroupings: dict[Value, int] = {}
     for value in values:
         sizes[value] = 1 + sum(sizes[x] for x in set(value.inputs) if x not in stored)
-        regroupings[value] = _regroups(value) + max(
-            (regroupings[x] for x in value.inputs if x not in stored), default=0
-        )
+        regroupings[value] = regroups(value) + max((regroupings[x] for x in value.inputs if x not in stored), default=0)
         if (
             sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1)
             or regroupings[value] > MOST_REGROUPINGS
@@ -75,11 +76,6 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
 
 def _widens_half(value: Value) -> bool:
     return value.op == "cast" and value.inputs[0].dtype == np.float16
-
-
-def _regroups(value: Value) -> bool:
-    """Whether it splits or joins axes, so that reading through it takes divisions."""
-    return value.op == "reshape" and [n for n in value.shape if n != 1] != [n for n in value.inputs[0].shape if n != 1]
 
 
 def _is_cheap(value: Value) -> bool:

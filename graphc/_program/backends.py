@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from graphc._ir import Graph, Value
+from graphc._passes.quantized import multiply_levels
 from graphc._program import winograd
 from graphc._program.banding import band
 from graphc._program.keeping import Entry, entry_for
@@ -15,6 +16,7 @@ from graphc._program.rules import work_for
 from graphc._program.schedule import Schedule
 from graphc._program.switches import Dump
 from graphc_kernels.cpu import compiler, emitting, staging
+from graphc_kernels.cpu.multiplying import left_bytes
 from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Call, Contraction, Kernel
@@ -30,6 +32,9 @@ class Code(NamedTuple):
 class Backend(Protocol):
     multiplies_halves: ClassVar[bool]
     """Whether a product reads float16 as it is, with no copy in float32."""
+
+    def specialize(self, graph: Graph) -> Graph:
+        """The passes that this kind of target alone has code for. They come before the others."""
 
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         """The algorithm for a stored value."""
@@ -52,6 +57,9 @@ class CpuBackend:
     target: Target
     disabled: Collection[str]
     multiplies_halves: ClassVar[bool] = False
+
+    def specialize(self, graph: Graph) -> Graph:
+        return graph if "multiply_levels" in self.disabled else multiply_levels(graph, left_bytes(self.target))
 
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         faster = None if "winograd" in self.disabled else winograd.lower(reader, value, fixed, self.target)

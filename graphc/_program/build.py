@@ -70,7 +70,7 @@ def build_program(
     def schedule_of(graph: Graph) -> Schedule:
         """Also called for the body of each loop."""
         dump("graph.txt", str, graph)
-        for rewrite in legalize, *OPTIMIZATIONS:
+        for rewrite in legalize, backend.specialize, *OPTIMIZATIONS:
             if rewrite.__name__ not in disabled:
                 graph = rewrite(graph)
                 dump(f"{rewrite.__name__}.txt", str, graph)

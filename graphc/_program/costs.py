@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from graphc_kernels.expr import SUMS, Buffer
+from graphc_kernels.expr import SUMS, WORD_BYTES, Buffer
 from graphc_kernels.spec import Kernel
 from graphc_runtime.extents import Atom, Axis, Extent, product, substitute, total, typical
 
@@ -24,6 +24,8 @@ def flops_and_bytes(kernel: Kernel) -> tuple[Extent, Extent]:
     for expr in kernel.exprs:
         if expr.op in ("load", "store"):
             accesses.setdefault((expr.op, expr.detail), Counter())[expr.variables] += 1
+        elif expr.op == "product" and expr.dtype.kind != "f":
+            operations[expr.variables.union(expr.indices)] += 2 * WORD_BYTES
         elif expr.op not in _FREE and expr.dtype.kind == "f":
             operations[expr.variables.union(expr.indices if expr.op in SUMS else ())] += 1 + (expr.op in _TWO)
 

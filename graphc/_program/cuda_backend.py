@@ -26,6 +26,9 @@ class CudaBackend:
     disabled: Collection[str]
     multiplies_halves: ClassVar[bool] = True
 
+    def specialize(self, graph: Graph) -> Graph:
+        return graph
+
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         return work_for(reader, value)
 

@@ -12,6 +12,7 @@ from graphc.base import MXNetError
 from graphc_runtime.files import write_atomically
 
 PASS_NAMES = (
+    "multiply_levels",
     *dict.fromkeys(step.__name__ for step in OPTIMIZATIONS),
     "layout",
     "winograd",

@@ -105,7 +105,9 @@ def _info(info: onnx.ValueInfoProto) -> TensorInfo:
 
 
 def _is_small(wire: Wire) -> bool:
-    return wire.array is not None and wire.array.size <= MOST_LITERAL
+    """The zero points of symmetric weights count too: kernels are quicker for knowing them."""
+    array = wire.array
+    return array is not None and (array.size <= MOST_LITERAL or (array.ndim == array.itemsize == 1 and not array.any()))
 
 
 def _settings(ops: Sequence[Op]) -> set[Wire]:

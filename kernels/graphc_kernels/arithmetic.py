@@ -53,7 +53,7 @@ def legalize(roots: Sequence[Expr], converts_half: bool) -> list[Expr]:
             x = x if x.dtype.kind == "f" else cast(x, np.float32)
             native = converts_half and x.dtype == np.float32
             return cast(x, np.float16) if native else bitcast(maths.to_half(x), np.float16)
-        return expr
+        return maths.as_level(expr)
 
     return rewrite(roots, rule)
 

@@ -16,6 +16,7 @@ from graphc_runtime.extents import Atom, Axis, Extent, never_negative, substitut
 
 DType: TypeAlias = np.dtype[Any]
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+WORD_BYTES = 4
 COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 SUMS = frozenset({"reduce", "product"})
 LOOPS = SUMS | {"for", "phase"}  # Their indices are the axes that they run over.
@@ -62,6 +63,9 @@ class Expr:
     | product | two loads | the target's tile | the axes over which their product is summed |
     | phase | stores | | their axes; see `Kernel` |
     | any other | see `apply` | | |
+
+    A product of bytes is an int32. At each step, its left load stands for the WORD_BYTES from there on, and its right
+    load is a word of as many int8. A third operand may tell whether all of those are narrow; see `cpu/multiplying.py`.
 
     The statements of a routine are expressions too; `routine.py` lists them.
     """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphc_kernels.axes import dense, merge_summed, real, volume
-from graphc_kernels.expr import Buffer, Expr, load, only_where, reduce, reindex
+from graphc_kernels.expr import Buffer, Expr, cast, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, substitute, typical
 
@@ -28,7 +28,8 @@ def moved_to(operand: Operand, at: Iterable[Extent]) -> tuple[Expr, list[Extent]
 
 def as_reduction(work: Contraction) -> Kernel:
     value, inside = moved_to(work.lhs, work.lhs.at)
-    total = merge_summed(reduce("add", work.depth, only_where(inside, value, 0) * work.rhs))
+    left, right = (cast(x, work.buffer.dtype) for x in (only_where(inside, value, 0), work.rhs))
+    total = merge_summed(reduce("add", work.depth, left * right))
     return Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
 
 

@@ -58,13 +58,15 @@ def quantize(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = 
 
 @onnx_operator("DequantizeLinear")
 def dequantize(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None = None) -> Value:
-    require_kind(node, "iu", x)
+    zero_point = None if zero_point is None else _spread(node, "the zero point", zero_point, x)
+    real = dequantized(node, x, _spread(node, "the scale", scale, x), zero_point)
+    return prim.cast(real, _attribute_dtype(node, "output_dtype", scale.dtype))
+
+
+def dequantized(node: OnnxNode, x: Value, scale: Value, zero_point: Value | None) -> Value:
     require_kind(node, "f", scale)
-    require_one_dtype(node, x, zero_point)
-    steps, factor = prim.cast(x, np.int32), widened(_spread(node, "the scale", scale, x))
-    if zero_point is not None:
-        steps = steps - prim.cast(_spread(node, "the zero point", zero_point, x), np.int32)
-    return prim.cast(prim.cast(steps, factor.dtype) * factor, _attribute_dtype(node, "output_dtype", scale.dtype))
+    factor = widened(scale)
+    return prim.cast(_centred(node, x, zero_point), factor.dtype) * factor
 
 
 @onnx_operator("DynamicQuantizeLinear")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphc_kernels.axes import coordinates, merge, stride, volume
 from graphc_kernels.builder import Reg
 from graphc_kernels.cpu.tiling import ROWS_OF_A_THREAD, Sizes, Tile, choose_blocks
-from graphc_kernels.expr import DType, Expr, reindex
+from graphc_kernels.expr import WORD_BYTES, DType, Expr, reindex
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Axis, Extent, ceil_divide, interval, maximum, minimum, typical
@@ -40,7 +40,8 @@ class ProductNest:
         *outer, self.inner = self.product.indices
         self.outer = Axis("outer", volume(outer))
         self.blocked = self.inner if self.outer.extent == 1 else self.outer
-        self.left, self.right = reindex(self.product.operands, coordinates(self.outer, outer))
+        left, self.right = reindex(self.product.operands[:2], coordinates(self.outer, outer))
+        self.left = left if left.dtype == self.dtype else _as_words(left, self.dtype)
         self.left_step = self._step(self.left)
         self.right_step = self.width if self.shape.packs else self._step(self.right)
 
@@ -97,6 +98,11 @@ class ProductNest:
         if not (length := self.blocks.depth) or axis != self.blocked:
             return 0, axis.extent
         return self.depth_block * length, minimum(self.depth_block * length + length, axis.extent)
+
+
+def _as_words(load: Expr, dtype: DType) -> Expr:
+    offset, *conditions = load.indices
+    return Expr("load", dtype, (), load.detail, (offset // WORD_BYTES, *conditions))
 
 
 def _with_one_row_axis(kernel: Kernel) -> Kernel:

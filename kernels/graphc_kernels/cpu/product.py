@@ -16,7 +16,9 @@ There is no im2col: a convolution differs from a matmul only in the index of its
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from graphc_kernels import arithmetic
@@ -24,10 +26,11 @@ from graphc_kernels.axes import access_stride, coordinates, stride, volume
 from graphc_kernels.builder import Reg, Variable
 from graphc_kernels.cpu import prefetching
 from graphc_kernels.cpu.loops import emit_loops
+from graphc_kernels.cpu.multiplying import Pass, byte_passes, float_passes, has_byte_dots
 from graphc_kernels.cpu.nest import ProductNest, Stream
 from graphc_kernels.cpu.packing import packed_operand, packing_kernels
 from graphc_kernels.cpu.sharing import in_turn, my_units
-from graphc_kernels.expr import Expr, scratch
+from graphc_kernels.expr import Expr, apply, scratch
 from graphc_kernels.point import Point, vector_width
 from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
@@ -84,8 +87,13 @@ def _each_width(nest: ProductNest, point: Point, emit: Callable[[Extent], None])
     return None
 
 
+def _reads_padding(nest: ProductNest) -> bool:
+    """Bytes, and columns of a symbolic number, are always in panels."""
+    return nest.dtype.kind != "f" or not isinstance(nest.column.extent, int)
+
+
 def _finishes_in_registers(nest: ProductNest) -> bool:
-    is_small = len(nest.kernel.exprs) <= LARGEST_REPEATED and isinstance(nest.column.extent, int)
+    is_small = len(nest.kernel.exprs) <= LARGEST_REPEATED and not _reads_padding(nest)
     return is_small and not nest.blocks.depth and typical(nest.outer.extent * nest.inner.extent) <= SHALLOW
 
 
@@ -99,8 +107,8 @@ def _scratch(nest: ProductNest, point: Point, offset: Extent) -> Reg:
 def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None:
     """Add one block of the depth to a tile."""
     fn, dtype = point.fn, nest.dtype
-    # Panels of a symbolic width are packed, so their padding can be read.
     columns = columns if isinstance(columns, int) else nest.width
+    columns += -columns % nest.lanes if nest.dtype.kind != "f" else 0
     counts = {start: min(nest.lanes, columns - start) for start in range(0, columns, nest.lanes)}
     totals: _Totals = {
         (r, start): fn.variable(fn.splat(arithmetic.literal(0, dtype), vector_width(count)))
@@ -114,8 +122,9 @@ def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None
                 total.set(point.read(address, dtype, vector_width(counts[start]), changing=True))
 
     prefetching.ask_for_epilogue(nest, point, height, columns)
-    with point.loop(nest.outer, *nest.bounds(nest.outer)) as tap:
-        _multiply(nest, tap, height, counts, totals)
+    for where, passes in _ways_to_multiply(nest, point):
+        with where, point.loop(nest.outer, *nest.bounds(nest.outer)) as tap:
+            _multiply(nest, tap, height, counts, totals, passes)
 
     if _finishes_in_registers(nest):
         return _finish_in_registers(nest, point, height, counts, totals)
@@ -124,7 +133,22 @@ def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None
     return None
 
 
-def _multiply(nest: ProductNest, tap: Point, height: int, counts: dict[int, int], totals: _Totals) -> None:
+def _ways_to_multiply(nest: ProductNest, point: Point) -> Iterator[tuple[AbstractContextManager[None], Sequence[Pass]]]:
+    """Each comes with the branch that it belongs in."""
+    fn, (left, _, *is_narrow) = point.fn, nest.product.operands
+    if nest.dtype.kind == "f":
+        yield nullcontext(), float_passes(fn, nest.dtype)
+    elif not is_narrow:
+        yield nullcontext(), byte_passes(fn, nest.target, left.dtype, is_narrow=False)
+    else:
+        for answer in True, False:
+            holds = point.at({}).value(apply("equal", is_narrow[0], answer))
+            yield fn.when(holds), byte_passes(fn, nest.target, left.dtype, is_narrow=answer)
+
+
+def _multiply(
+    nest: ProductNest, tap: Point, height: int, counts: dict[int, int], totals: _Totals, passes: Sequence[Pass]
+) -> None:
     """The loop over the inner depth axis."""
     fn, dtype, inner = tap.fn, nest.dtype, nest.inner
     origin: dict[Atom, Extent] = {inner: 0, nest.column: nest.first_column}
@@ -148,19 +172,19 @@ def _multiply(nest: ProductNest, tap: Point, height: int, counts: dict[int, int]
             some_inside = fn.binary("or", some_inside, inside)
 
     def steps(point: Point, count: int) -> None:
-        for k in (inner + n for n in range(count)):
+        for k, one in itertools.product((inner + n for n in range(count)), passes):
             vectors = {
-                column: point.read(point.address(right, dtype, k * nest.right_step + column), dtype, lanes)
+                column: one.right(point.read(point.address(right, dtype, k * nest.right_step + column), dtype, lanes))
                 for column, lanes in counts.items()
             }
             for r, left in enumerate(lefts):
                 scalar = point.read(point.address(left, dtype, k * nest.left_step), dtype, 1)
                 for column, vector in vectors.items():
                     total, factor = totals[r, column], fn.splat(scalar, vector_width(counts[column]))
-                    total.set(arithmetic.operate(fn, "fma", dtype, factor, vector, total.get()))
+                    total.set(one.add(one.left(factor), vector, total.get()))
 
     start, stop = nest.bounds(inner)
-    unroll = _unrolling(stop - start)
+    unroll = _unrolling(stop - start) if dtype.kind == "f" or has_byte_dots(nest.target) else 1
     with fn.when(some_inside):
         even = start + (stop - start) // unroll * unroll
         with tap.loop(inner, start, even, unroll) as point:

@@ -6,14 +6,18 @@ The copies are ordinary kernels. Those that read only parameters end up in the `
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce as fold
+
+import numpy as np
 
 from graphc_kernels.axes import ample, dense, merge, merge_summed, new_axis, ravel, real, stride, volume
+from graphc_kernels.cpu.multiplying import NARROW, has_byte_dots, prefers_narrow
 from graphc_kernels.cpu.tiling import CACHE_LINE, LARGEST_CACHED, Tile, block_bytes, choose_tile
-from graphc_kernels.expr import SUMS, Buffer, Expr, find, load, only_where, reindex
+from graphc_kernels.expr import SUMS, WORD_BYTES, Buffer, Expr, apply, cast, find, load, only_where, reduce, reindex
 from graphc_kernels.spec import Contraction, Kernel, Operand, store
 from graphc_kernels.sums import as_reduction, extent_of, moved_to, split_sum
 from graphc_kernels.target import Target
-from graphc_runtime.extents import Axis, Extent, ceil_divide, product, typical, variables_of
+from graphc_runtime.extents import Axis, Extent, ceil_divide, product, substitute, typical, variables_of
 
 SHORTEST_TAP = 8  # In a shorter inner loop, testing for the padding costs more than a padded copy.
 SYMBOLIC_ROWS = 48  # Rows that vary get tiles that serve many, even if there are typically few.
@@ -27,22 +31,17 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     if isinstance(work, Kernel):
         return _split_reduction(work)
     column, depth = work.axes[-1], real(work.depth)
+    if isinstance(column, Axis) and (work.rhs.dtype, work.buffer.dtype) == (np.int8, np.int32):
+        return _stage_bytes(work, column, target)
     if not isinstance(column, Axis) or not depth or work.buffer.dtype.kind != "f":
         return _split_reduction(as_reduction(work))
 
-    rows = volume(axis for axis in real(work.axes[:-1]) if axis not in work.rhs.variables)
+    batch, rows = _batch_and_rows(work)
     fixed = all(is_fixed(expr.detail) for expr in find([work.rhs], "load"))
     if rows in (1, 2) and not fixed and _step_bytes(work.rhs, depth[-1]) == work.rhs.dtype.itemsize:
         return _split_reduction(as_reduction(work))  # A transposed copy would cost more than the product.
 
-    lanes = target.lanes(work.buffer.dtype)
-    planned_rows = rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
-    batch = [axis for axis in real(work.axes[:-1]) if axis in work.rhs.variables]
-    vectors, row_bytes = (
-        ceil_divide(ample(column.extent), lanes),
-        typical(depth[-1].extent) * work.buffer.dtype.itemsize,
-    )
-    tile = choose_tile(typical(volume(batch)), planned_rows, vectors, row_bytes, target)
+    lanes, planned_rows, tile = target.lanes(work.buffer.dtype), _planned(rows), _tile_for(work, column, target)
     left_copies, left = _stage_left(work.lhs, depth, lanes, _longest_step(typical(column.extent), CACHE_LINE))
     right_copies: list[Kernel] = []
     right = work.rhs
@@ -64,6 +63,54 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     )
     splits = (few_tiles or is_vector) and target.threads > 1
     return [*left_copies, *right_copies, *(split_sum(kernel, target.threads) if splits else [kernel])]
+
+
+def _stage_bytes(work: Contraction, column: Axis, target: Target) -> list[Kernel]:
+    """The innermost axis of the depth is whole words. The right operand is packed as words; the left must lie so."""
+    *outer, inner = depth = real(work.depth)
+    (batch, _), word = _batch_and_rows(work), Axis("word", inner.extent // WORD_BYTES)
+    tile = _tile_for(work, column, target, spare=0 if has_byte_dots(target) else 2)
+
+    copies, left = _stage_left(_with_last(work.lhs, inner), depth, 1, 0, in_words=True)
+    (left,) = reindex([left], {inner: word * WORD_BYTES})
+    each = (reindex([work.rhs], {inner: word * WORD_BYTES + n})[0] for n in range(WORD_BYTES))
+    words = fold(Expr.__or__, (cast(cast(x, np.uint8), np.int32) << 8 * n for n, x in enumerate(each)))
+    right_copies, right = _panels(words, batch, (*outer, word), column, tile.vectors * target.lanes(words.dtype))
+
+    checks, is_narrow = _are_narrow(work.rhs, [*batch, column, *depth]) if prefers_narrow(target) else ([], ())
+    total = merge_summed(Expr("product", words.dtype, (left, right, *is_narrow), tile, (*outer, word)))
+    return [*copies, *right_copies, *checks, Kernel(real(work.axes), (store(work.buffer, work.offset, total),))]
+
+
+def _are_narrow(weights: Expr, axes: Sequence[Axis]) -> tuple[list[Kernel], tuple[Expr, ...]]:
+    """Weights can change, so this is found out whenever they are packed."""
+    steps = {axis: _step_bytes(x, axis) for x in find([weights], "load") for axis in axes}
+    axes = sorted(axes, key=lambda axis: -(steps.get(axis) or 0))
+    largest = merge_summed(reduce("maximum", axes, apply("abs", cast(weights, np.int16))))
+    buffer = Buffer("largest", largest.dtype, 1)
+    return [Kernel((), (store(buffer, 0, largest),))], (load(buffer, 0) <= NARROW,)
+
+
+def _with_last(operand: Operand, axis: Axis) -> Operand:
+    order = sorted(range(len(operand.at)), key=lambda i: operand.at[i] == axis)
+    axes, at, margins = ([field[i] for i in order] for field in (operand.axes, operand.at, operand.margins))
+    return Operand(tuple(axes), operand.value, tuple(at), tuple(margins))
+
+
+def _batch_and_rows(work: Contraction) -> tuple[list[Axis], Extent]:
+    others = real(work.axes[:-1])
+    batch = [axis for axis in others if axis in work.rhs.variables]
+    return batch, volume(axis for axis in others if axis not in batch)
+
+
+def _planned(rows: Extent) -> int:
+    return rows if isinstance(rows, int) else max(typical(rows), SYMBOLIC_ROWS)
+
+
+def _tile_for(work: Contraction, column: Axis, target: Target, spare: int = 0) -> Tile:
+    (batch, rows), vectors = _batch_and_rows(work), ceil_divide(ample(column.extent), target.lanes(work.buffer.dtype))
+    row_bytes = typical(real(work.depth)[-1].extent) * work.rhs.dtype.itemsize
+    return choose_tile(typical(volume(batch)), _planned(rows), vectors, row_bytes, target, spare)
 
 
 def _is_packed_in_turn(
@@ -95,7 +142,9 @@ def _step_bytes(value: Expr, axis: Axis) -> int | None:
     return None if step is None else abs(typical(step)) * value.dtype.itemsize
 
 
-def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_step: int) -> tuple[list[Kernel], Expr]:
+def _stage_left(
+    operand: Operand, depth: Sequence[Axis], lanes: int, longest_step: int, *, in_words: bool = False
+) -> tuple[list[Kernel], Expr]:
     """Read the left operand where it is if the inner loop can; else from a copy with its margins filled in."""
     inner, (value, inside) = depth[-1], moved_to(operand, operand.at)
     # Rows in the margins are read from a block of zeros, whose length must be known.
@@ -103,7 +152,7 @@ def _stage_left(operand: Operand, depth: Sequence[Axis], lanes: int, longest_ste
     if step is not None and not any(inner in variables_of(n) for n in inside):
         contiguous = step == value.dtype.itemsize
         usable = contiguous and long if inside else contiguous or (step <= longest_step)
-        if usable:
+        if usable and (not in_words or (contiguous and substitute(value.indices[0], {inner: 0}) % WORD_BYTES == 0)):
             return [], load(value.detail, value.indices[0], inside)
 
     extents = [low + extent_of(axis) + high for axis, (low, high) in zip(operand.axes, operand.margins, strict=True)]

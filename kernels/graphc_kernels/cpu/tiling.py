@@ -45,8 +45,8 @@ class Sizes(NamedTuple):
     teams: int  # Runs of rows, each of which one thread takes through all the panels.
 
 
-def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: Target) -> Tile:
-    """The tile that covers outputs of this many rows and vectors in the fewest cycles."""
+def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: Target, spare: int = 0) -> Tile:
+    """The tile that covers outputs of this many rows and vectors in the fewest cycles, and leaves `spare` registers."""
     # Rows of the left operand that lie whole pages apart share a set of L1, and must leave it room for the right.
     most = MOST_ROWS if row_bytes % PAGE else L1_WAYS - 2
 
@@ -63,8 +63,8 @@ def choose_tile(batches: int, rows: int, vectors: int, row_bytes: int, target: T
         return (total + slowest) / 2 if batches < target.threads else total
 
     # Besides the accumulators, a step holds one row of the right operand and one broadcast.
-    fitting = [Tile(min(most, (target.registers - 1) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
-    fitting += [Tile(1, width) for width in (8, 16) if rows == 1 and width < target.registers]
+    fitting = [Tile(min(most, (target.registers - 1 - spare) // width - 1), width) for width in (3, 4, 5, 6, 2, 1)]
+    fitting += [Tile(1, width) for width in (8, 16) if rows == 1 and width < target.registers - spare]
     return min((tile for tile in fitting if tile.vectors <= max(vectors, 1)), key=cycles)
 
 

@@ -27,9 +27,10 @@ from collections.abc import Callable
 from graphc_kernels.expr import Expr
 from graphc_kernels.maths import exponentials, special, trigonometry
 from graphc_kernels.maths.halves import half_to_float, to_half
+from graphc_kernels.maths.rounding import as_level
 from graphc_kernels.philox import philox
 
-__all__ = ["expand", "half_to_float", "to_half"]
+__all__ = ["as_level", "expand", "half_to_float", "to_half"]
 
 _EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "exp": exponentials.exp,
