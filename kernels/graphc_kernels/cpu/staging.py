@@ -5,6 +5,7 @@ The copies are ordinary kernels. Those that read only parameters end up in the `
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce as fold
 
@@ -31,7 +32,7 @@ def stage(work: Kernel | Contraction, target: Target, is_fixed: Callable[[Buffer
     if isinstance(work, Kernel):
         return _split_reduction(work)
     column, depth = work.axes[-1], real(work.depth)
-    if isinstance(column, Axis) and (work.rhs.dtype, work.buffer.dtype) == (np.int8, np.int32):
+    if isinstance(column, Axis) and work.rhs.dtype == np.int8 and work.buffer.dtype == np.int32:
         return _stage_bytes(work, column, target)
     if not isinstance(column, Axis) or not depth or work.buffer.dtype.kind != "f":
         return _split_reduction(as_reduction(work))
@@ -74,7 +75,7 @@ def _stage_bytes(work: Contraction, column: Axis, target: Target) -> list[Kernel
     copies, left = _stage_left(_with_last(work.lhs, inner), depth, 1, 0, in_words=True)
     (left,) = reindex([left], {inner: word * WORD_BYTES})
     each = (reindex([work.rhs], {inner: word * WORD_BYTES + n})[0] for n in range(WORD_BYTES))
-    words = fold(Expr.__or__, (cast(cast(x, np.uint8), np.int32) << 8 * n for n, x in enumerate(each)))
+    words = fold(operator.or_, (cast(cast(x, np.uint8), np.int32) << 8 * n for n, x in enumerate(each)))
     right_copies, right = _panels(words, batch, (*outer, word), column, tile.vectors * target.lanes(words.dtype))
 
     checks, is_narrow = _are_narrow(work.rhs, [*batch, column, *depth]) if prefers_narrow(target) else ([], ())
@@ -92,9 +93,9 @@ def _are_narrow(weights: Expr, axes: Sequence[Axis]) -> tuple[list[Kernel], tupl
 
 
 def _with_last(operand: Operand, axis: Axis) -> Operand:
-    order = sorted(range(len(operand.at)), key=lambda i: operand.at[i] == axis)
-    axes, at, margins = ([field[i] for i in order] for field in (operand.axes, operand.at, operand.margins))
-    return Operand(tuple(axes), operand.value, tuple(at), tuple(margins))
+    each = sorted(zip(operand.axes, operand.at, operand.margins, strict=True), key=lambda entry: entry[1] == axis)
+    axes, at, margins = zip(*each, strict=True)
+    return Operand(axes, operand.value, at, margins)
 
 
 def _batch_and_rows(work: Contraction) -> tuple[list[Axis], Extent]:
