@@ -1,20 +1,36 @@
-"""Statistics of a network's inner values, for debugging. Also available as `mx.mon`."""
+"""Statistics of a network's inner values, and checks on them, for debugging. Also available as `mx.mon`."""
 
 # MXNet's scripts configure the root logger, often with nothing but setLevel.
 # ruff: noqa: LOG015
 
 import logging
 import math
+import os
 import re
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from graphc import ndarray as nd
+from graphc._checks import CheckError, parse_checks
 from graphc.executor import Executor
 from graphc.ndarray import NDArray
+from graphc.ndarray._computation import forget_plans
+from graphc.optimizer._program import compile_rules
 
-__all__ = ["Monitor"]
+__all__ = ["CheckError", "Monitor", "set_checks"]
+
+
+def set_checks(checks: str = "") -> None:
+    """Set GRAPHC_CHECK to "nan", "interpreter", "nan,interpreter", or with no argument to none.
+
+    "nan" raises `CheckError` for the first layer to produce a NaN or an infinity that reaches a result, and
+    "interpreter" for the first whose kernel differs from the interpreter. Calls on arrays and Gluon's blocks follow at
+    once. An executor, a module, an optimizer or a compiled model that has its code already keeps it.
+    """
+    os.environ["GRAPHC_CHECK"] = ",".join(sorted(parse_checks(checks)))
+    forget_plans()
+    compile_rules.cache_clear()
 
 
 def _root_mean_square(array: NDArray) -> Any:

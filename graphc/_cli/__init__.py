@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import graphc
-from graphc._cli import bench, cache, compile, convert, doctor, inspect, profile, run
+from graphc._cli import bench, cache, check, compile, convert, doctor, inspect, profile, run
 from graphc._cli.console import Report, UsageError, printable, strict_json
 from graphc._ops.operator import suggest
 from graphc_runtime import LibraryError
@@ -27,6 +27,7 @@ COMMANDS = {
     "compile": compile,
     "bench": bench,
     "profile": profile,
+    "check": check,
     "cache": cache,
     "doctor": doctor,
 }

@@ -74,6 +74,10 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> list[s
     return [("  " + "  ".join(row)).rstrip() for row in aligned]
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def quantity(number: float, unit: str = "") -> str:
     """As in 4.09 GFLOP."""
     power = min(int(math.log10(max(number * 1.0005, 1))) // 3, 5)

@@ -12,10 +12,13 @@ from graphc._cli import files, options
 from graphc._cli.console import UsageError, note, shape_text, working
 from graphc._cli.files import Array
 from graphc._cli.options import IMAGE_CHANNELS
+from graphc._models.feeds import as_feed
 from graphc._models.interface import TensorInfo, unknown_input
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+IN_PLACE_OF_RANDOM = "a .npy, .npz or image file in place of random numbers"
 
 
 def add_input_option(parser: argparse.ArgumentParser, purpose: str) -> None:
@@ -92,6 +95,12 @@ def with_random_inputs(inputs: Sequence[TensorInfo], given: Mapping[str, Array])
         else:
             arrays[info.name] = np.asarray(rng.integers(256 if dtype == np.uint8 else 2, size=shape), dtype)
     return arrays
+
+
+def arrays_for(inputs: Sequence[TensorInfo], args: argparse.Namespace) -> dict[str, Array]:
+    """Those of --input, and random ones for the rest, in a form that a call need not convert."""
+    arrays = with_random_inputs(inputs, read_inputs(args.input, inputs, args))
+    return {x.name: as_feed(x.name, arrays[x.name], np.dtype(x.dtype)) for x in inputs}
 
 
 def compile_for(

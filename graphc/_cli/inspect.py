@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import graphc
 from graphc._cli import options
-from graphc._cli.console import Report, quantity, shape_text, table, working
+from graphc._cli.console import Report, quantity, shape_text, shortened, table, working
 from graphc._ir import Value, prim
 from graphc._ir.value import topological_order
 from graphc._models.interface import TensorInfo, as_pattern
@@ -152,10 +152,6 @@ def _shapes(shapes: Sequence[Sequence[object] | None]) -> str:
     return " ".join(map(shape_text, shapes[:3])) + " ..." * (len(shapes) > 3)
 
 
-def _shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
-
-
 def describe(report: Report) -> list[str]:
     lines = []
     if "layers" in report:
@@ -168,7 +164,7 @@ def describe(report: Report) -> list[str]:
         lines += [part.title(), *table((x["name"], x["dtype"] or "?", shape_text(x["shape"])) for x in report[part])]
     if report["metadata"]:
         texts = ((key, json.dumps(value, ensure_ascii=False)) for key, value in report["metadata"].items())
-        lines += ["Metadata", *table((key, _shortened(text, _WIDEST_VALUE)) for key, text in texts)]
+        lines += ["Metadata", *table((key, shortened(text, _WIDEST_VALUE)) for key, text in texts)]
     size, flops, operators = report["parameter_bytes"], report["flops"], report["operators"]
     commonest = ", ".join(f"{count} {name}" for name, count in list(operators.items())[:5])
     stored = "no file of parameters was found" if size is None else quantity(size, "B")

@@ -16,11 +16,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from graphc._cli import feeding, options
 from graphc._cli.console import Report, UsageError, duration, note, table, working
-from graphc._models.feeds import as_feed
 from graphc_runtime import tracing
 
 if TYPE_CHECKING:  # The profiler loads LLVM, which most commands can do without.
@@ -44,7 +41,7 @@ _DEFAULT_SECONDS, _FEWEST_RUNS, _WIDEST_TEXT = 1.0, 3, 48
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser, also="; or a script that ends in .py")
     parser.add_argument("arguments", nargs="*", metavar="-- ARGUMENT", help="what the script gets")
-    feeding.add_input_option(parser, "a .npy, .npz or image file in place of random numbers")
+    feeding.add_input_option(parser, feeding.IN_PLACE_OF_RANDOM)
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=options.positive_number, metavar="S", help="call a model so long; default: 1")
     length.add_argument("--runs", type=options.whole_number(1), metavar="N", help="call it this many times instead")
@@ -98,9 +95,7 @@ def _profile_model(recording: "Recording", args: argparse.Namespace) -> Report:
     if args.arguments:
         raise UsageError(f"{args.arguments[0]} is one word too many; only a script takes arguments.")
     model = options.load_model(args)
-    inputs = options.stated_inputs(model, args)
-    arrays = feeding.with_random_inputs(inputs, feeding.read_inputs(args.input, inputs, args))
-    arrays = {x.name: as_feed(x.name, arrays[x.name], np.dtype(x.dtype)) for x in inputs}
+    arrays = feeding.arrays_for(options.stated_inputs(model, args), args)
     compiled = feeding.compile_for(model, arrays, args, args.threads)
     with working("Profiling"):
         compiled(**arrays)

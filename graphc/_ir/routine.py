@@ -20,7 +20,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -34,7 +34,7 @@ from graphc_kernels import expr, statements
 from graphc_kernels.axes import new_axis, real
 from graphc_kernels.expr import INDEX, Buffer, Expr
 from graphc_kernels.spec import Kernel, store
-from graphc_runtime.extents import Axis, Extent, Symbolic, maximum, product
+from graphc_runtime.extents import Atom, Axis, Extent, Symbolic, maximum, product
 
 Number: TypeAlias = "Expr | float | Symbolic"
 
@@ -56,6 +56,7 @@ class Traced(Compound):
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     settings: Mapping[str, Any]
+    sizes: Mapping[Atom, int] = field(default_factory=dict)  # For the interpreter, if any extent is symbolic.
 
     def is_static(self) -> bool:
         return not self.kernel.dimensions and all(isinstance(buffer.size, int) for buffer in self.outputs)

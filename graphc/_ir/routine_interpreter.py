@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from graphc._ir.routine import Traced
 from graphc_kernels.expr import Expr, walk
-from graphc_runtime.extents import Atom, evaluate, typical
+from graphc_runtime.extents import Atom, Extent, evaluate, substitute, typical
 
 _BITWISE = {"xor": operator.xor, "shift_left": operator.lshift, "shift_right": operator.rshift}
 
@@ -21,11 +21,15 @@ def run_routine(
     routine: Traced, inputs: Sequence[NDArray[Any]], rules: Mapping[str, Callable[..., Any]]
 ) -> list[NDArray[Any]]:
     """`rules` are those of the element-wise primitives."""
-    memory = {buffer: np.zeros(typical(buffer.size), buffer.dtype) for buffer in routine.inputs + routine.outputs}
+
+    def size(n: Extent) -> int:
+        return typical(substitute(n, routine.sizes))
+
+    memory = {buffer: np.zeros(size(buffer.size), buffer.dtype) for buffer in routine.inputs + routine.outputs}
     for buffer, array in zip(routine.inputs, inputs, strict=True):
         memory[buffer][: array.size] = array.ravel()
     slots: dict[int, Any] = {}
-    counters: dict[Atom, int] = {}
+    counters: dict[Atom, int] = dict(routine.sizes)
 
     def compute(expr: Expr, *operands: Any) -> Any:
         match expr.op:
@@ -68,8 +72,8 @@ def run_routine(
                         break
         return False
 
-    for point in np.ndindex(*(typical(axis.extent) for axis in routine.kernel.axes)):
+    for point in np.ndindex(*(size(axis.extent) for axis in routine.kernel.axes)):
         counters.update(zip(routine.kernel.axes, point, strict=True))
         leaves(routine.kernel.stores[0])
-    shapes = [tuple(map(typical, shape)) for shape, _ in routine.specs]
+    shapes = [tuple(map(size, shape)) for shape, _ in routine.specs]
     return [memory[b][: math.prod(shape)].reshape(shape) for b, shape in zip(routine.outputs, shapes, strict=True)]

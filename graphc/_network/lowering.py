@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from graphc._checks import wanted_checks
 from graphc._ir import DType, Graph, Shape, Value, gradients, prim
 from graphc._network.inference import survey
 from graphc._network.network import Network
@@ -62,7 +63,8 @@ def family_for(
     network: Network, dtypes: Mapping[str, DType], task: Task, device: int | None = None
 ) -> tuple[ProgramFamily, Network]:
     """The Programs of a task, shared with every network of the same structure bound lately, and the first of those."""
-    key = network.structure, tuple(dtypes[name] for name in network.variables), task, device
+    names = tuple(step.node.name for step in network.steps) if wanted_checks() else ()  # A check reports them.
+    key = network.structure, names, tuple(dtypes[name] for name in network.variables), task, device
     with _lock:
         if key not in _families:
             _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task), device), network

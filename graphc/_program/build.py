@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from graphc._checks import wanted_checks
 from graphc._ir import Graph
 from graphc._passes import OPTIMIZATIONS, legalize
 from graphc._passes.analysis import fixed_values
 from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
 from graphc._program.backends import Code, backend_for
+from graphc._program.checking import Followed, with_checks
 from graphc._program.fusion import drop_unread_stores, fuse
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
 from graphc._program.memory import describe_memory, plan_memory
+from graphc._program.observing import Built, observed
 from graphc._program.reader import Reader
 from graphc._program.recomputing import recompute
 from graphc._program.schedule import Schedule
@@ -64,6 +67,7 @@ def build_program(
     `locate` gives each launch its address. By default the kernel is compiled and loaded into this process.
     """
     disabled, dump = disabled_passes(), Dump()
+    checks, observer = frozenset() if locate else wanted_checks(), observed.get()
     backend = backend_for(target, disabled)
     derived: dict[Extent, Dimension] = {}
 
@@ -83,16 +87,17 @@ def build_program(
         steps = drop_unread_stores(fuse(steps) if fusing else steps)
         steps = apply_updates(backend.regroup(steps))
         dump("fused.txt", str, steps)
-        return steps
+        return with_checks(steps, graph, reader, checks, dimensions) if isinstance(graph, Followed) else steps
 
     with recording_guards() as traced:
         graph = make_graph()
-    entry = None if target or locate or dump.is_on else backend.entry_for(graph, dimensions)
+    is_watched = dump.is_on or checks or observer is not None
+    entry = None if target or locate or is_watched else backend.entry_for(graph, dimensions)
     if entry and (kept := entry.load()):
         return replace(kept, guards=kept.guards | traced)
 
     with recording_guards() as guards:
-        schedule = schedule_of(graph)
+        schedule = schedule_of(Followed.of(graph) if checks else graph)
     plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
     dump("memory.txt", describe_memory, plans, places)
     linker = Linker(schedule, places, lambda calls: Code(locate) if locate else backend.compile(calls, dump))
@@ -117,4 +122,7 @@ def build_program(
     )
     if entry:
         entry.save(program)
-    return replace(program, guards=program.guards | traced)
+    program = replace(program, guards=program.guards | traced)
+    if observer is not None:
+        observer.append(Built(schedule, places, program))
+    return program

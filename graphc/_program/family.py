@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from graphc._checks import wanted_checks
 from graphc._ir import Graph, Shape
 from graphc_runtime.extents import Atom, Dimension, evaluate
 from graphc_runtime.program import Program
@@ -43,10 +44,13 @@ class ProgramFamily:
     def __init__(self, build: Callable[[Mapping[str, Shape]], Graph], device: int | None = None) -> None:
         self._build, self._device = build, device
         self._members: tuple[tuple[Mapping[str, Shape], Program], ...] = ()
+        self._checks = wanted_checks()
         self._compiling = threading.Lock()
 
     def program_for(self, shapes: Shapes, varying: Mapping[tuple[str, int], str] | None = None) -> Program:
         """`varying` names axes that are symbolic from the start. Those with one name and size are one dimension."""
+        if (checks := wanted_checks()) != self._checks:
+            self._members, self._checks = (), checks
         if program := self._find(shapes):
             return program
         from graphc._program.build import build_program, target_for  # It loads LLVM.

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from graphc import ndarray as nd
+from graphc._checks import CheckError
 from graphc.gluon._errors import MismatchError
 from graphc.gluon._hooks import Hook, HookHandle, Hooks
 from graphc.gluon._parameter import DEFAULT_INIT, Contexts, Parameter
@@ -261,7 +262,11 @@ class Block:
         if self._forward_pre_hooks:
             for hook in list(self._forward_pre_hooks.values()):
                 hook(self, args)
-        output = self.forward(*args)
+        try:
+            output = self.forward(*args)
+        except CheckError as error:
+            error.add_note(f"  in block {self.name!r}, a {type(self).__name__}")
+            raise
         if self._forward_hooks:
             for hook in list(self._forward_hooks.values()):
                 hook(self, args, output)

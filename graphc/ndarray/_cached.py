@@ -65,6 +65,8 @@ class Networked(Computation):
         network, task = self.network, self._task
         context, answers = lowering_for(task.is_train, inputs, wanted), self._answers([x.shape for x in inputs])
         context.questions = Questions(answers, task.askers)
+        for name, x in zip(network.variables, inputs, strict=False):
+            x.origin = name
         try:
             values = lower_steps(network, dict(zip(network.variables, inputs, strict=False)), context, answers)
         except DivergedError:

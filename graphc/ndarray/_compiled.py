@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc._checks import wanted_checks
 from graphc._ir import DType, Graph, Shape, prim
 from graphc._ops import RANDOM_KEY
 from graphc._program import BoundProgram, ProgramFamily, Workspace, instantiate
@@ -34,7 +35,8 @@ def _graph(
     shapes: Mapping[str, Shape],
 ) -> Graph:
     logical = [logical_shape(shape) if name in images else shape for name, shape in shapes.items()]
-    trace = computation.trace(placeholders(list(zip(logical, dtypes, strict=True))), wanted)
+    with prim.origin(computation.name if wanted_checks() else ""):
+        trace = computation.trace(placeholders(list(zip(logical, dtypes, strict=True))), wanted)
     forward = {f"output{i}": value for i, value in enumerate(trace.outputs)}
     stages = {"forward": forward | {f"input{i}": value for i, value in trace.updates.items()}}
     if not wanted:

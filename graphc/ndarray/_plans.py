@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc._checks import wanted_checks
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir import DType, Value, prim, topological_order
 from graphc._ir.interpreter import region
@@ -44,7 +45,7 @@ def _mode_is_compiled() -> bool:
     mode = os.environ.get("GRAPHC_EAGER") or "auto"
     if mode not in ("auto", "compiled"):
         raise BadValueError(f"GRAPHC_EAGER is {mode!r}; use 'auto' or 'compiled'.")
-    return mode == "compiled"
+    return mode == "compiled" or bool(wanted_checks())
 
 
 class _Warming:

@@ -226,6 +226,13 @@ def test_bench_passes_a_named_size_to_every_input(report, graphc, difference):
     assert "median" in graphc("bench net --input x.npy --seconds 0.01").out
 
 
+def test_bench_times_several_callers(report, graphc):
+    found = report("bench net --input x.npy --runs 4 --callers 2,3")["throughput"]
+    assert [(x["callers"], x["runs"]) for x in found] == [(2, 8), (3, 12)]
+    assert all(0 < x["calls_per_second"] <= x["runs"] / x["p99_seconds"] for x in found)
+    assert "p99" in graphc("bench net --input x.npy --seconds 0.01 --callers 2").out
+
+
 def test_cache_clears_kernels_alone(report, graphc, monkeypatch):
     monkeypatch.setenv("GRAPHC_CACHE_DIR", ".")
     others = set(os.listdir())
