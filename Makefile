@@ -45,7 +45,7 @@ endif
 
 test-gpu: export GRAPHC_CUDA := driver
 test-gpu: $(VENV)/.has-gpu-tests
-	$(BIN)/python -m pytest --slow tests/cuda tests/simulator $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --slow tests/cuda tests/simulator tests/library/test_cuda_libraries.py $(PYTEST_ARGS)
 ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE) --ctx gpu
 endif

@@ -17,6 +17,7 @@ EXAMPLES = """
 graphc compile resnet-symbol.json --shape data=1,3,224,224 -o libresnet.so
 graphc compile bert.onnx --typical batch=8,sequence=64 --target x86-64 -o libbert.so
 graphc compile net.onnx --target aarch64 --glibc 2.28 --weights net.weights -o libnet.a
+graphc compile net.onnx --target cuda -o libnet.so
 graphc compile mlp-symbol.json --shape N,784 --train --optimizer adam -o libmlp.so
 """
 
@@ -47,7 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
     add = parser.add_argument_group("the library").add_argument
     add("--name", help="what its functions' names start with (default: the file's NAME)")
-    levels = "host (the default), x86-64-v1 to x86-64-v4, several to choose from at load, x86-64 for those, or aarch64"
+    levels = "host (the default), x86-64-v1 to x86-64-v4, aarch64, sm_75 to sm_90, several to choose from at load, "
+    levels += "or x86-64 or cuda for the usual ones"
     add("--target", default="host", metavar="LEVEL[,LEVEL]", help=levels)
     add("--typical", type=_sizes, action="append", metavar="N=8[,L=64]", help="free sizes to be fastest at; repeatable")
     add("--threads", type=options.whole_number(1), metavar="N", help="the thread count to be fastest at")

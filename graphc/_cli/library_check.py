@@ -13,9 +13,9 @@ from graphc._cli.files import Array
 from graphc._library.assembly import Interface
 from graphc._models.interface import TensorInfo
 from graphc_runtime import LibraryError
-from graphc_runtime.c_api import BAD_SHAPE, UNSUPPORTED_CPU
+from graphc_runtime.c_api import BAD_SHAPE, NO_GPU, UNSUPPORTED_CPU
 
-TOLERANCE, HALF_TOLERANCE = 1e-3, 2e-2  # Of the largest output. Another CPU level sums in another order.
+TOLERANCE, HALF_TOLERANCE = 1e-3, 2e-2  # Of the largest output. Another level sums in another order.
 
 
 class LibraryCheck:
@@ -24,7 +24,7 @@ class LibraryCheck:
     def __init__(self, model: graphc.Model, given: Mapping[str, Array]) -> None:
         self._model, self._given = model, given
         self.differences: dict[str, float] = {}
-        """The largest, as a share of the largest output, for each CPU level that this machine runs."""
+        """The largest, as a share of the largest output, for each level that this machine runs."""
 
     def __call__(self, path: Path, weights: Path | None, interface: Interface, levels: Sequence[str]) -> None:
         ports, feeds = interface.inputs, list(self._feeds(interface))
@@ -41,7 +41,8 @@ class LibraryCheck:
                     with graphc_runtime.load(path, weights=weights, target=level, seed=0) as library:
                         outputs = library(arrays)
                 except LibraryError as error:
-                    if error.status == UNSUPPORTED_CPU or (error.status == BAD_SHAPE and arrays is not feeds[0]):
+                    is_unserved = error.status == BAD_SHAPE and arrays is not feeds[0]
+                    if is_unserved or error.status in (UNSUPPORTED_CPU, NO_GPU):
                         break
                     advice = "Give other data with --input, or pass --no-check."
                     raise graphc.MXNetError(f"The library failed its check: {error} {advice}") from None

@@ -1,4 +1,4 @@
-"""Gathering the Programs of all CPU levels into one library's kernels, weights and tables."""
+"""Gathering the Programs of all levels into one library's kernels, weights and tables."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._library import targets, weights
 from graphc._library.c_text import braces, string
+from graphc._library.kernels import Code, compile_launches
 from graphc._library.tables import (
     FIRST_TENSOR_SLOT,
     FIRST_VARIABLE_OFFSET,
@@ -22,15 +23,15 @@ from graphc._library.tables import (
     pointers_of,
     steps_to_run,
 )
-from graphc._library.tracing import Port, Source
+from graphc._library.tracing import Port, Source, shapes_of
 from graphc._library.training import LOSS, RANDOM_STATE
 from graphc._library.variants import Variant
 from graphc._network.lowering import variable_key
 from graphc._ops import RANDOM_KEY
-from graphc_kernels.cpu import compiler
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.target import Target
 from graphc_runtime import Tensor, abi
-from graphc_runtime.extents import Dimension, Extent, evaluate, variables_of
+from graphc_runtime.extents import Dimension, Extent, evaluate, product, variables_of
 from graphc_runtime.program import Launch, Pointer
 from graphc_runtime.tensor import ALIGNMENT
 
@@ -75,8 +76,8 @@ class Assembly:
 
     def __init__(self, source: Source, variables: Mapping[str, Array[Any]]) -> None:
         self.tables, self.weights = Tables(), weights.Weights()
-        self.kernels: dict[bytes, int] = {}
-        """Each one's object code, and its number."""
+        self.kernels: dict[Code, int] = {}
+        """The number of each."""
         self._source, self._prepares = source, bool(variables)
         self._parameters = {variable_key(name): Tensor(x) for name, x in source.parameters.items()}
         self._levels: list[str] = []
@@ -100,17 +101,23 @@ class Assembly:
         programs = [tables.array("Program", [self._program(x, level.target) for x in variants]) for variants in tasks]
         features = tables.array("Feature", (braces(string(name), *bits) for name, *bits in level.features))
         counts = braces(*map(len, tasks))
-        self._levels.append(braces(string(level.name), len(level.features), features, counts, braces(*programs)))
+        needs = len(level.features), features, level.capability
+        self._levels.append(braces(string(level.name), *needs, counts, braces(*programs)))
 
-    def _program(self, variant: Variant, target: Target) -> str:
+    def _program(self, variant: Variant, target: Target | Gpu) -> str:
         steps = list(steps_to_run(variant.program, prepares=self._prepares))
         places = self._places(variant, target, [pointer for step in steps for pointer in pointers_of(step)])
-        calls = {step.address: variant.calls[step.address] for step in steps if isinstance(step, Launch)}
-        objects = compiler.kernel_objects(calls.values(), target)
-        numbers = {signature: self.kernels.setdefault(code, len(self.kernels)) for signature, code in objects.items()}
-        return self.tables.program(variant, places, {address: numbers[x.signature] for address, x in calls.items()})
+        launches = [step for step in steps if isinstance(step, Launch)]
+        compiled = zip(launches, compile_launches(launches, variant.calls, target), strict=True)
+        kernels = {x.address: (self.kernels.setdefault(code, len(self.kernels)), n) for x, (code, n) in compiled}
+        return self.tables.program(variant, places, kernels, self._tensor_bytes(variant) * isinstance(target, Gpu))
 
-    def _places(self, variant: Variant, target: Target, pointers: Sequence[Pointer]) -> Places:
+    def _tensor_bytes(self, variant: Variant) -> list[Extent]:
+        shapes = shapes_of(self._source.inputs, variant.dimensions)
+        inputs = [product(shapes[port.name]) * port.dtype.itemsize for port in self._source.inputs]
+        return inputs + [x.size * x.dtype.itemsize for x in variant.others.values()]
+
+    def _places(self, variant: Variant, target: Target | Gpu, pointers: Sequence[Pointer]) -> Places:
         program = variant.program
         keys = [*(variable_key(port.name) for port in self._source.inputs), *variant.others]
         known = {key: (slot, 0) for slot, key in enumerate(keys, FIRST_TENSOR_SLOT)}
@@ -124,7 +131,7 @@ class Assembly:
         if self._prepares:
             return Places(bindings, None)
         blocks = dict.fromkeys(x.block for x in pointers if x.slot == abi.PREPARED_SLOT and x.block is not None)
-        found = weights.prepare(program, variant.calls, targets.on_this_machine(target), self._parameters, blocks)
+        found = weights.prepare(program, variant.calls, target, self._parameters, blocks)
         return Places(bindings, {block: self.weights.add(contents) for block, contents in found.items()})
 
     def source_text(self, interface: Interface, description: str, file: tuple[str, int] | None, checkpoint: str) -> str:
@@ -135,15 +142,16 @@ class Assembly:
             *("GRAPHC_API_VERSION", len(names), *map(len, groups), tables.strings(names)),
             *(*(tables.ports(ports, names) for ports in groups), string(description)),
         )
-        kernels = [f"MODEL__kernel{number}" for number in self.kernels.values()]
+        kernels = {f"MODEL__kernel{number}": code[1:] for code, number in self.kernels.items()}
         whole = braces(
             *(model, len(self._levels), tables.array("Level", self._levels)),
-            *(tables.array("Kernel *", kernels), tables.strings(tables.pieces)),
+            *(len(kernels), tables.array("Kernel", (braces(name, *counts) for name, counts in kernels.items()))),
+            tables.strings(tables.pieces),
             *(("0", string(file[0])) if file else ("MODEL__weights", "0")),
             *(self.weights.size, f"{file[1] if file else 0}u", self._state_bytes, *self._initial),
             *(tables.array("int64_t", (self._offsets[port.name] for port in interface.variables)), checkpoint),
         )
-        declarations = ["extern const char MODEL__weights[];", *(f"Kernel {name};" for name in kernels)]
+        declarations = [f"extern const char {name}[];" for name in ("MODEL__weights", *kernels)]
         return "\n".join(
             ['#include "tables.h"', *declarations, *tables.lines, f"const Tables MODEL__tables = {whole};\n"]
         )

@@ -69,7 +69,7 @@ class Exported(NamedTuple):
 
 
 Check = Callable[[Path, Path | None, Interface, Sequence[str]], None]
-"""It gets a shared library, its file of weights and the names of its CPU levels, before any file is replaced."""
+"""It gets a shared library, its file of weights and the names of its levels, before any file is replaced."""
 
 
 def export(
@@ -83,6 +83,7 @@ def export(
     name, is_archive = _checked_name(options.name, library), library.suffix == ".a"
     levels, glibc = targets.levels_for(options.target, options.threads), linking.glibc_version(options.glibc)
     names, toolchain = [level.name for level in levels], linking.find_toolchain(levels[0].architecture, glibc)
+    for_gpu = levels[0].capability > 0
 
     read = [info for info in inputs if info.name in model._network.variables]
     unread = [info.name for info in inputs if info not in read] + model._labels
@@ -97,14 +98,14 @@ def export(
     checkpoint = known_checkpoint(assembly.tables, model, unread) if options.mxpred else "0"
 
     with tempfile.TemporaryDirectory(prefix="graphc-library-") as folder:
-        build = linking.Build(Path(folder), name, toolchain)
+        build = linking.Build(Path(folder), name, toolchain, for_gpu=for_gpu)
         build.add_runtime(training=options.train, mxpred=options.mxpred)
         build.add_tables(assembly.source_text(interface, description, outside, checkpoint))
         for code, number in assembly.kernels.items():
-            build.add_kernel(number, code)
+            build.add_kernel(number, code.contents)
         drafts = {}
         if weights_file is None:
-            build.add_weights(stored.size, stored.chunks)
+            build.add_data("weights", stored.size, stored.chunks)
         else:
             drafts[weights_file] = _written(build.folder / "weights", [stored.file_header(total), *stored.chunks])
         shared = build.shared_library(library.name)  # For an archive too: it shows that no symbol is missing.
@@ -115,7 +116,7 @@ def export(
             *(library, header, weights_file, name, interface, names, limits),
             *(None if is_archive else needed, toolchain.name, stored.size),
         )
-        text = header_text(name, interface, _facts(exported), mxpred=options.mxpred)
+        text = header_text(name, interface, _facts(exported, for_gpu), for_gpu=for_gpu, mxpred=options.mxpred)
         drafts[header] = _written(build.folder / "header", [text.encode()])
         _install(drafts | {library: build.archive() if is_archive else shared})
     return exported
@@ -193,13 +194,14 @@ def _needed_glibc(shared: Path, wanted: tuple[int, ...] | None, toolchain: linki
     return linking.dotted(needed) if needed else None
 
 
-def _facts(exported: Exported) -> list[str]:
+def _facts(exported: Exported, for_gpu: bool) -> list[str]:
     facts = [f"The C API of {exported.library.name}, which graphc {graphc.__version__} compiled."]
     system = f" with glibc {exported.glibc} or later" if exported.glibc else ""
     levels = ", ".join("the CPU that it was compiled on" if name == "host" else name for name in exported.targets)
     facts.append(f"It runs on Linux{system}, and has code for {levels}.")
+    facts += ["It needs NVIDIA's driver and a GPU of one of those levels or later."] * for_gpu
     if exported.library.suffix == ".a":
-        facts.append("Link it with -pthread.")
+        facts.append(f"Link it with {' '.join(linking.system_flags(for_gpu))}.")
     if exported.weights:
         facts.append(f"It reads its weights from {exported.weights.name}.")
     return facts + [f"It needs {', '.join(exported.limits)}."] * bool(exported.limits)

@@ -11,8 +11,8 @@ from graphc._library.linking import NATIVE
 from graphc._library.tracing import Port
 
 
-def header_text(name: str, interface: Interface, facts: Sequence[str], *, mxpred: bool) -> str:
-    parts = ["api.h", *["training.h"] * bool(interface.variables), *["predict.h"] * mxpred]
+def header_text(name: str, interface: Interface, facts: Sequence[str], *, for_gpu: bool, mxpred: bool) -> str:
+    parts = ["api.h", *["gpu.h"] * for_gpu, *["training.h"] * bool(interface.variables), *["predict.h"] * mxpred]
     declarations = "\n".join((NATIVE / part).read_text().replace("MODEL_", f"{name}_") for part in parts)
     lines = [line for fact in facts for line in textwrap.wrap(fact, 114)]
     for title, ports in ("Inputs", interface.inputs), ("Labels", interface.labels), ("Outputs", interface.outputs):

@@ -23,12 +23,13 @@ from graphc_kernels.cpu import compiler
 from graphc_kernels.cpu.emitting import ENTRY
 from graphc_runtime import abi, tensor
 from graphc_runtime import tables as sharing
+from graphc_runtime.cuda.code import ENTRY as PTX_ENTRY
 
 NATIVE = Path(__file__).with_name("native")
 OLDEST_GLIBC = (2, 17)
 
 _SHARED_NAMES = {
-    abi: ("MOST_THREADS", "SCRATCH_BYTES", "STEP_WORDS"),
+    abi: ("MOST_THREADS", "SCRATCH_BYTES"),
     sharing: ("MOST_PARTS_PER_THREAD", "WORK_PER_PART", "WORK_PER_THREAD"),
     tables: ("FIRST_TENSOR_SLOT", "KEY_OFFSET", "LOSS_OFFSET"),
     tensor: ("ALIGNMENT", "HUGE_PAGE"),
@@ -55,6 +56,11 @@ def glibc_version(text: str | None) -> tuple[int, ...] | None:
     if not (isinstance(text, str) and re.fullmatch(r"2\.[0-9]{1,3}", text)) or int(text[2:]) < OLDEST_GLIBC[1]:
         raise BadValueError(f"glibc is {text!r}; give a version from '{dotted(OLDEST_GLIBC)}' on, as text.")
     return 2, int(text[2:])
+
+
+def system_flags(for_gpu: bool) -> list[str]:
+    """What a library needs of a glibc before 2.34."""
+    return ["-pthread", *["-ldl"] * for_gpu]
 
 
 def dotted(version: Sequence[int]) -> str:
@@ -95,17 +101,23 @@ def _system_toolchain(cc: str, ar: str, path: str | None) -> Toolchain | None:
 class Build:
     """The objects of one library, in a folder of their own. Every symbol of theirs starts with the library's name."""
 
-    def __init__(self, folder: Path, name: str, toolchain: Toolchain) -> None:
-        self.folder, self._name, self._toolchain = folder, name, toolchain
+    def __init__(self, folder: Path, name: str, toolchain: Toolchain, *, for_gpu: bool) -> None:
+        self.folder, self._name, self._toolchain, self._for_gpu = folder, name, toolchain, for_gpu
         self._objects: list[str] = []
 
     def add_kernel(self, number: int, code: bytes) -> None:
-        self._add(f"kernel{number}.o", code, {ENTRY: f"MODEL__kernel{number}"})
+        if self._for_gpu:
+            self.add_data(f"kernel{number}", len(code), [code])
+        else:
+            self._add(f"kernel{number}.o", code, {ENTRY: f"MODEL__kernel{number}"})
 
     def add_runtime(self, *, training: bool, mxpred: bool) -> None:
-        self._add("pool.o", compiler.pool_object(targets.baseline(self._toolchain.architecture)))
         flags = ["-O2", *(f"-D{name}={value}" for name, value in _CONSTANTS.items())]
         flags += ["-DWITH_TRAINING"] * training + ["-DWITH_MXPRED"] * mxpred
+        if self._for_gpu:
+            flags += ["-DWITH_CUDA", f'-DKERNEL_NAME="{PTX_ENTRY}"']
+        else:
+            self._add("pool.o", compiler.pool_object(targets.baseline(self._toolchain.architecture)))
         sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(NATIVE.glob("*.[ch]")))).hexdigest()
         key = f"library runtime\n{self._toolchain}\n{flags}\n{sources}"
         self._add("runtime.o", disk.cached(key, partial(self._compile, NATIVE / "library.c", flags)))
@@ -114,10 +126,10 @@ class Build:
         (path := self.folder / "tables.c").write_text(source)
         self._add("tables.o", self._compile(path, ["-O1", f"-I{NATIVE}"]))
 
-    def add_weights(self, size: int, chunks: Sequence[bytes | memoryview]) -> None:
-        self._objects.append("weights.o")
-        symbol, architecture = f"{self._name}__weights", self._toolchain.architecture
-        elf.write_data(self.folder / "weights.o", architecture, symbol, size, chunks, is_hidden=True)
+    def add_data(self, part: str, size: int, chunks: Sequence[bytes | memoryview]) -> None:
+        self._objects.append(f"{part}.o")
+        symbol, architecture = f"{self._name}__{part}", self._toolchain.architecture
+        elf.write_data(self.folder / f"{part}.o", architecture, symbol, size, chunks, is_hidden=True)
 
     def shared_library(self, file_name: str) -> Path:
         """The symbol `graphc_library` tells a loader the format and the name. Archives lack it, as two would clash."""
@@ -126,7 +138,9 @@ class Build:
         options = ["-soname", file_name, "-z", "defs", "-z", "noexecstack", "-Bsymbolic", "--as-needed"]
         options.append("--build-id=none")  # It would hash all the weights.
         flags = ["-shared", "-s", *(word for option in options for word in ("-Xlinker", option))]
-        self._run(self._toolchain.cc, *flags, "-o", "library.so", "mark.o", self._listed(), "-pthread")
+        self._run(
+            self._toolchain.cc, *flags, "-o", "library.so", "mark.o", self._listed(), *system_flags(self._for_gpu)
+        )
         return self.folder / "library.so"
 
     def archive(self) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 from graphc._exceptions import UnsupportedError
@@ -14,7 +15,7 @@ from graphc._library.tracing import Port
 from graphc._library.variants import Variant
 from graphc._ops.indexing import Refusal
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
-from graphc_runtime.extents import Atom, Extent, Extremum, Quotient, Symbolic, terms_of
+from graphc_runtime.extents import Atom, Extent, Extremum, Quotient, Symbolic, ceil_divide, terms_of
 from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Plan, Pointer, Program
 from graphc_runtime.tensor import ALIGNMENT
 
@@ -81,8 +82,12 @@ class _Formulas:
         ends: list[int] = []
         for extent, below in zip(plan.sizes, plan.rests_on, strict=True):
             starts.append(self._largest([ends[block] for block in below]))
-            ends.append(self.apply("ADD", starts[-1], self.of((extent + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)))
+            ends.append(self.end_of(starts[-1], extent))
         return starts, self._largest(ends)
+
+    def end_of(self, start: int, size: Extent) -> int:
+        """Where the next block may start."""
+        return self.apply("ADD", start, self.of(ceil_divide(size, ALIGNMENT) * ALIGNMENT))
 
     def _largest(self, values: Sequence[int]) -> int:
         return self._fold("MAXIMUM", list(dict.fromkeys(values)) or [self.of(0)])
@@ -125,8 +130,13 @@ class Tables(Unit):
 
         return self.array("graphc_port", (port(*x) for x in ports))
 
-    def program(self, variant: Variant, places: Places, kernels: Mapping[int, int]) -> str:
-        """`kernels` has the library's number for the address of a launch."""
+    def program(
+        self, variant: Variant, places: Places, kernels: Mapping[int, tuple[int, Extent]], copied: Sequence[Extent]
+    ) -> str:
+        """`kernels` has the number and the amount for the address of each launch.
+
+        `copied` has the bytes of each of the caller's tensors, if kernels work on copies of them in the arena.
+        """
         program, formulas = variant.program, _Formulas(variant)
         prepares = places.prepared is None
         layouts = {slot: formulas.lay_out(program.plans[slot]) for slot in (ARENA_SLOT, PREPARED_SLOT)}
@@ -142,7 +152,7 @@ class Tables(Unit):
                 return formulas.of(pointer.slot), moved
             return formulas.of(slot), formulas.of(offset + pointer.offset)
 
-        words: list[int] = []
+        *words, arena_bytes = accumulate(copied, formulas.end_of, initial=layouts[ARENA_SLOT][1])
         steps: list[str] = []
 
         def add(stage: Sequence[Step]) -> None:
@@ -152,7 +162,8 @@ class Tables(Unit):
                 words.extend(word for pointer in pointers_of(step) for word in place(pointer))
                 if isinstance(step, Launch):
                     words.extend(map(formulas.of, step.sizes))
-                    steps.append(braces("LAUNCH", start, kernels[step.address], formulas.of(step.work)))
+                    number, amount = kernels[step.address]
+                    steps.append(braces("LAUNCH", start, number, formulas.of(amount)))
                 elif isinstance(step, Jump):
                     words.append(formulas.of(step.when))
                     steps.append(braces("JUMP", start, first + step.position, 0))
@@ -172,7 +183,7 @@ class Tables(Unit):
         prepared_bytes = layouts[PREPARED_SLOT][1] if prepares else formulas.of(0)
         return braces(
             *(len(formulas.positions), len(words), len(steps), len(needs)),
-            *(first_main_step, layouts[ARENA_SLOT][1], prepared_bytes),
+            *(first_main_step, arena_bytes, prepared_bytes),
             self.array("Formula", (braces(*formula) for formula in formulas.positions)),
             *(self.array("int32_t", words), self.array("int32_t", extents)),
             *(self.array("Step", steps), self.array("Guard", needs), self.array("int64_t", variant.typical.values())),

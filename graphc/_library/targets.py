@@ -1,4 +1,4 @@
-"""The CPU levels that a library can be built for, and how it recognizes them."""
+"""The levels of CPUs and GPUs that a library can be built for, and how it recognizes them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ops.operator import suggest
+from graphc_kernels.cuda.target import Gpu, describe_gpu
 from graphc_kernels.target import DEFAULT_L2_BYTES, Target, describe_target, host_target
 
 X86, ARM = "x86_64", "aarch64"
@@ -67,18 +68,26 @@ _LEVELS = {
     "x86-64-v1": (X86, "x86-64", (), 256 << 10),
     "aarch64": (ARM, "generic", ("neon",), DEFAULT_L2_BYTES),
 }
-_ALIASES = {"x86-64": ("x86-64-v4", "x86-64-v3", "x86-64-v1"), "arm64": ("aarch64",)}
-NAMES = ("host", *_LEVELS, *_ALIASES)
+# A compute capability, and the multiprocessors of a usual card that has it: H100, L4, A10, A100 and T4.
+_GPU_LEVELS = {"sm_90": (90, 132), "sm_89": (89, 58), "sm_86": (86, 72), "sm_80": (80, 108), "sm_75": (75, 40)}
+_ALIASES = {"x86-64": ("x86-64-v4", "x86-64-v3", "x86-64-v1"), "arm64": ("aarch64",), "cuda": ("sm_80", "sm_75")}
+NAMES = ("host", *_LEVELS, *_GPU_LEVELS, *_ALIASES)
 
 
 class Level(NamedTuple):
     name: str
     architecture: str
-    target: Target
+    """For a GPU, that of its host."""
+    target: Target | Gpu
+
+    @property
+    def capability(self) -> int:
+        """The least that a GPU needs, or 0 for a CPU's level."""
+        return self.target.sm if isinstance(self.target, Gpu) else 0
 
     @property
     def features(self) -> list[Feature]:
-        enabled = self.target.features.split(",")
+        enabled = [] if isinstance(self.target, Gpu) else self.target.features.split(",")
         return [feature for feature in _X86_FEATURES if self.architecture == X86 and f"+{feature.name}" in enabled]
 
 
@@ -86,10 +95,14 @@ def levels_for(names: str | Sequence[str], threads: int | None) -> list[Level]:
     """The best comes first. Work is divided for `threads`, though a library runs on any number."""
     words = [word.strip() for text in ([names] if isinstance(names, str) else names) for word in text.split(",")]
     wanted = {name for word in words for name in _ALIASES.get(_plain(word), [_plain(word)])}
-    if any(word.partition(":")[0] == "cuda" for word in words):
-        raise UnsupportedError(f"A library for CUDA cannot be exported yet; use {', '.join(NAMES)}.")
+    if any(word.startswith("cuda:") for word in words):
+        raise BadValueError("A library's GPU is chosen when it is loaded; use the target 'cuda'.")
     if unknown := sorted(wanted.difference(NAMES)) or [""] * (not wanted):
         raise BadValueError(f"There is no target {unknown[0]!r}{suggest(unknown[0], NAMES)}; use {', '.join(NAMES)}.")
+    if gpus := [name for name in _GPU_LEVELS if name in wanted]:
+        if len(gpus) < len(wanted):
+            raise BadValueError(f"One file cannot hold both CPU and GPU code; compile {', '.join(words)} apart.")
+        return [Level(name, host_architecture() or X86, describe_gpu(*_GPU_LEVELS[name])) for name in gpus]
     levels = [_host(threads)] if "host" in wanted else []
     levels += (_named(name, threads or DEFAULT_THREADS) for name in _LEVELS if name in wanted)
     if len({level.architecture for level in levels}) > 1:
@@ -99,12 +112,14 @@ def levels_for(names: str | Sequence[str], threads: int | None) -> list[Level]:
 
 def baseline(architecture: str) -> Target:
     """What every CPU of that architecture runs."""
-    return _named("x86-64-v1" if architecture == X86 else "aarch64", 1).target
+    return _target("x86-64-v1" if architecture == X86 else "aarch64", 1)
 
 
-def on_this_machine(target: Target) -> Target:
-    """The same schedules and layouts, in instructions that run here."""
+def on_this_machine(target: Target | Gpu) -> Target:
+    """The same layouts, in instructions that run here."""
     host = host_target()
+    if isinstance(target, Gpu):
+        return host
     return replace(target, triple=host.triple, cpu=host.cpu, features=host.features, converts_half=host.converts_half)
 
 
@@ -115,13 +130,19 @@ def host_architecture() -> str | None:
 
 def _plain(word: str) -> str:
     """Triples are understood too."""
+    if word.startswith("sm_"):
+        return word
     return word.lower().removesuffix("-gnu").removesuffix("-linux").removesuffix("-unknown").replace("_", "-")
 
 
 def _named(name: str, threads: int) -> Level:
+    return Level(name, _LEVELS[name][0], _target(name, threads))
+
+
+def _target(name: str, threads: int) -> Target:
     architecture, cpu, features, l2_bytes = _LEVELS[name]
     triple, enabled = f"{architecture}-unknown-linux-gnu", [f"+{feature}" for feature in features]
-    return Level(name, architecture, describe_target(triple, cpu, enabled, l2_bytes, threads))
+    return describe_target(triple, cpu, enabled, l2_bytes, threads)
 
 
 def _host(threads: int | None) -> Level:

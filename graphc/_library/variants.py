@@ -19,6 +19,7 @@ from graphc._library.tracing import Dimensions, Port, Traced
 from graphc._network.arrays import listing
 from graphc._ops import OperatorError
 from graphc._program.build import build_program
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Atom, Dimension, Extent, recording_guards
@@ -62,7 +63,7 @@ def dimension_names(inputs: Sequence[Port]) -> list[str]:
 
 
 class Search:
-    """One task's graphs, which all CPU levels share. `typical` holds sizes that must each get a Program.
+    """One task's graphs, which all levels share. `typical` holds sizes that must each get a Program.
 
     `batch` is the guess for a first axis that those leave out.
     """
@@ -81,7 +82,7 @@ class Search:
         self.typical = list({tuple(x.values()): x for x in map(self._completed, typical or [{}])}.values())
         self._is_guessed = not typical
 
-    def variants(self, target: Target) -> list[Variant]:
+    def variants(self, target: Target | Gpu) -> list[Variant]:
         found = [self._variant(sizes, target) for sizes in self.typical]
         first, tried = found[0], 0
         found += self._for_short_inputs(first, target) if self._is_guessed else []
@@ -103,7 +104,7 @@ class Search:
             raise BadValueError("The outputs have other numbers of axes at some typical sizes; compile those apart.")
         return found
 
-    def _for_short_inputs(self, first: Variant, target: Target) -> list[Variant]:
+    def _for_short_inputs(self, first: Variant, target: Target | Gpu) -> list[Variant]:
         """Tiles for long sequences waste much of a short one. Another Program is cheap if it has the same weights."""
         usual = first.typical
         sizes = {name: _SHORT if size == _LONG else size for name, size in usual.items()}
@@ -145,7 +146,7 @@ class Search:
     def _dimensions(self, sizes: Sizes) -> Dimensions:
         return {name: Dimension(name, sizes[name]) for name in self._names}
 
-    def _variant(self, sizes: Sizes, target: Target) -> Variant:
+    def _variant(self, sizes: Sizes, target: Target | Gpu) -> Variant:
         if isinstance(found := self._traced(sizes), OperatorError):
             raise found
         (graph, others), guards = found

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
+from graphc._library.kernels import untiled
+from graphc._library.targets import on_this_machine
 from graphc._program import instantiate
 from graphc_kernels.cpu import compiler
 from graphc_kernels.cpu.emitting import ENTRY
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime import Tensor
@@ -33,7 +36,7 @@ def bytes_of(array: Array[Any]) -> memoryview:
 
 
 class Weights:
-    """Blocks that are equal are stored once, so Programs and CPU levels share those whose layout they agree on."""
+    """Blocks that are equal are stored once, so Programs and levels share those whose layout they agree on."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -71,12 +74,18 @@ def _mixed(piece: bytes, offset: int) -> int:
 
 
 def prepare(
-    program: Program, calls: Sequence[Call], target: Target, parameters: Mapping[str, Tensor], blocks: Iterable[int]
+    program: Program,
+    calls: Sequence[Call],
+    target: Target | Gpu,
+    parameters: Mapping[str, Tensor],
+    blocks: Iterable[int],
 ) -> dict[int, Array[Any]]:
     """The contents of those blocks of the prepared memory. A launch's address is its position in `calls`."""
     steps, plan, found = program.stages.get(PREPARE, ()), program.plans[PREPARED_SLOT], dict[int, Array[Any]]()
-    code = compiler.load_kernels((calls[step.address] for step in steps if isinstance(step, Launch)), target)
-    entries = {signature: loaded.addresses[ENTRY] for signature, loaded in code.items()}
+    own = {step.address: calls[step.address] for step in steps if isinstance(step, Launch)}
+    own = {address: untiled(call) for address, call in own.items()} if isinstance(target, Gpu) else own
+    code = compiler.load_kernels(own.values(), on_this_machine(target))
+    entries = {address: code[call.signature].addresses[ENTRY] for address, call in own.items()}
     operands = {block: Operand(Pointer(PREPARED_SLOT, block, 0), (plan.sizes[block],), _BYTE) for block in blocks}
     collect = HostCall(
         lambda _, arrays, __: found.update(zip(operands, map(np.copy, arrays), strict=True)),
@@ -84,10 +93,7 @@ def prepare(
         (),
         "collect",
     )
-    loaded = tuple(
-        replace(step, address=entries[calls[step.address].signature]) if isinstance(step, Launch) else step
-        for step in steps
-    )
+    loaded = tuple(replace(step, address=entries[step.address]) if isinstance(step, Launch) else step for step in steps)
     unused = Binding("", (0,), _BYTE, Tensor.zeros((0,), _BYTE))
     alone = replace(
         program,

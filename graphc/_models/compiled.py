@@ -108,7 +108,7 @@ class Compiled:
         path: str | os.PathLike[str],
         *,
         name: str | None = None,
-        target: str | Sequence[str] = "host",
+        target: str | Sequence[str] | None = None,
         typical: Mapping[str, int] | Sequence[Mapping[str, int]] | None = None,
         weights: str | os.PathLike[str] | None = None,
         glibc: str | None = None,
@@ -122,10 +122,11 @@ class Compiled:
     ) -> None:
         """Write a shared library (`libNAME.so`) or a static archive (`libNAME.a`), and its C header beside it.
 
-        `name` starts the names of its functions. `target` is "host", "x86-64-v1" to "x86-64-v4", "aarch64", a list of
-        levels to choose from at load, or "x86-64" for the usual list. `typical` gives the sizes of named dimensions to
-        be fastest at, or a list of such. `weights` names a file for them, if they are not to be inside. `glibc` is the
-        oldest to load with, such as "2.17". `mxpred` adds MXNet's predict calls.
+        `name` starts the names of its functions. `target` is "host", "x86-64-v1" to "x86-64-v4", "aarch64", "sm_75" to
+        "sm_90", a list of levels to choose from at load, or "x86-64" or "cuda" for the usual list. By default it is
+        "host", or "cuda" if this was compiled for a GPU. `typical` gives the sizes of named dimensions to be fastest
+        at, or a list of such. `weights` names a file for them, if they are not to be inside. `glibc` is the oldest to
+        load with, such as "2.17". `mxpred` adds MXNet's predict calls.
 
         `train` adds a training step with `optimizer`, by default SGD, which is given as to `Module.init_optimizer`.
         For a model with no loss head, `loss` is "cross-entropy", "squared-error" or "output". `freeze` lists the
@@ -134,8 +135,8 @@ class Compiled:
         from graphc._library import Options, export
 
         planner = self._planner
-        if planner.device is not None:
-            raise UnsupportedError("A library for CUDA cannot be exported yet; compile with target='cpu'.")
+        if target is None:
+            target = "host" if planner.device is None else "cuda"
         training = train, optimizer, optimizer_params, loss, freeze, label_shapes
         options = Options(name, target, planner.threads, typical, weights, glibc, mxpred, *training)
         export(planner.model, planner.inputs, path, options)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 API_VERSION = 1
-BAD_SHAPE, UNSUPPORTED_CPU = 3, 7
+BAD_SHAPE, UNSUPPORTED_CPU, NO_GPU = 3, 7, 10
 
 _MARK = "graphc_library"
 _KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
@@ -80,6 +80,7 @@ class Options(ctypes.Structure):
 _TENSORS = POINTER(Tensor), c_int32
 _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "create": (POINTER(Options), POINTER(c_void_p)),
+    "create_on": (c_int32, POINTER(Options), POINTER(c_void_p)),
     "output_shape": (c_void_p, *_TENSORS, c_int32, POINTER(c_int64)),
     "run": (c_void_p, *_TENSORS, *_TENSORS),
     "step": (c_void_p, *_TENSORS, *_TENSORS, POINTER(c_double)),
@@ -132,6 +133,10 @@ class SharedObject:
             for name, arguments in _FALLIBLE.items()
             if hasattr(self._code, f"{self.name}_{name}")
         }
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return "create_on" in self._fallible
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := self._fallible[name](*arguments, error := Error()):

@@ -49,13 +49,25 @@ class Library:
     """
 
     def __init__(
-        self, path: str, threads: int | None, weights: str | None, target: str | None, seed: int | None
+        self,
+        path: str,
+        threads: int | None,
+        weights: str | None,
+        target: str | None,
+        seed: int | None,
+        device: int | None,
     ) -> None:
         self._code = code = SharedObject(path)
         self._idle: list[_Context] = []  # The last to finish is the next to run.
         self._close = weakref.finalize(self, _unload, code, self._idle)
         self._close.atexit = False  # Other threads may still be in the code.
         self._state, self._users = threading.Condition(), 0
+
+        if code.is_for_gpu:
+            _start_simulator_if_chosen()
+        elif device is not None:
+            raise LibraryError(f"{path} runs on the CPU; leave device out, or compile the model with --target cuda.")
+        self._device = device
 
         model = code.model
         self._dimensions = [name.decode() for name in model.dimensions[: model.dimension_count]]
@@ -71,7 +83,7 @@ class Library:
         self._seed = int.from_bytes(os.urandom(8)) if seed is None else seed
         self._idle.append(first := self._create(dict.fromkeys(self._dimensions, 1), self._seed))
         self.target: str = code.target(first.handle).decode()
-        """The CPU level whose code runs."""
+        """The CPU's or the GPU's level whose code runs."""
 
     def __repr__(self) -> str:
         return f"<Library from {_names(self.inputs)} to {_names(self.outputs)}, for {self.target}>"
@@ -226,8 +238,18 @@ class Library:
     def _create(self, largest: dict[str, int], seed: int) -> _Context:
         sizes = (c_api.Size * len(largest))(*(c_api.Size(name.encode(), size) for name, size in largest.items()))
         options = c_api.Options(c_api.API_VERSION, self._threads, sizes, len(sizes), seed, *self._texts)
-        self._code.call("create", options, handle := c_void_p())
+        call = ("create",) if self._device is None else ("create_on", self._device)
+        self._code.call(*call, options, handle := c_void_p())
         return _Context(handle, largest, {})
+
+
+def _start_simulator_if_chosen() -> None:
+    from graphc_runtime.cuda import simulated
+
+    if simulated():
+        from graphc_runtime.cuda.simulator import install
+
+        install()
 
 
 def _unload(code: SharedObject, contexts: list[_Context]) -> None:
@@ -263,12 +285,16 @@ def load(
     weights: str | os.PathLike[str] | None = None,
     target: str | None = None,
     seed: int | None = None,
+    device: int | None = None,
 ) -> Library:
     """Load a library that `graphc compile` made. That runs its code, so load only files that you trust.
 
     `threads` is the number that one call uses. `weights` names the file of weights, if it is not beside the library.
-    `target` picks one of the library's CPU levels, instead of the best. `seed` fixes its random numbers.
+    `target` picks one of the library's levels, instead of the best. `seed` fixes its random numbers. `device` is the
+    number of the GPU, by default 0, for a library that runs on one.
     """
     if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads < 2**31):
         raise ValueError(f"threads is {threads!r}; give a whole number from 1, or None for all cores.")
-    return Library(os.fsdecode(path), threads, None if weights is None else os.fsdecode(weights), target, seed)
+    if device is not None and not (isinstance(device, int | np.integer) and 0 <= device < 2**31):
+        raise ValueError(f"device is {device!r}; give the number of a GPU, from 0.")
+    return Library(os.fsdecode(path), threads, None if weights is None else os.fsdecode(weights), target, seed, device)

@@ -40,8 +40,6 @@ def test_a_compiled_model_takes_any_size_and_sees_new_weights(no_cpu):
         batches = [random(2, 3, 5, 4, seed=seed) for seed in range(6)]
         for x, (got,) in zip(batches, pool.map(compiled, batches), strict=True):
             assert_close(got, classified(model, x))
-    with pytest.raises(mx.MXNetError, match="CUDA cannot be exported yet"):
-        compiled.export_library("libnever.so")
 
 
 @pytest.mark.parametrize("is_block", [False, True])
@@ -170,7 +168,6 @@ def test_running_out_of_memory_is_survived():
     ("call", "message"),
     [
         (lambda: mx.compile(classifier(), target="cuda:99"), r"no gpu\(99\)"),
-        (lambda: mx.compile(classifier(), {"data": (1, 3, 2, 2)}).export_library("libno.so", target="cuda"), "CUDA"),
         (lambda: nd.sparse.zeros("csr", (2, 2), mx.gpu()), "Sparse arrays cannot be on gpu"),
         (lambda: nd.ones((2, 2), mx.gpu()).tostype("row_sparse"), "Sparse arrays cannot be on gpu"),
         (lambda: perceptron().simple_bind(mx.cpu(), group2ctx={"a": mx.gpu()}, data=(1, 2)), "cannot use another"),

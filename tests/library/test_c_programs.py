@@ -10,36 +10,33 @@ import numpy as np
 import pytest
 
 import graphc as mx
-from libraries import FREE, build, classified, classifier, floats, needs, pooled, run
-from small_models import assert_close, random
+from libraries import (
+    BATCH,
+    FREE,
+    MODEL,
+    build,
+    check_predictions,
+    check_training,
+    classified,
+    classifier,
+    export_everything,
+    floats,
+    images,
+    needs,
+    pooled,
+    run,
+)
+from small_models import assert_close
 
 pytestmark = needs("cc")
 
-MODEL = classifier()
-STEPS, BATCH, SGD = 8, 5, {"learning_rate": 0.1, "momentum": 0.9, "wd": 0.01}
 VALGRIND = "valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full", "--fair-sched=yes"
-
-
-def images(folder, *shape):
-    (x := random(*shape, seed=9)).tofile(folder / "x.bin")
-    return x
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inference")
     mx.compile(MODEL, FREE).export_library(folder / "libnet.so")
-    return folder
-
-
-def export_everything(folder, **options):
-    """One library with training and the MXPred calls, from a graph file that graphc would have written otherwise."""
-    MODEL.save(folder / "net-symbol.json")
-    graph = json.loads((folder / "net-symbol.json").read_text())
-    (folder / "net-symbol.json").write_text(json.dumps(graph, sort_keys=True))
-    compiled = mx.compile(mx.load(folder / "net"), {"data": ("N", 3, 8, 8)})
-    options |= {"train": True, "optimizer_params": SGD, "mxpred": True}
-    compiled.export_library(folder / "libnet.so", typical={"N": BATCH}, **options)
     return folder
 
 
@@ -105,37 +102,8 @@ def test_two_models_share_a_process_and_unloading_stops_their_threads(folder, tm
     assert_close(floats(scores, 2, 4), np.concatenate([classified(MODEL, x), classified(other, x)]))
 
 
-def check_training(folder, *runner, compiler=("cc",)):
-    x = images(folder, STEPS, BATCH, 3, 8, 8)
-    (labels := x.mean((3, 4)).argmax(2).astype(np.float32)).tofile(folder / "labels.bin")
-    losses, weight, scores = run(*runner, build("train.c", folder, compiler=compiler), STEPS, BATCH, folder=folder)
-
-    module, wanted = mx.mod.Module(MODEL.symbol), []
-    module.bind([("data", x.shape[1:])], [("softmax_label", (BATCH,))])
-    module.set_params(MODEL.arg_params, MODEL.aux_params)
-    module.init_optimizer(optimizer="sgd", optimizer_params=SGD)
-    for step in range(STEPS):
-        if step == STEPS // 2:
-            module._optimizer.set_learning_rate(0.01)
-        module.forward_backward(mx.io.DataBatch([mx.nd.array(x[step])], [mx.nd.array(labels[step])]))
-        wanted.append(-np.log(module.get_outputs()[0].asnumpy()[range(BATCH), labels[step].astype(int)]).mean())
-        module.update()
-    trained = mx.Model(MODEL.symbol, dict.__or__(*module.get_params()))
-    assert_close(floats(losses), np.array(wanted))
-    assert_close(floats(weight, 4, 6), trained.params["fc_weight"].asnumpy())
-    assert_close(floats(scores, BATCH, 4), classified(trained, x[0]))
-
-
 def test_training_follows_module(everything):
     check_training(everything)
-
-
-def check_predictions(folder, *runner, graph="net-symbol.json", params="net-0000.params"):
-    x = images(folder, 2, 3, 8, 8)
-    one, two, key, array = run(*runner, build("predict.c", folder), graph, params, folder=folder)
-    assert_close(floats(one, 1, 4), classified(MODEL, x[:1]))
-    assert_close(floats(two, 2, 4), classified(MODEL, x))
-    assert_close(floats(array), MODEL.params[key[4:]].asnumpy().ravel())
 
 
 def test_mxnets_predict_calls(everything):

@@ -1,6 +1,7 @@
 """A small classifier with a numpy reference, and building and running C programs against its library."""
 
 import importlib.util
+import json
 import os
 import platform
 import shutil
@@ -13,7 +14,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import graphc as mx
-from small_models import random
+from small_models import assert_close, random
 
 PROGRAMS = Path(__file__).parents[1] / "library" / "programs"
 FREE = {"data": ("N", 3, "H", "W")}
@@ -69,3 +70,52 @@ def build(source, folder, *libraries, compiler=("cc",)):
 
 def floats(line, *shape):
     return np.array(line.split(), np.float64).reshape(shape or -1)
+
+
+MODEL = classifier()
+STEPS, BATCH, SGD = 8, 5, {"learning_rate": 0.1, "momentum": 0.9, "wd": 0.01}
+
+
+def images(folder, *shape):
+    (x := random(*shape, seed=9)).tofile(folder / "x.bin")
+    return x
+
+
+def export_everything(folder, **options):
+    """One library with training and the MXPred calls, from a graph file that graphc would have written otherwise."""
+    MODEL.save(folder / "net-symbol.json")
+    graph = json.loads((folder / "net-symbol.json").read_text())
+    (folder / "net-symbol.json").write_text(json.dumps(graph, sort_keys=True))
+    compiled = mx.compile(mx.load(folder / "net"), {"data": ("N", 3, 8, 8)})
+    options |= {"train": True, "optimizer_params": SGD, "mxpred": True}
+    compiled.export_library(folder / "libnet.so", typical={"N": BATCH}, **options)
+    return folder
+
+
+def check_training(folder, *runner, compiler=("cc",)):
+    x = images(folder, STEPS, BATCH, 3, 8, 8)
+    (labels := x.mean((3, 4)).argmax(2).astype(np.float32)).tofile(folder / "labels.bin")
+    losses, weight, scores = run(*runner, build("train.c", folder, compiler=compiler), STEPS, BATCH, folder=folder)
+
+    module, wanted = mx.mod.Module(MODEL.symbol), []
+    module.bind([("data", x.shape[1:])], [("softmax_label", (BATCH,))])
+    module.set_params(MODEL.arg_params, MODEL.aux_params)
+    module.init_optimizer(optimizer="sgd", optimizer_params=SGD)
+    for step in range(STEPS):
+        if step == STEPS // 2:
+            module._optimizer.set_learning_rate(0.01)
+        module.forward_backward(mx.io.DataBatch([mx.nd.array(x[step])], [mx.nd.array(labels[step])]))
+        wanted.append(-np.log(module.get_outputs()[0].asnumpy()[range(BATCH), labels[step].astype(int)]).mean())
+        module.update()
+    trained = mx.Model(MODEL.symbol, dict.__or__(*module.get_params()))
+    assert_close(floats(losses), np.array(wanted))
+    assert_close(floats(weight, 4, 6), trained.params["fc_weight"].asnumpy())
+    assert_close(floats(scores, BATCH, 4), classified(trained, x[0]))
+
+
+def check_predictions(folder, *runner, graph="net-symbol.json", params="net-0000.params", compiler=("cc",)):
+    x = images(folder, 2, 3, 8, 8)
+    one, two, key, array = run(*runner, build("predict.c", folder, compiler=compiler), graph, params, folder=folder)
+    assert_close(floats(one, 1, 4), classified(MODEL, x[:1]))
+    assert_close(floats(two, 2, 4), classified(MODEL, x))
+    assert_close(floats(array), MODEL.params[key[4:]].asnumpy().ravel())

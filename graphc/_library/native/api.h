@@ -11,7 +11,7 @@ graphc_status MODEL_create(const graphc_options *options, MODEL_context **contex
 /* Stop the context's threads and free it. NULL is allowed. */
 void MODEL_destroy(MODEL_context *context);
 
-/* The name of the CPU level whose code the context runs. */
+/* The name of the CPU's or the GPU's level whose code the context runs. */
 const char *MODEL_target(const MODEL_context *context);
 
 /* Write to `shape` the sizes of the output number `output` for inputs of these shapes. Their data is not read. */

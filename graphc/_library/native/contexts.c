@@ -1,61 +1,39 @@
 /* A context's life: its memory, its threads, and what becomes of those at a fork and when the library is unloaded. */
 
-/* One task's steps, as the walker takes them, for the sizes of its last call. */
-typedef struct {
-    const Program *program;
-    int64_t *sizes, *rows, *words, *extents;
-} Binding;
-
 struct MODEL_context {
+    Engine engine;
+    int32_t gpu;
     const Level *level;
-    int32_t threads;
-    bool is_busy, has_workers, was_forked;
+    bool is_busy;
     const Program *prepared_for; /* NULL once a variable has changed. */
     int64_t *largest, *sizes;
     Range *values;
     Binding bindings[TASK_COUNT];
     char **bases;
-    Memory records, pool, scratch, arena, prepared, state;
+    Memory records;
     MODEL_context *next;
 };
 
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 static MODEL_context *contexts;
 
-static int64_t pool_bytes(const MODEL_context *context) { return (int64_t)context->threads * POOL_BYTES_PER_THREAD; }
-
-static void start_workers(MODEL_context *context) {
-    sigset_t all, before;
-    sigfillset(&all); /* The program's signals are for its own threads. */
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    memset(context->pool.start, 0, (size_t)pool_bytes(context));
-    MODEL__graphc_pool_start(context->pool.start, context->threads - 1);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    context->has_workers = true, context->was_forked = false;
-}
-
-static void stop_workers(MODEL_context *context) {
-    if (context->has_workers) MODEL__graphc_pool_stop(context->pool.start);
-    context->has_workers = false;
-}
-
 static void lock_contexts(void) { pthread_mutex_lock(&contexts_lock); }
 static void unlock_contexts(void) { pthread_mutex_unlock(&contexts_lock); }
 
-static void forget_workers(void) {
+static void after_fork(void) {
     for (MODEL_context *context = contexts; context; context = context->next)
-        context->has_workers = context->is_busy = false, context->was_forked = true;
+        context->is_busy = false, forget_threads(&context->engine);
     unlock_contexts();
 }
 
 __attribute__((constructor)) static void on_load(void) {
-    pthread_atfork(lock_contexts, unlock_contexts, forget_workers);
+    pthread_atfork(lock_contexts, unlock_contexts, after_fork);
 }
 
 /* This also runs at exit, when other threads may still be using their contexts, so it frees nothing. */
 __attribute__((destructor)) static void on_unload(void) {
     lock_contexts();
-    for (MODEL_context *context = contexts; context; context = context->next) stop_workers(context);
+    for (MODEL_context *context = contexts; context; context = context->next) stop_threads(&context->engine);
     unlock_contexts();
 }
 
@@ -63,11 +41,13 @@ static graphc_status enter(MODEL_context *context, graphc_error *error) {
     if (!context) return fail(error, GRAPHC_BAD_ARGUMENT, "The context is NULL; create one first.");
     if (__atomic_test_and_set(&context->is_busy, __ATOMIC_ACQUIRE))
         return fail(error, GRAPHC_BUSY, "Another thread is using this context; give each thread its own.");
-    if (context->was_forked) start_workers(context);
-    return GRAPHC_OK;
+    graphc_status status = begin_call(&context->engine, error);
+    if (status != GRAPHC_OK) __atomic_clear(&context->is_busy, __ATOMIC_RELEASE);
+    return status;
 }
 
-static graphc_status leave(MODEL_context *context, graphc_status status) {
+static graphc_status leave(MODEL_context *context, graphc_status status, graphc_error *error) {
+    status = end_call(&context->engine, status, error);
     __atomic_clear(&context->is_busy, __ATOMIC_RELEASE);
     return status;
 }
@@ -90,15 +70,15 @@ static bool allocate_records(MODEL_context *context) {
     }
     int64_t slots = FIRST_TENSOR_SLOT + model->input_count + model->output_count + model->label_count;
     int64_t axes = total_axes(model->outputs, model->output_count) + total_axes(model->labels, model->label_count);
-    int64_t binding = dimensions + STEP_WORDS * steps + words + axes;
+    int64_t rows = steps * (int64_t)sizeof(Row) / 8, binding = dimensions + words + axes + rows;
     if (!allocate(&context->records, 8 * (2 * dimensions + 2 * formulas + slots + TASK_COUNT * binding))) return false;
     context->largest = (int64_t *)context->records.start;
     context->sizes = context->largest + dimensions;
     context->values = (Range *)(context->sizes + dimensions);
     context->bases = (char **)(context->values + formulas);
     for (int task = 0; task < TASK_COUNT; task++) {
-        int64_t *sizes = (int64_t *)(context->bases + slots) + task * binding, *rows = sizes + dimensions;
-        context->bindings[task] = (Binding){NULL, sizes, rows, rows + STEP_WORDS * steps, sizes + binding - axes};
+        int64_t *sizes = (int64_t *)(context->bases + slots) + task * binding, *extents = sizes + dimensions + words;
+        context->bindings[task] = (Binding){NULL, sizes, sizes + dimensions, extents, (Row *)(extents + axes)};
     }
     return true;
 }
@@ -128,8 +108,8 @@ static graphc_status read_largest(const graphc_options *options, int64_t *larges
     return GRAPHC_OK;
 }
 
-static graphc_status allocate_memory(MODEL_context *context, graphc_error *error) {
-    int64_t arena = 0, prepared = 0, scratch = (int64_t)context->threads * SCRATCH_BYTES;
+static graphc_status allocate_memory(MODEL_context *context, const char *weights, int64_t seed, graphc_error *error) {
+    int64_t arena = 0, prepared = 0;
     for (int task = 0; task < TASK_COUNT; task++) {
         for (int32_t i = 0; i < context->level->program_counts[task]; i++) {
             const Program *program = &context->level->programs[task][i];
@@ -139,12 +119,11 @@ static graphc_status allocate_memory(MODEL_context *context, graphc_error *error
             prepared = larger(prepared, context->values[program->prepared_bytes].high);
         }
     }
-    if (allocate(&context->pool, pool_bytes(context)) && allocate(&context->scratch, scratch) &&
-        allocate(&context->arena, arena) && allocate(&context->prepared, prepared) &&
-        allocate(&context->state, tables->state_bytes))
-        return GRAPHC_OK;
-    return fail(error, GRAPHC_NO_MEMORY, "Cannot allocate %" PRId64 " bytes for a context; ask for smaller sizes.",
-                arena + prepared + scratch + tables->state_bytes);
+    Engine *engine = &context->engine;
+    TRY(allocate_slots(engine, arena, prepared, weights, context->bases, error));
+    char *state = context->bases[STATE_SLOT];
+    TRY(copy_in(engine, state, host_span(weights + tables->initial_offset, (size_t)tables->initial_bytes), error));
+    return copy_in(engine, state + KEY_OFFSET, host_span(&seed, sizeof seed), error);
 }
 
 static graphc_status set_up(MODEL_context *context, const graphc_options *options, graphc_error *error) {
@@ -154,24 +133,28 @@ static graphc_status set_up(MODEL_context *context, const graphc_options *option
     if (options->threads < 0 || options->threads > MOST_THREADS)
         return fail(error, GRAPHC_BAD_ARGUMENT, "options.threads is %d; give 1 to %d, or 0 for all cores.",
                     options->threads, MOST_THREADS);
-    context->threads = options->threads ? options->threads : default_threads();
-    TRY(choose_level(options->target, &context->level, error));
+    TRY(open_engine(&context->engine, options, context->gpu, &context->level, error));
     if (!allocate_records(context)) return fail(error, GRAPHC_NO_MEMORY, "Cannot allocate a context.");
     TRY(read_largest(options, context->largest, error));
-    TRY(allocate_memory(context, error));
 
     const char *weights;
     lock_contexts();
     graphc_status status = open_weights(options->weights, &weights, error);
-    if (status == GRAPHC_OK) context->next = contexts, contexts = context, start_workers(context);
+    if (status == GRAPHC_OK) context->next = contexts, contexts = context;
     unlock_contexts();
     TRY(status);
-    char *bases[] = {context->scratch.start, context->arena.start, context->prepared.start, (char *)weights,
-                     context->state.start};
-    memcpy(context->bases, bases, sizeof bases);
-    memcpy(context->state.start, weights + tables->initial_offset, (size_t)tables->initial_bytes);
-    memcpy(context->state.start + KEY_OFFSET, &options->seed, sizeof options->seed);
-    return GRAPHC_OK;
+    TRY(enter(context, error));
+    return leave(context, allocate_memory(context, weights, options->seed, error), error);
+}
+
+static graphc_status create(int32_t gpu, const graphc_options *options, MODEL_context **context, graphc_error *error) {
+    static const graphc_options defaults = GRAPHC_DEFAULT_OPTIONS;
+    if (!context) return fail(error, GRAPHC_BAD_ARGUMENT, "The place for the context is NULL.");
+    if (!(*context = calloc(1, sizeof **context))) return fail(error, GRAPHC_NO_MEMORY, "Cannot allocate a context.");
+    (*context)->gpu = gpu;
+    graphc_status status = set_up(*context, options ? options : &defaults, error);
+    if (status != GRAPHC_OK) MODEL_destroy(*context), *context = NULL;
+    return status;
 }
 
 const graphc_model *MODEL_describe(void) { return model; }
@@ -179,25 +162,18 @@ const graphc_model *MODEL_describe(void) { return model; }
 const char *MODEL_target(const MODEL_context *context) { return context ? context->level->name : ""; }
 
 graphc_status MODEL_create(const graphc_options *options, MODEL_context **context, graphc_error *error) {
-    static const graphc_options defaults = GRAPHC_DEFAULT_OPTIONS;
-    if (!context) return fail(error, GRAPHC_BAD_ARGUMENT, "The place for the context is NULL.");
-    if (!(*context = calloc(1, sizeof **context))) return fail(error, GRAPHC_NO_MEMORY, "Cannot allocate a context.");
-    graphc_status status = set_up(*context, options ? options : &defaults, error);
-    if (status != GRAPHC_OK) MODEL_destroy(*context), *context = NULL;
-    return status;
+    return create(DEFAULT_GPU, options, context, error);
 }
 
 void MODEL_destroy(MODEL_context *context) {
     if (!context) return;
     lock_contexts();
-    stop_workers(context);
     MODEL_context **link = &contexts;
     while (*link && *link != context) link = &(*link)->next;
     if (*link) *link = context->next;
     if (!contexts) unmap_weights();
     unlock_contexts();
-    Memory *blocks[] = {&context->records, &context->pool,     &context->scratch,
-                        &context->arena,   &context->prepared, &context->state};
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) release(blocks[i]);
+    close_engine(&context->engine, context->bindings);
+    release(&context->records);
     free(context);
 }

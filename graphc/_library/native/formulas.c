@@ -1,4 +1,4 @@
-/* Sizes, offsets and guards, worked out from the sizes of the dimensions.
+/* Sizes, offsets and guards, worked out from the sizes of the dimensions; and the code that they choose.
  *
  * The arithmetic is on ranges. Given one size for each dimension, it is exact. Given all sizes up to the largest, it
  * bounds the memory that a context can ever need, which need not be greatest at the largest sizes. */
@@ -62,6 +62,18 @@ static double distance(const Program *program, const int64_t *sizes) {
         each *= ratio > 1 ? ratio : 1 / ratio, whole *= ratio;
     }
     return each * (whole > 1 ? whole * whole : 1 / (whole * whole));
+}
+
+/* The levels that a context may choose from, best first: the one of that name, or with NULL all. */
+static graphc_status find_levels(const char *name, const Level **best, const Level **least, graphc_error *error) {
+    *best = tables->levels, *least = tables->levels + tables->level_count - 1;
+    if (!name) return GRAPHC_OK;
+    for (; *best <= *least; ++*best)
+        if (!strcmp(name, (*best)->name)) return *least = *best, GRAPHC_OK;
+    fail(error, GRAPHC_BAD_ARGUMENT, "The library has no code for the target '%s'; it has", name);
+    for (int32_t i = 0; i < tables->level_count; i++) say(error, "%s %s", i ? "," : "", tables->levels[i].name);
+    say(error, ".");
+    return GRAPHC_BAD_ARGUMENT;
 }
 
 /* The nearest of the Programs whose guards hold. `values` are then its own. */

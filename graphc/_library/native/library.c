@@ -22,14 +22,9 @@
 #include "tables.h"
 
 #include "api.h"
+#include "gpu.h"
 #include "predict.h"
 #include "training.h"
-
-#pragma GCC visibility push(hidden)
-void MODEL__graphc_pool_start(void *pool, int64_t workers);
-void MODEL__graphc_pool_stop(void *pool);
-int64_t MODEL__graphc_run(void *pool, const int64_t *rows, int64_t first, char **bases);
-#pragma GCC visibility pop
 
 static const Tables *const tables = &MODEL__tables;
 static const graphc_model *const model = &MODEL__tables.model;
@@ -41,8 +36,18 @@ static const graphc_model *const model = &MODEL__tables.model;
 #include "weights.c"
 #include "formulas.c"
 #include "tensors.c"
+#include "engine.h"
+#ifdef WITH_CUDA
+#include "cuda.c"
+#else
+#include "sharing.c"
+#include "cpu.c"
+#endif
 #include "contexts.c"
 #include "running.c"
+#ifdef WITH_CUDA
+#include "gpu_calls.c"
+#endif
 #ifdef WITH_TRAINING
 #include "training.c"
 #endif

@@ -7,7 +7,7 @@ typedef struct {
     graphc_tensor *tensors; /* The inputs, then the outputs. */
     int64_t *extents;
     uint32_t *short_extents; /* The same, as MXNet gives them. */
-    int32_t threads;
+    int32_t gpu, threads;
 } Predictor;
 
 /* The shapes that a caller gives. */
@@ -136,7 +136,7 @@ static graphc_status set_up_predictor(Predictor *predictor, Shapes shapes, const
     for (int32_t i = 0; i < model->dimension_count; i++) largest[i] = (graphc_size){model->dimensions[i], sizes[i]};
     graphc_options options = GRAPHC_DEFAULT_OPTIONS;
     options.threads = predictor->threads, options.largest = largest, options.largest_count = model->dimension_count;
-    TRY(MODEL_create(&options, &predictor->context, &last_error));
+    TRY(create(predictor->gpu, &options, &predictor->context, &last_error));
 
     for (int32_t i = 0; i < count; i++) {
         graphc_tensor *tensor = &predictor->tensors[i];
@@ -149,27 +149,31 @@ static graphc_status set_up_predictor(Predictor *predictor, Shapes shapes, const
     return GRAPHC_OK;
 }
 
-static graphc_status make_predictor(Shapes shapes, const Predictor *old, int32_t threads, PredictorHandle *out) {
+static graphc_status make_predictor(Shapes shapes, const Predictor *old, int32_t gpu, int32_t threads,
+                                    PredictorHandle *out) {
     Predictor *predictor = *out = calloc(1, sizeof *predictor);
     if (!predictor) return no_memory();
-    predictor->threads = threads;
+    predictor->gpu = gpu, predictor->threads = threads;
     graphc_status status = set_up_predictor(predictor, shapes, old);
     if (status != GRAPHC_OK) MXPredFree(predictor), *out = NULL;
     return status;
 }
 
-static graphc_status make_predictors(const char *graph, const void *params, int param_size, int dev_type, Shapes shapes,
-                                     uint32_t output_count, const char **output_keys, int count, PredictorHandle *out) {
-    enum { MXNET_CPU = 1, MXNET_PINNED_CPU = 3 };
+static graphc_status make_predictors(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
+                                     Shapes shapes, uint32_t output_count, const char **output_keys, int count,
+                                     PredictorHandle *out) {
+    enum { MXNET_CPU = 1, MXNET_GPU = 2, MXNET_PINNED_CPU = 3 };
+    const bool has_gpu = DEFAULT_GPU >= 0;
     if (!out) return null_argument();
     if (count < 1) return fail(&last_error, GRAPHC_BAD_ARGUMENT, "Cannot make %d predictors.", count);
-    if (dev_type != MXNET_CPU && dev_type != MXNET_PINNED_CPU)
-        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "dev_type is %d, but this library runs on the CPU; give 1.",
-                    dev_type);
+    if (has_gpu ? dev_type != MXNET_GPU : dev_type != MXNET_CPU && dev_type != MXNET_PINNED_CPU)
+        return fail(&last_error, GRAPHC_BAD_ARGUMENT, "dev_type is %d, but this library runs on %s.", dev_type,
+                    has_gpu ? "a GPU; give 2" : "the CPU; give 1");
     TRY(check_graph(graph, output_count, output_keys));
     TRY(check_params(params, param_size));
+    const int32_t threads = (int32_t)larger(default_threads() / count, 1);
     for (int i = 0; i < count; i++) {
-        graphc_status status = make_predictor(shapes, NULL, (int32_t)larger(default_threads() / count, 1), &out[i]);
+        graphc_status status = make_predictor(shapes, NULL, has_gpu ? dev_id : NO_GPU, threads, &out[i]);
         while (status != GRAPHC_OK && i--) MXPredFree(out[i]), out[i] = NULL;
         TRY(status);
     }
@@ -208,17 +212,16 @@ const char *MXGetLastError(void) { return last_error.message; }
 int MXPredCreatePartialOut(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
                            uint32_t input_count, const char **keys, const uint32_t *starts, const uint32_t *sizes,
                            uint32_t output_count, const char **output_keys, PredictorHandle *out) {
-    (void)dev_id; /* All CPU devices are one. */
     Shapes shapes = {input_count, keys, starts, sizes};
-    return outcome(make_predictors(graph, params, param_size, dev_type, shapes, output_count, output_keys, 1, out));
+    return outcome(
+        make_predictors(graph, params, param_size, dev_type, dev_id, shapes, output_count, output_keys, 1, out));
 }
 
 int MXPredCreateMultiThread(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
                             uint32_t input_count, const char **keys, const uint32_t *starts, const uint32_t *sizes,
                             int predictor_count, PredictorHandle *out) {
-    (void)dev_id;
     Shapes shapes = {input_count, keys, starts, sizes};
-    return outcome(make_predictors(graph, params, param_size, dev_type, shapes, 0, NULL, predictor_count, out));
+    return outcome(make_predictors(graph, params, param_size, dev_type, dev_id, shapes, 0, NULL, predictor_count, out));
 }
 
 int MXPredCreate(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
@@ -241,7 +244,7 @@ int MXPredReshape(uint32_t input_count, const char **keys, const uint32_t *start
                   PredictorHandle handle, PredictorHandle *out) {
     const Predictor *old = handle;
     if (!old || !out) return outcome(null_argument());
-    return outcome(make_predictor((Shapes){input_count, keys, starts, sizes}, old, old->threads, out));
+    return outcome(make_predictor((Shapes){input_count, keys, starts, sizes}, old, old->gpu, old->threads, out));
 }
 
 int MXPredFree(PredictorHandle handle) {

@@ -10,7 +10,8 @@ typedef void (*PredMonitorCallback)(const char *name, NDArrayHandle array, void 
 
 const char *MXGetLastError(void);
 
-/* The shape of the input keys[i] is sizes[starts[i]] up to sizes[starts[i + 1]]. dev_type is 1, the CPU. */
+/* The shape of the input keys[i] is sizes[starts[i]] up to sizes[starts[i + 1]]. dev_type is 1 for a library that
+ * runs on the CPU, and 2 for one that runs on the GPU dev_id. */
 int MXPredCreate(const char *graph, const void *params, int param_size, int dev_type, int dev_id,
     uint32_t input_count, const char **keys, const uint32_t *starts, const uint32_t *sizes, PredictorHandle *out);
 int MXPredCreateEx(const char *graph, const void *params, int param_size, int dev_type, int dev_id,

@@ -1,44 +1,4 @@
-/* What a library asks of the machine: its CPU's features, its cores, and memory. */
-
-#ifdef __x86_64__
-#include <cpuid.h>
-
-static bool has_feature(const Feature *feature) {
-    uint32_t words[4], saved = 0, unused;
-    if (__get_cpuid_max(feature->leaf & 0x80000000u, NULL) < feature->leaf) return false;
-    __cpuid(1, words[0], words[1], words[2], words[3]);
-    if (words[2] & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
-    __cpuid_count(feature->leaf, feature->subleaf, words[0], words[1], words[2], words[3]);
-    return (words[feature->word] >> feature->bit & 1) && (saved & feature->states) == feature->states;
-}
-#else
-static bool has_feature(const Feature *feature) { return !feature; }
-#endif
-
-static bool can_run(const Level *level) {
-    for (int32_t i = 0; i < level->feature_count; i++)
-        if (!has_feature(&level->features[i])) return false;
-    return true;
-}
-
-static graphc_status choose_level(const char *name, const Level **chosen, graphc_error *error) {
-    const Level *least = NULL;
-    for (*chosen = tables->levels; *chosen < tables->levels + tables->level_count; ++*chosen) {
-        if (name && strcmp(name, (*chosen)->name)) continue;
-        if (can_run(least = *chosen)) return GRAPHC_OK;
-    }
-    if (!least) {
-        fail(error, GRAPHC_BAD_ARGUMENT, "The library has no code for the target '%s'; it has", name);
-        for (int32_t i = 0; i < tables->level_count; i++) say(error, "%s %s", i ? "," : "", tables->levels[i].name);
-        say(error, ".");
-        return GRAPHC_BAD_ARGUMENT;
-    }
-    fail(error, GRAPHC_UNSUPPORTED_CPU, "The code for %s needs", least->name);
-    for (int32_t i = 0; i < least->feature_count; i++)
-        if (!has_feature(&least->features[i])) say(error, " %s,", least->features[i].name);
-    say(error, " which this CPU lacks; compile the model for a lower level, or for several with --target x86-64.");
-    return GRAPHC_UNSUPPORTED_CPU;
-}
+/* What a library asks of the host: its cores, and memory. */
 
 /* The digits at *text, which moves past them and one more character. 0 if there are none. */
 static int64_t take_number(const char **text) {

@@ -14,7 +14,7 @@ typedef struct {
     enum { LAUNCH, JUMP, REFUSE, END } kind;
     int32_t first_word;
     int32_t target; /* The kernel, the position to jump to, or the first piece of the message. */
-    int32_t amount; /* The value of a launch's work, or how many numbers a refusal puts between its pieces. */
+    int32_t amount; /* The value of a launch's work or blocks, or how many numbers a refusal puts between its pieces. */
 } Step;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     int32_t formula_count, word_count, step_count, guard_count, first_main_step, arena_bytes, prepared_bytes;
     const Formula *formulas;
-    const int32_t *words;   /* The values of the steps' arguments. */
+    const int32_t *words;   /* The values of the steps' arguments; on a GPU, after the tensors' places in the arena. */
     const int32_t *extents; /* The values of the outputs' sizes, or the labels', one tensor after another. */
     const Step *steps;
     const Guard *guards;
@@ -45,6 +45,7 @@ typedef struct {
     const char *name;
     int32_t feature_count;
     const Feature *features;
+    int32_t capability; /* The least that a GPU needs, as in 75. */
     int32_t program_counts[TASK_COUNT];
     const Program *programs[TASK_COUNT];
 } Level;
@@ -68,13 +69,18 @@ typedef struct {
     const char *const *unread; /* Inputs and labels that no output depends on. */
 } Checkpoint;
 
-typedef void Kernel(void);
+/* A CPU's function, or PTX and how to launch it. */
+typedef struct {
+    const char *code;
+    int32_t pointer_count, size_count, threads;
+} Kernel;
 
 typedef struct {
     graphc_model model;
     int32_t level_count;
     const Level *levels; /* The best comes first. */
-    Kernel *const *kernels;
+    int32_t kernel_count;
+    const Kernel *kernels;
     const char *const *pieces;
     const char *weights, *weights_file; /* One of them is NULL. */
     uint64_t weights_bytes, weights_checksum;

@@ -41,20 +41,40 @@ static int64_t bytes_of(const graphc_tensor *tensor) {
 
 static char *start_of(const graphc_tensor *tensor) { return (char *)((uintptr_t)tensor->data + tensor->byte_offset); }
 
-/* For a tensor whose type is right. */
-static graphc_status check_memory(const char *role, const graphc_tensor *tensor, const graphc_port *port,
-                                  graphc_error *error) {
+/* Some of the caller's memory. */
+typedef struct {
+    char *start;
+    size_t bytes;
+    bool is_on_gpu;
+} Span;
+
+static Span host_span(const void *start, size_t bytes) { return (Span){(char *)start, bytes, false}; }
+
+static Span span_of(const graphc_tensor *tensor) {
+    return (Span){start_of(tensor), (size_t)bytes_of(tensor), tensor->device_type == GRAPHC_CUDA};
+}
+
+enum { NO_GPU = -1 };
+
+static const char *fault_of_device(const graphc_tensor *tensor, int32_t gpu) {
     enum { PINNED_BY_CUDA = 3, PINNED_BY_ROCM = 11 };
+    int32_t type = tensor->device_type;
+    if (type == GRAPHC_CPU || type == PINNED_BY_CUDA || type == PINNED_BY_ROCM) return NULL;
+    if (gpu == NO_GPU) return "is not on the CPU; its device_type must be GRAPHC_CPU";
+    if (type != GRAPHC_CUDA) return "has an unknown device_type; it must be GRAPHC_CPU or GRAPHC_CUDA";
+    return tensor->device_id == gpu ? NULL : "is on another GPU than the context; copy it, or correct its device_id";
+}
+
+/* For a tensor whose type is right. */
+static graphc_status check_memory(const char *role, const graphc_tensor *tensor, const graphc_port *port, int32_t gpu,
+                                  graphc_error *error) {
     if (!bytes_of(tensor)) return GRAPHC_OK;
-    const char *fault = NULL;
+    const char *fault = fault_of_device(tensor, gpu);
     int64_t stride = 1;
     for (int32_t i = tensor->ndim - 1; tensor->strides && i >= 0; stride = apply(MULTIPLY, stride, tensor->shape[i--]))
         if (tensor->shape[i] != 1 && tensor->strides[i] != stride)
             fault = "is not dense and in row-major order; copy it";
     if ((uintptr_t)start_of(tensor) % (tensor->dtype.bits / 8)) fault = "is not aligned to the size of its elements";
-    if (tensor->device_type != GRAPHC_CPU && tensor->device_type != PINNED_BY_CUDA &&
-        tensor->device_type != PINNED_BY_ROCM)
-        fault = "is not on the CPU; its device_type must be GRAPHC_CPU";
     if (!tensor->data) fault = "has no data";
     return fault ? fail(error, GRAPHC_BAD_ARGUMENT, "The %s '%s' %s.", role, port->name, fault) : GRAPHC_OK;
 }

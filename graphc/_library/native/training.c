@@ -3,10 +3,10 @@
 graphc_status MODEL_step(MODEL_context *context, const graphc_tensor *inputs, int32_t input_count,
                          const graphc_tensor *labels, int32_t label_count, double *loss, graphc_error *error) {
     TRY(enter(context, error));
-    graphc_status status = bind_tensors(context, TRAINING, inputs, input_count, labels, label_count, error);
-    if (status == GRAPHC_OK) status = perform(context, TRAINING, error);
-    if (status == GRAPHC_OK && loss) memcpy(loss, context->state.start + LOSS_OFFSET, sizeof *loss);
-    return leave(context, status);
+    graphc_status status = perform(context, TRAINING, inputs, input_count, labels, label_count, error);
+    if (status == GRAPHC_OK && loss)
+        status = copy_out(&context->engine, context->bases[STATE_SLOT] + LOSS_OFFSET, host_span(loss, 8), error);
+    return leave(context, status, error);
 }
 
 static graphc_status copy_variable(MODEL_context *context, const char *name, const graphc_tensor *tensor, bool is_write,
@@ -21,12 +21,13 @@ static graphc_status copy_variable(MODEL_context *context, const char *name, con
     }
     const graphc_port *port = &model->variables[found];
     TRY(check_type("variable", tensor, port, port->shape, NULL, error));
-    TRY(check_memory("variable", tensor, port, error));
     TRY(enter(context, error));
-    char *own = context->state.start + tables->variable_offsets[found], *given = start_of(tensor);
-    if (bytes_of(tensor)) memcpy(is_write ? own : given, is_write ? given : own, (size_t)bytes_of(tensor));
-    if (is_write) context->prepared_for = NULL;
-    return leave(context, GRAPHC_OK);
+    char *own = context->bases[STATE_SLOT] + tables->variable_offsets[found];
+    graphc_status status = check_memory("variable", tensor, port, context->gpu, error);
+    if (status == GRAPHC_OK && is_write)
+        context->prepared_for = NULL, status = copy_in(&context->engine, own, span_of(tensor), error);
+    else if (status == GRAPHC_OK) status = copy_out(&context->engine, own, span_of(tensor), error);
+    return leave(context, status, error);
 }
 
 graphc_status MODEL_read(MODEL_context *context, const char *name, const graphc_tensor *tensor, graphc_error *error) {

@@ -17,7 +17,9 @@ typedef enum graphc_status {
     GRAPHC_NO_MEMORY = 6,
     GRAPHC_UNSUPPORTED_CPU = 7,
     GRAPHC_BAD_WEIGHTS = 8,     /* The file of weights is missing, damaged, or another library's. */
-    GRAPHC_BUSY = 9             /* Another thread is using the context. */
+    GRAPHC_BUSY = 9,            /* Another thread is using the context. */
+    GRAPHC_NO_GPU = 10,         /* No driver, no such GPU, or one of them is too old. */
+    GRAPHC_GPU_FAILED = 11      /* The driver refused a call, or a kernel failed. */
 } graphc_status;
 
 /* A call that fails fills this in, unless it is given NULL. The message is UTF-8. */
@@ -28,7 +30,7 @@ typedef struct graphc_error {
 
 /* DLPack's codes. float32 is {GRAPHC_FLOAT, 32, 1}, and bool is {GRAPHC_BOOL, 8, 1}. */
 enum { GRAPHC_INT = 0, GRAPHC_UINT = 1, GRAPHC_FLOAT = 2, GRAPHC_BOOL = 6 };
-enum { GRAPHC_CPU = 1 };
+enum { GRAPHC_CPU = 1, GRAPHC_CUDA = 2 };
 
 typedef struct graphc_dtype {
     uint8_t code;
@@ -39,7 +41,7 @@ typedef struct graphc_dtype {
 /* It has the layout of DLPack's DLTensor. The elements are dense, in row-major order, and aligned to their size. */
 typedef struct graphc_tensor {
     void *data;
-    int32_t device_type; /* GRAPHC_CPU */
+    int32_t device_type; /* GRAPHC_CPU, or for a library that runs on a GPU also GRAPHC_CUDA. */
     int32_t device_id;
     int32_t ndim;
     graphc_dtype dtype;
@@ -79,7 +81,7 @@ typedef struct graphc_options {
     int32_t largest_count;
     int64_t seed;               /* For dropout and other random operators. */
     const char *weights;        /* The file of weights, if they are not inside. NULL looks beside the library. */
-    const char *target;         /* One of the library's CPU levels. NULL is the best that this CPU runs. */
+    const char *target;         /* One of the library's levels. NULL is the best that this CPU or GPU runs. */
 } graphc_options;
 
 #define GRAPHC_DEFAULT_OPTIONS {GRAPHC_API_VERSION, 0, 0, 0, 0, 0, 0}

@@ -3,6 +3,10 @@
 #include "libnet.h"
 #include "support.h"
 
+#ifndef DEV_TYPE
+#define DEV_TYPE 1
+#endif
+
 static void forward(PredictorHandle predictor, const float *images, mx_uint count) {
     mx_uint *shape, ndim;
     float scores[32];
@@ -25,8 +29,8 @@ int main(int count, char **words) {
     const char *keys[] = {"data", "softmax_label"}, **outputs = (const char **)words + 3;
     const mx_uint starts[] = {0, 4, 5}, one[] = {1, 3, 8, 8, 1}, two[] = {2, 3, 8, 8}, wrong[] = {2, 1, 8, 8};
     PredictorHandle first, second, several[2];
-    if (count > 3 ? MXPredCreatePartialOut(graph, params, size, 1, 0, 1, keys, starts, one, 1, outputs, &first)
-                  : MXPredCreate(graph, params, size, 1, 0, 2, keys, starts, one, &first)) {
+    if (count > 3 ? MXPredCreatePartialOut(graph, params, size, DEV_TYPE, 0, 1, keys, starts, one, 1, outputs, &first)
+                  : MXPredCreate(graph, params, size, DEV_TYPE, 0, 2, keys, starts, one, &first)) {
         puts(MXGetLastError());
     } else {
         REQUIRE(MXPredReshape(1, keys, starts, wrong, first, &second) == -1 &&
@@ -35,10 +39,11 @@ int main(int count, char **words) {
         forward(first, images, 1), MXPredFree(first), forward(second, images, 2), MXPredFree(second);
 
         const int float64 = 1;
-        REQUIRE(MXPredCreate(graph, params, size, 2, 0, 1, keys, starts, one, &first) == -1);
-        REQUIRE(MXPredCreateEx(graph, params, size, 1, 0, 1, keys, starts, one, 1, keys, &float64, &first) == -1);
+        REQUIRE(MXPredCreate(graph, params, size, 3 - DEV_TYPE, 0, 1, keys, starts, one, &first) == -1);
+        REQUIRE(MXPredCreateEx(graph, params, size, DEV_TYPE, 0, 1, keys, starts, one, 1, keys, &float64,
+                               &first) == -1);
         if (count == 3) {
-            REQUIRE(!MXPredCreateMultiThread(graph, params, size, 1, 0, 1, keys, starts, one, 2, several));
+            REQUIRE(!MXPredCreateMultiThread(graph, params, size, DEV_TYPE, 0, 1, keys, starts, one, 2, several));
             MXPredFree(several[0]), MXPredFree(several[1]);
         }
 

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import gc
 import itertools
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -376,6 +377,18 @@ class FakeDriver:
             raise DriverError(ILLEGAL_STATE, "the stream is not being captured")
         _put(result, self._new(stream.captured))
         stream.captured = None
+
+    def cuGraphCreate(self, result: int, flags: Int) -> None:
+        _put(result, self._new(_Graph()))
+
+    def cuGraphAddKernelNode(self, result: int, handle: int, after: int, count: int, node: int) -> None:
+        """Its first version. A node's handle is its number, from 1."""
+        graph = self._get(handle, _Graph)
+        if list(_host(after, 8 * count).view(np.uint64) if count else []) != [len(graph)][: len(graph)]:
+            raise DriverError(NOT_SUPPORTED, "a graph is simulated only if each node depends on just the one before")
+        function, *extents, shared, arguments = struct.unpack("P7IP", ctypes.string_at(node, 48))
+        graph.append(self._get(function, Kernel).bind(tuple(extents[:3]), tuple(extents[3:]), shared, arguments))
+        _put(result, len(graph))
 
     def cuGraphInstantiateWithFlags(self, result: int, graph: int, flags: int) -> None:
         _put(result, self._new(tuple(self._get(graph, _Graph))))
