@@ -31,6 +31,7 @@ from graphc._ir import compound
 from graphc._ir.compound import Compound, Spec
 from graphc._ir.value import DType, Shape, Value
 from graphc_kernels import expr, statements
+from graphc_kernels.algorithms import Scan, Sort
 from graphc_kernels.axes import new_axis, real
 from graphc_kernels.expr import INDEX, Buffer, Expr
 from graphc_kernels.spec import Kernel, store
@@ -56,6 +57,7 @@ class Traced(Compound):
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     settings: Mapping[str, Any]
+    algorithm: Scan | Sort | None
     sizes: Mapping[Atom, int] = field(default_factory=dict)  # For the interpreter, if any extent is symbolic.
 
     def is_static(self) -> bool:
@@ -130,10 +132,12 @@ class Routine:
     def do(self, statement: Expr) -> None:
         self._blocks[-1].append(statement)
 
-    def results(self) -> list[Value]:
+    def results(self, algorithm: Scan | Sort | None = None) -> list[Value]:
+        """A target may take `algorithm` in place of the statements."""
         (body,), outputs = self._blocks, self._outputs | self._scratch
         kernel = Kernel(real([self._axis]), (statements.block(body),))
-        attrs = Traced(self._name, tuple(outputs.values()), kernel, tuple(self._inputs), tuple(outputs), self._settings)
+        buffers = tuple(self._inputs), tuple(outputs)
+        attrs = Traced(self._name, tuple(outputs.values()), kernel, *buffers, self._settings, algorithm)
         return compound.make("routine", list(self._inputs.values()), attrs)[: len(self._outputs)]
 
 

@@ -5,6 +5,7 @@ The ONNX exporter knows these routines by their names.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from graphc._ir import DType, Routine, Value, prim
 from graphc._ir.routine import scalar
 from graphc._ops.common import widened
 from graphc_kernels import expr
+from graphc_kernels.algorithms import Scan, Sort
 from graphc_kernels.expr import Expr
 from graphc_runtime.extents import Extent, product, typical
 
@@ -35,14 +37,24 @@ def top_k_indices(x: Value, k: Extent, axis: int, descending: bool = True) -> Va
 
 def cumsum(x: Value, axis: int, reverse: bool = False) -> Value:
     """The sum of each element and all before it along `axis`, or with `reverse`, all after it."""
-    result = running("cumsum", operator.add, 0, [x], axis, reverse)
+    result = running("cumsum", operator.add, 0, [x], axis, reverse, is_associative=True)
     return prim.with_gradient(result, [x], lambda grad, _: [cumsum(grad, axis, not reverse)])
 
 
 def running(
-    name: str, step: Callable[..., Expr], initial: float, inputs: Sequence[Value], axis: int, reverse: bool = False
+    name: str,
+    step: Callable[..., Expr],
+    initial: float,
+    inputs: Sequence[Value],
+    axis: int,
+    reverse: bool = False,
+    *,
+    is_associative: bool = False,
 ) -> Value:
-    """`state = step(state, *elements)` at each position of `axis`. The inputs are alike, and get no gradient."""
+    """`state = step(state, *elements)` at each position of `axis`. The inputs are alike, and get no gradient.
+
+    `is_associative` lets a target group the steps in any way.
+    """
     x = inputs[0]
     axis %= x.ndim
     outer, count, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
@@ -59,7 +71,8 @@ def running(
             results[at] = state.get()
         else:
             states[i] = results[at] = r.now(step(states[i], *(given[at] for given in data)))
-    return prim.cast(prim.reshape(r.results()[0], x.shape), x.dtype)
+    (result,) = r.results(Scan((outer, count, inner), step, initial, reverse, is_associative))
+    return prim.cast(prim.reshape(result, x.shape), x.dtype)
 
 
 def _by_rows(x: Value, axis: int, positions_of: Callable[[Value], Value]) -> Value:
@@ -89,6 +102,10 @@ def _key(element: Expr, dtype: DType, descending: bool) -> Expr:
     return key ^ -1 if descending else key
 
 
+def _as_sort(rows: Value, wanted: Extent, descending: bool) -> Sort:
+    return Sort((rows.shape[0], rows.shape[1]), wanted, partial(_key, dtype=_key_dtype(rows), descending=descending))
+
+
 def _merge_sort(rows: Value, descending: bool) -> Value:
     """Bottom up: each pass merges neighbouring sorted runs from one half of the scratch into the other."""
     r = Routine("argsort", parallel=rows.shape[0], descending=descending)
@@ -115,7 +132,7 @@ def _merge_sort(rows: Value, descending: bool) -> Value:
         sorted_half.set(1 - half)
     with r.loop(count) as i:
         result[r.index, i] = positions[sorted_half.get(), i]
-    return r.results()[0]
+    return r.results(_as_sort(rows, rows.shape[1], descending))[0]
 
 
 def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
@@ -155,4 +172,4 @@ def _select_best(rows: Value, k: Extent, descending: bool) -> Value:
         last = count - 1 - turn
         result[r.index, last] = positions[0]
         sink(entry(last), scalar(0), last)
-    return r.results()[0]
+    return r.results(_as_sort(rows, k, descending))[0]

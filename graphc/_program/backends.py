@@ -39,6 +39,9 @@ class Backend(Protocol):
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         """The algorithm for a stored value."""
 
+    def routine(self, reader: Reader, node: Value, inputs: Sequence[Buffer], result: Buffer) -> list[Kernel]:
+        """Kernels that make a routine's first result in a better way than its own loops, if there are any."""
+
     def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
         """Kernels that suit the target. `is_fixed` tells which buffers depend on parameters alone."""
 
@@ -64,6 +67,9 @@ class CpuBackend:
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         faster = None if "winograd" in self.disabled else winograd.lower(reader, value, fixed, self.target)
         return faster or work_for(reader, value)
+
+    def routine(self, reader: Reader, node: Value, inputs: Sequence[Buffer], result: Buffer) -> list[Kernel]:
+        return []
 
     def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
         return staging.stage(work, self.target, is_fixed)

@@ -141,7 +141,13 @@ class Lowering:
 
     def _routine(self, stage_name: str, node: Value) -> Sequence[Buffer]:
         inputs = [self._row_major(stage_name, x) for x in node.inputs]
-        outputs = [self._zeros(stage_name, buffer) for buffer in self._result_buffers(node)]
+        results = self._result_buffers(node)
+        # A library runs the stage `prepare` on the host.
+        if stage_name != PREPARE and (kernels := self.backend.routine(self.reader, node, inputs, results[0])):
+            for kernel in kernels:
+                self._append(stage_name, Step(kernel, (node,)))
+            return results
+        outputs = [self._zeros(stage_name, buffer) for buffer in results]
         buffers = dict(zip(node.attrs.inputs + node.attrs.outputs, inputs + outputs, strict=True))
         self._append(stage_name, Step(node.attrs.kernel, (node,)).renamed(buffers))
         return outputs

@@ -13,6 +13,14 @@ def whole_number(name: str, default: int) -> int:
     return int(text) if text else default
 
 
+def is_on(name: str) -> bool:
+    """Whether the environment variable `name` is 1."""
+    text = os.environ.get(name, "").strip()
+    if text not in ("", "0", "1"):
+        raise ValueError(f"{name} is {text!r}; set it to 1 or 0, or unset it")
+    return text == "1"
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("GRAPHC_CACHE_DIR"):
         return Path(chosen)

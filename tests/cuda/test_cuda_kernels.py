@@ -13,26 +13,11 @@ from graphc_runtime.cuda import CudaError
 from graphc_runtime.cuda.instance import DeviceInstance
 from graphc_runtime.extents import Dimension
 from guarded import assert_close
-from on_gpu import LARGE, SMALL, assert_matches_interpreter, graph_of, ptx_of, run_on_gpu
+from on_gpu import LARGE, LONE, SMALL, TF32, assert_matches_interpreter, check, graph_of, normal, ptx_of, run_on_gpu
 from random_graphs import RandomGraph
 
 pytestmark = pytest.mark.usefixtures("gpu")
 slow = pytest.mark.slow("simulates many kernels")
-
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
-
-
-def check(function, want, target=LARGE, **inputs):
-    """`function` of placeholders gives the arrays `want`. Returns the Program and its results."""
-    graph = graph_of(function, **inputs)
-    want = {name: np.asarray(w, x.dtype) for (name, x), w in zip(graph.stages["run"].items(), want, strict=True)}
-    program = build_program(lambda: graph, {}, target)
-    found = run_on_gpu(program, inputs, want)
-    for name, got in found.items():
-        assert_close(got, want[name], name)
-    return program, list(found.values())
 
 
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=slow) for seed in range(4, 40))])
@@ -67,6 +52,9 @@ def test_one_program_serves_many_sizes(seed):
         ((200, 30, 1), (False, False), np.float32, LARGE),
         ((250, 70, 123), (False, False), np.float16, SMALL),
         ((68, 72, 100), (True, True), np.float16, LARGE),
+        pytest.param((132, 36, 68), (False, False), np.float32, LONE, marks=slow),
+        pytest.param((136, 72, 200), (False, True), np.float16, LONE, marks=slow),
+        pytest.param((136, 72, 200), (True, False), np.float16, LONE, marks=slow),
     ],
 )
 def test_matmul_with_an_epilogue(shape, transposed, dtype, target):
@@ -80,6 +68,44 @@ def test_matmul_with_an_epilogue(shape, transposed, dtype, target):
     program, _ = check(layer, [np.maximum(a.astype(float) @ b + bias, 0)], target, a=stored[0], b=stored[1], bias=bias)
     assert "matmul+add+maximum" in program.stages["run"][-1].label
     assert ("mma.sync" in ptx_of(program)) == (dtype == np.float16)
+
+
+@pytest.mark.parametrize("transposed", [False, pytest.param(True, marks=slow)])
+def test_tf32_rounds_its_operands_to_ten_bits(transposed):
+    def rounded(x):
+        return (x.view(np.uint32) + 0x1000 & 0xFFFFE000).view(np.float32).astype(float)
+
+    def product(a, b):
+        return [prim.matmul(*(map(prim.swap_last_axes, (a, b)) if transposed else (a, b)))]
+
+    a, b = normal(70, 36), normal(36, 131)
+    stored = {name: x.T.copy() if transposed else x for name, x in (("a", a), ("b", b))}
+    program, _ = check(product, [rounded(a) @ rounded(b)], TF32, **stored)
+    assert "mma.sync.aligned.m16n8k8.row.col.f32.tf32" in ptx_of(program)
+
+
+def test_tf32_is_used_only_when_asked(monkeypatch):
+    monkeypatch.delenv("GRAPHC_TF32", raising=False)
+    exact = describe_gpu(80, 1)
+    monkeypatch.setenv("GRAPHC_TF32", "1")
+    assert [gpu.tf32 for gpu in (exact, describe_gpu(80, 1), describe_gpu(75, 1))] == [False, True, False]
+    graph = graph_of(lambda a: [prim.matmul(a, a)], a=normal(32, 32))
+    programs = [build_program(lambda: graph, {}, gpu) for gpu in (exact, describe_gpu(80, 1))]
+    assert ["mma.sync" in ptx_of(program) for program in programs] == [False, True]
+    monkeypatch.setenv("GRAPHC_TF32", "yes")
+    with pytest.raises(ValueError, match="set it to 1 or 0"):
+        describe_gpu(80, 1)
+
+
+@pytest.mark.parametrize("target", [SMALL, LARGE])
+def test_padded_images_are_copied_without_registers_where_the_card_can(target):
+    inputs = {"x": normal(1, 8, 7, 6), "w": normal(12, 8, 3, 3)}
+    window = Window(*((n, n) for n in (3, 1, 1, 1, 1)))
+    graph = graph_of(
+        lambda x, w: [prim.conv(prim.conv(x, w, window), prim.transpose(w, [1, 0, 2, 3]), window)], **inputs
+    )
+    program = assert_matches_interpreter(graph, inputs, target)
+    assert ("cp.async" in program.code[-1].ptx) == (target.sm >= 80)
 
 
 @pytest.mark.parametrize(

@@ -139,5 +139,5 @@ def log_cum_sum_exp(node: OnnxNode, x: Value) -> Value:
 
         return [share(wide, out) * _recurrence(share(out, _delayed(out, axis, True, math.inf)), grad, axis, True)]
 
-    result = running("log cumsum exp", _log_add_exp, -math.inf, [wide], axis)
+    result = running("log cumsum exp", _log_add_exp, -math.inf, [wide], axis, is_associative=True)
     return prim.cast(prim.with_gradient(result, [wide], gradient), x.dtype)

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from graphc_kernels import arithmetic, cache, llvm
 from graphc_kernels.builder import Module, Reg
+from graphc_kernels.cuda.attention import Attention
 from graphc_kernels.cuda.loops import Loops
 from graphc_kernels.cuda.product import Product
-from graphc_kernels.cuda.runs import LONGEST_RUN
+from graphc_kernels.cuda.rows import Rows
+from graphc_kernels.cuda.runs import longest_run
 from graphc_kernels.cuda.target import THREADS, Gpu
 from graphc_kernels.cuda.thread import GLOBAL, Thread
+from graphc_kernels.cuda.transposing import transposing
 from graphc_kernels.spec import Call
 from graphc_kernels.version import cache_key
 from graphc_runtime.cuda.code import ENTRY, DeviceCode
-from graphc_runtime.extents import Atom
+from graphc_runtime.extents import Atom, Extent
 
 _made: WeakValueDictionary[str, DeviceCode] = WeakValueDictionary()
+
+
+class _Schedule(Protocol):
+    blocks: Extent
+
+    def emit(self, entry: Thread) -> None:
+        """Write the code of one thread."""
 
 
 def signature(call: Call) -> str:
@@ -38,15 +49,19 @@ def kernel_module(call: Call, gpu: Gpu) -> Module:
 
 
 def _starts(call: Call) -> list[int]:
-    return [start % LONGEST_RUN for _, start in call.pointers]
+    return [start % longest_run(buffer.dtype) for buffer, start in call.pointers]
 
 
-def _schedule(call: Call, gpu: Gpu) -> Loops | Product:
+def _schedule(call: Call, gpu: Gpu) -> _Schedule:
     kernel = replace(call.kernel, stores=tuple(arithmetic.legalize(call.kernel.stores, converts_half=True)))
-    return Loops(kernel) if kernel.product is None else Product(kernel, gpu)
+    if kernel.phases:
+        return Rows(kernel)
+    if kernel.product is None:
+        return transposing(kernel) or Loops(kernel)
+    return Product(kernel, gpu) if len(kernel.sums) == 1 else Attention(kernel, gpu)
 
 
-def _module(call: Call, schedule: Loops | Product) -> Module:
+def _module(call: Call, schedule: _Schedule) -> Module:
     module, pointers = Module(), len(call.parameters)
     fn = module.function(ENTRY, [GLOBAL] * pointers + ["i64"] * len(call.dimensions))
     fn.convention, fn.attributes = "ptx_kernel ", f'nounwind "nvvm.maxntid"="{THREADS}"'

@@ -13,8 +13,9 @@ from graphc_kernels import arithmetic
 from graphc_kernels.axes import access_stride, ample, coordinates, merge, volume
 from graphc_kernels.cuda.runs import LONGEST_RUN, Run, is_multiple
 from graphc_kernels.cuda.target import THREADS, WARP
-from graphc_kernels.cuda.thread import Thread, from_other_lane, special_register
-from graphc_kernels.expr import Expr, find, neutral, reindex
+from graphc_kernels.cuda.teams import Team, identity
+from graphc_kernels.cuda.thread import THREAD, Thread
+from graphc_kernels.expr import Expr, find, reindex
 from graphc_kernels.ordered import emit_statements
 from graphc_kernels.point import Point
 from graphc_kernels.spec import Kernel
@@ -34,9 +35,8 @@ class Loops:
 
     def emit(self, entry: Thread) -> None:
         fn, kernel = entry.fn, self._kernel
-        block, thread, number = Axis("block", self.blocks), Axis("thread", THREADS), Axis("t", self.blocks * THREADS)
-        entry = entry.bind(block, special_register(fn, "ctaid.x")).bind(thread, special_register(fn, "tid.x"))
-        entry = entry.at({number: block * THREADS + thread})
+        group, number = Axis("group", self.blocks), Axis("t", self.blocks * THREADS)
+        entry = entry.in_grid([group]).at({number: group * THREADS + THREAD})
         if self._run > 1:
             lane = Axis("lane", self._run)
             position = number * self._run + lane
@@ -44,7 +44,7 @@ class Loops:
             return Run(entry, lane).store(stores, [self._points - 1 - position])
         if self._team > 1:
             # A shuffle needs the whole warp, so threads past the end repeat the last point.
-            position, member = number // self._team, thread % self._team
+            position, member = number // self._team, THREAD % self._team
             point = entry.at(coordinates(minimum(position, self._points - 1), kernel.axes))
             self._reduce(point, member)
             with fn.when(point.holds([self._points - 1 - position, -member])):
@@ -64,7 +64,7 @@ class Loops:
 def _reduce(point: Thread, siblings: Sequence[Expr], member: Extent, team: int) -> None:
     """Run reductions over the same axes in one loop nest."""
     fn, summed = point.fn, siblings[0].indices
-    totals = {x: fn.variable(arithmetic.literal(neutral(x.detail, x.dtype), x.dtype)) for x in siblings}
+    totals = {x: fn.variable(identity(x)) for x in siblings}
 
     def accumulate(at: Point) -> None:
         for expr, total in totals.items():
@@ -80,10 +80,7 @@ def _reduce(point: Thread, siblings: Sequence[Expr], member: Extent, team: int) 
         with point.loop(term := Axis("term", volume(summed)), member, step=team) as at:
             accumulate(at.at(coordinates(term, summed)))
     for expr, total in totals.items():
-        value = total.get()
-        for bit in range(team.bit_length() - 1):
-            value = arithmetic.operate(fn, expr.detail, expr.dtype, value, from_other_lane(fn, value, 1 << bit))
-        point.known[expr] = value
+        (point.known[expr],) = Team(team).combine(point, expr, [total.get()])
 
 
 def lies_along_rows(total: Expr) -> bool:

@@ -7,10 +7,16 @@ from collections.abc import Mapping, Sequence
 from graphc_kernels.axes import access_stride
 from graphc_kernels.builder import Reg, integer
 from graphc_kernels.cuda.thread import Thread, alignment
-from graphc_kernels.expr import Expr, find, load, offset_from_data
+from graphc_kernels.expr import DType, Expr, find, load, offset_from_data
 from graphc_runtime.extents import Axis, Extent, substitute, terms_of, variables_of
 
 LONGEST_RUN = 4
+WIDEST_ACCESS = 16  # Bytes.
+
+
+def longest_run(dtype: DType) -> int:
+    """Products move more than `LONGEST_RUN` narrow elements at once."""
+    return max(LONGEST_RUN, WIDEST_ACCESS // dtype.itemsize)
 
 
 class Run:
@@ -21,14 +27,25 @@ class Run:
         self._lane, self._count, self._fn = lane, lane.extent, thread.fn
         self._points = [thread.bind(lane, integer(i)) for i in range(lane.extent)]
         for expr, values in (given or {}).items():
-            self._enter(expr, values)
+            self.enter(expr, values)
+
+    def enter(self, expr: Expr, values: Sequence[Reg]) -> None:
+        """Give it one value for each point, or one for all."""
+        for i, point in enumerate(self._points):
+            point.known[expr] = values[i % len(values)]
+
+    def as_vector(self, access: Expr) -> Expr | None:
+        """The load that stands for those of the whole run, if one instruction can make them."""
+        conditions = self._for_all(access.indices[1:])
+        if conditions is None or not self.is_aligned(access):
+            return None
+        return load(access.detail, access.indices[0], conditions)
 
     def values(self, expr: Expr) -> list[Reg]:
         for access in find([expr], "load"):
-            conditions = self._for_all(access.indices[1:])
-            if access not in self._points[0].known and conditions is not None and self._is_aligned(access):
-                loaded = self._points[0].fetch(load(access.detail, access.indices[0], conditions), (), self._count)
-                self._enter(access, [self._fn.extract(loaded, i) for i in range(self._count)])
+            if access not in self._points[0].known and (vector := self.as_vector(access)) is not None:
+                loaded = self._points[0].fetch(vector, (), self._count)
+                self.enter(access, [self._fn.extract(loaded, i) for i in range(self._count)])
         return [point.value(expr) for point in self._points]
 
     def store(self, stores: Sequence[Expr], conditions: Sequence[Extent] = ()) -> None:
@@ -42,31 +59,25 @@ class Run:
             # All loads come first, as a store may replace what another reads.
             operands = {x: self.values(x) for expr in stores for x in expr.operands}
             for expr in stores:
-                if self._is_aligned(expr):
+                if self.is_aligned(expr):
                     self._write(expr, operands[expr.operands[0]])
                 else:
                     for point in self._points:
                         point.store([expr])
-
-    def _enter(self, expr: Expr, values: Sequence[Reg]) -> None:
-        for point, value in zip(self._points, values, strict=True):
-            point.known[expr] = value
 
     def _for_all(self, conditions: Sequence[Extent]) -> list[Extent] | None:
         """The same conditions without the lane, if each holds for the whole run or for none of it."""
         coarse = [n // self._count if self._lane in variables_of(n) else n for n in conditions]
         return None if any(self._lane in variables_of(n) for n in coarse) else coarse
 
-    def _is_aligned(self, access: Expr) -> bool:
+    def is_aligned(self, access: Expr) -> bool:
         if self._count == 1 or access.dtype.itemsize == 1 or offset_from_data(access):
             return False
         first = substitute(access.indices[0], {self._lane: 0}) + self._points[0].starts.get(access.detail, 0)
         return access_stride(access, self._lane) == 1 and is_multiple(first, self._count)
 
     def _write(self, store: Expr, values: Sequence[Reg]) -> None:
-        first = self._points[0]
-        address = first.address(first.buffers[store.detail], store.dtype, store.indices[0])
-        vector = self._fn.gather(values, self._count)
+        address, vector = self._points[0].pointer(store), self._fn.gather(values, self._count)
         self._fn.do(f"store {vector}, {address}, align {alignment(store.dtype, self._count)}")
 
 

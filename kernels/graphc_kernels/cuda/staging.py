@@ -11,19 +11,18 @@ from itertools import product as pairs
 import numpy as np
 
 from graphc_kernels.axes import ample, dense, merge_summed, real, volume
+from graphc_kernels.cuda.feeds import is_contiguous
 from graphc_kernels.cuda.loops import lies_along_rows
-from graphc_kernels.cuda.product import is_contiguous
-from graphc_kernels.cuda.target import WARP, Gpu
-from graphc_kernels.cuda.tiles import Fma, TensorCores, Tile
-from graphc_kernels.expr import Buffer, DType, Expr, find, load, only_where
+from graphc_kernels.cuda.product import batch_and_rows
+from graphc_kernels.cuda.target import BUSY_THREADS, WARP, Gpu
+from graphc_kernels.cuda.tiles import NARROWEST, Tile, suits_tensor_cores, tile_sides
+from graphc_kernels.expr import Buffer, DType, Expr, find, load, only_where, rewrite
 from graphc_kernels.spec import Contraction, Kernel, store
 from graphc_kernels.sums import as_reduction, moved_to, split_sum
 from graphc_runtime.extents import Axis, typical, variables_of
 
-NARROWEST = 4  # Fewer rows or columns than this would leave most of a tile idle.
 LONGEST_CHAIN = 4096  # Additions into one accumulator, which bounds the rounding error of a long sum.
 SHORTEST_CHAIN, SHALLOWEST_PART = 32, 256  # Less work does not pay for a second kernel.
-BUSY_THREADS = 1024  # On each multiprocessor.
 
 
 def stage(work: Kernel | Contraction, gpu: Gpu, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
@@ -39,27 +38,40 @@ def stage(work: Kernel | Contraction, gpu: Gpu, is_fixed: Callable[[Buffer], boo
     assert isinstance(column, Axis)
 
     (left, inside), right, copies = moved_to(work.lhs, work.lhs.at), work.rhs, []
-    if all(x.op == "cast" and x.operands[0].dtype == np.float16 for x in (left, right)) and left.dtype == np.float32:
-        left, right = left.operands[0], right.operands[0]  # Tensor cores take them as they are.
+    if left.op == right.op == "cast" and left.dtype == np.float32:
+        narrow = left.operands[0].dtype
+        if narrow == right.operands[0].dtype and suits_tensor_cores(narrow, gpu):
+            left, right = left.operands[0], right.operands[0]
     is_folded = right.op != "load" and all(is_fixed(expr.detail) for expr in find([right], "load"))
     if is_folded or not (is_contiguous(right, column) or is_contiguous(right, depth[-1])):
         axes = (*batch, *depth, column)
         packed = Buffer("packed", right.dtype, volume(axes))
         copies, right = [Kernel(axes, (store(packed, dense(axes), right),))], load(packed, dense(axes))
 
-    tile, parts = _share_out(
-        typical(volume(batch)), rows, ample(column.extent), typical(volume(depth)), left.dtype, gpu
-    )
-    total = merge_summed(Expr("product", work.buffer.dtype, (only_where(inside, left, 0), right), tile, depth))
-    kernel = Kernel(real(work.axes), (store(work.buffer, work.offset, total),))
-    return [*copies, *(split_sum(kernel, parts) if parts > 1 else [kernel])]
+    total = merge_summed(Expr("product", work.buffer.dtype, (only_where(inside, left, 0), right), None, depth))
+    return [*copies, Kernel(real(work.axes), (store(work.buffer, work.offset, total),))]
+
+
+def tiled(kernel: Kernel, gpu: Gpu) -> list[Kernel]:
+    """Give a lone product its tile. If its depth is split, its epilogue follows the sum of the parts.
+
+    This comes after fusion, since a product that joins a chain stays whole.
+    """
+    if (product := kernel.product) is None or len(kernel.sums) > 1:
+        return [kernel]
+    batch, rows = batch_and_rows(kernel)
+    sizes = typical(volume(batch)), ample(volume(rows)), ample(kernel.axes[-1].extent), typical(volume(product.indices))
+    tile, parts = _share_out(*sizes, product.operands[0].dtype, gpu)
+    total = Expr("product", product.dtype, product.operands, tile, product.indices)
+    alone = Kernel(kernel.axes, (store(Buffer("whole", total.dtype, 0), 0, total),))
+    *earlier, last = split_sum(alone, parts) if parts > 1 else [alone]
+    stores = rewrite(kernel.stores, lambda x: last.stores[0].operands[0] if x is product else x)
+    return [*earlier, Kernel(kernel.axes, tuple(stores))]
 
 
 def _share_out(batch: int, rows: int, columns: int, depth: int, dtype: DType, gpu: Gpu) -> tuple[Tile, int]:
     """The tile, and the number of parts of the depth, with which the busiest multiprocessor finishes first."""
-    smallest = TensorCores.SMALLEST if dtype == np.float16 else Fma.SIDE
-    largest = 64 if dtype == np.float64 else 128  # Shared memory and registers hold no more.
-    sides = [side for side in (16, 32, 64, 128) if smallest <= side <= largest]
+    sides = tile_sides(dtype, gpu)
 
     def blocks(tile: Tile) -> int:
         return batch * -(-rows // tile.rows) * -(-columns // tile.columns)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from graphc_kernels import arithmetic
+from graphc_kernels.axes import coordinates, volume
 from graphc_kernels.builder import Function, Reg, integer, vector_of
-from graphc_kernels.cuda.target import WARP
-from graphc_kernels.expr import Buffer, DType, Expr
+from graphc_kernels.cuda.target import THREADS, WARP
+from graphc_kernels.expr import Buffer, DType, Expr, index
 from graphc_kernels.point import Point
-from graphc_runtime.extents import Atom, Quotient, interval
+from graphc_runtime.extents import Atom, Axis, Extent, Quotient, interval
 
 GLOBAL, SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
+THREAD = Axis("thread", THREADS)
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,24 @@ class Thread(Point):
     """A point without a lane: its arithmetic is scalar, and `runs.py` moves several elements at once."""
 
     starts: Mapping[Buffer, int] = field(default_factory=dict)  # Elements by which a pointer is past an aligned one.
+
+    def in_grid(self, units: Sequence[Axis]) -> Self:
+        """With its values of `THREAD` and of `units`, which has a block at each point."""
+        block = Axis("block", volume(units))
+        placed = self.bind(block, _special_register(self.fn, "ctaid.x"))
+        return placed.bind(THREAD, _special_register(self.fn, "tid.x")).at(coordinates(block, units))
+
+    def sharing(self, *buffers: Buffer) -> Self:
+        """With new shared memory for each."""
+        return replace(self, buffers={**self.buffers, **{x: _shared_memory(self.fn, x) for x in buffers}})
+
+    def knowing(self, values: Mapping[Expr, Reg]) -> Self:
+        """With these values, and no others remembered."""
+        return replace(self, known=dict(values))
+
+    def pointer(self, access: Expr) -> Reg:
+        """The address of a load or a store whose offset does not depend on data."""
+        return self.address(self.buffers[access.detail], access.dtype, access.indices[0])
 
     def _atom(self, atom: Atom) -> Reg:
         if not isinstance(atom, Quotient) or not isinstance(divisor := atom.operands[1], int):
@@ -33,6 +54,8 @@ class Thread(Point):
     def _compute(self, expr: Expr, operands: list[Reg]) -> Reg:
         if expr.op == "rem" and expr.dtype.kind == "f":
             return _remainder(self.fn, expr.dtype, *operands)
+        if expr.op == "from_lane":
+            return _shuffle(self.fn, "idx", operands[0], self.fn.convert("trunc", operands[1], "i32"))
         return super()._compute(expr, operands)
 
     def _load(self, expr: Expr, further: Sequence[Reg], lane: int = 0) -> Reg:
@@ -57,15 +80,16 @@ def alignment(dtype: DType, count: int) -> int:
     return min(16, count * dtype.itemsize)
 
 
-def special_register(fn: Function, name: str) -> Reg:
+def _special_register(fn: Function, name: str) -> Reg:
     """`tid.x`, say, as an index."""
     return fn.convert("zext", fn.here("i32", fn.call_text("i32", f"llvm.nvvm.read.ptx.sreg.{name}")), "i64")
 
 
-def shared_memory(fn: Function, buffer: Buffer) -> Reg:
+def _shared_memory(fn: Function, buffer: Buffer) -> Reg:
+    name = f"@{buffer.name}{len(fn.module.declarations)}"
     type = f"[{buffer.size} x {arithmetic.memory_type(buffer.dtype)}]"
-    fn.module.declarations[f"@{buffer.name} = internal addrspace(3) global {type} undef, align 16"] = None
-    return Reg(SHARED, f"@{buffer.name}")
+    fn.module.declarations[f"{name} = internal addrspace(3) global {type} undef, align 16"] = None
+    return Reg(SHARED, name)
 
 
 def barrier(fn: Function) -> None:
@@ -75,10 +99,18 @@ def barrier(fn: Function) -> None:
 
 def from_other_lane(fn: Function, x: Reg, distance: int) -> Reg:
     """`x` of the thread whose number differs in the bit `distance`. All threads of the warp must come here."""
+    return _shuffle(fn, "bfly", x, integer(distance, "i32"))
 
+
+def from_lane(x: Expr, lane: Extent) -> Expr:
+    """`x` of that lane of the warp, all of whose threads must evaluate it together."""
+    return Expr("from_lane", x.dtype, (x, index(lane)))
+
+
+def _shuffle(fn: Function, mode: str, x: Reg, source: Reg) -> Reg:
     def exchanged(word: Reg) -> Reg:
-        everyone, *rest = (integer(n, "i32") for n in (-1, distance, WARP - 1))
-        return fn.here("i32", fn.call_text("i32", "llvm.nvvm.shfl.sync.bfly.i32", everyone, word, *rest))
+        everyone, last = integer(-1, "i32"), integer(WARP - 1, "i32")
+        return fn.here("i32", fn.call_text("i32", f"llvm.nvvm.shfl.sync.{mode}.i32", everyone, word, source, last))
 
     if x.type in ("i64", "double"):
         bits, half = fn.convert("bitcast", x, "i64"), integer(32)
