@@ -97,15 +97,15 @@ def test_tf32_is_used_only_when_asked(monkeypatch):
         describe_gpu(80, 1)
 
 
-@pytest.mark.parametrize("target", [SMALL, LARGE])
+@pytest.mark.parametrize("target", [SMALL, LONE])
 def test_padded_images_are_copied_without_registers_where_the_card_can(target):
-    inputs = {"x": normal(1, 8, 7, 6), "w": normal(12, 8, 3, 3)}
+    inputs = {"x": normal(1, 24, 7, 6), "w": normal(28, 24, 3, 3)}
     window = Window(*((n, n) for n in (3, 1, 1, 1, 1)))
     graph = graph_of(
         lambda x, w: [prim.conv(prim.conv(x, w, window), prim.transpose(w, [1, 0, 2, 3]), window)], **inputs
     )
     program = assert_matches_interpreter(graph, inputs, target)
-    assert ("cp.async" in program.code[-1].ptx) == (target.sm >= 80)
+    assert any("cp.async" in code.ptx and "st.shared" not in code.ptx for code in program.code) == (target.sm >= 80)
 
 
 @pytest.mark.parametrize(
