@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc._ir.value import Budget
 from graphc._network import arrays, inference, sparse_form
 from graphc._network.bound import SharedArena
 from graphc._network.network import Network
@@ -22,7 +23,13 @@ _LEAST_CAPACITY, _HEADROOM = 64, 1.25
 
 
 def bind(
-    network: Network, ctx: Context, args: Arrays, grads: Arrays, requests: Mapping[str, str], aux: Arrays
+    network: Network,
+    ctx: Context,
+    args: Arrays,
+    grads: Arrays,
+    requests: Mapping[str, str],
+    aux: Arrays,
+    budget: Budget,
 ) -> Executor:
     """The kind of executor that suits these arrays. An ordinary one reads and writes sparse arrays as dense ones."""
     wanted = {name: grad for name, grad in grads.items() if name in requests}
@@ -31,8 +38,8 @@ def bind(
     if (csr or tapped) and not network.may_ask:
         tapped &= sparse_form.tables(network, csr, declared=False)
         if csr or tapped:
-            return SparseExecutor(network, ctx, args, grads, requests, aux, csr, tapped)
-    return Executor(network, ctx, args, grads, requests, aux)
+            return SparseExecutor(network, ctx, args, grads, requests, aux, budget, csr, tapped)
+    return Executor(network, ctx, args, grads, requests, aux, budget)
 
 
 class SparseExecutor(Executor):
@@ -44,10 +51,11 @@ class SparseExecutor(Executor):
         grads: Arrays,
         requests: Mapping[str, str],
         aux: Arrays,
+        budget: Budget,
         csr: list[str],
         tapped: set[str],
     ) -> None:
-        self._network, self._ctx = network, ctx
+        self._network, self._ctx, self._budget = network, ctx, budget
         self._shapes = {name: array.shape for name, array in {**args, **aux}.items()}
         self._dtypes = {name: np.dtype(array.dtype) for name, array in {**args, **aux}.items()}
         survey = inference.survey(network, self._shapes, self._dtypes, (), False)
@@ -80,7 +88,7 @@ class SparseExecutor(Executor):
             requests[tap] = "write"
         network = self._form.network
         args, grads = ({name: x[name] for name in network.arguments if name in x} for x in (args, grads))
-        self._inner = inner = Executor(network, self._ctx, args, grads, requests, self._aux_dict)
+        self._inner = inner = Executor(network, self._ctx, args, grads, requests, self._aux_dict, self._budget)
         inner._share_arena(self._arena)
         self._outputs[:] = inner._take_outputs(self._outputs)[: len(self._network.heads)]
         if self._watching is not None:

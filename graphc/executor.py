@@ -2,11 +2,13 @@
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphc._exceptions import BadValueError
+from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import Bound, Runner, SharedArena
 from graphc._network.groups import ArrayDict
@@ -37,8 +39,9 @@ class Executor:
         grads: Mapping[str, NDArray],
         requests: Mapping[str, str],
         aux: Mapping[str, NDArray],
+        budget: Budget = None,
     ) -> None:
-        self._network, self._ctx = network, ctx
+        self._network, self._ctx, self._budget = network, ctx, budget
         variables = {name: array._tensor for name, array in {**args, **aux}.items()}
         self._bound = bound = Bound(network, variables, _device_of(ctx))
         self._shapes, self._dtypes = bound.variable_shapes, bound.variable_dtypes
@@ -51,6 +54,9 @@ class Executor:
         self._last_pass: tuple[str, Runner] | None = None
         self._monitor: Watch | None = None
         self._arena = SharedArena()
+        if isinstance(budget, int) and not network.may_ask:  # A budget that cannot be met is an error of binding.
+            self._prepare("training" if self._requests else "inference")
+            self._runners.clear()
 
     def _hold(
         self,
@@ -213,7 +219,7 @@ class Executor:
         )
         from graphc._sparse_executor import bind  # It builds on this module.
 
-        return bind(network, self._ctx, args, grads, dict(self._requests), aux)
+        return bind(network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
         """Have each forward pass call `callback(name, array)` for every operator's outputs.
@@ -277,6 +283,8 @@ class Executor:
             "training": Task(is_train=True, results=outputs, updates_states=True, requests=self._requests),
             "inference gradients": Task(is_train=False, requests=self._requests),
         }[mode]
+        if task.requests or self._budget != "auto":
+            task = replace(task, budget=self._budget)
         self._runners[mode] = self._instantiate(task, self._outputs, shares=task.results is not None)
         return self._runners[mode]
 

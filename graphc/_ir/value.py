@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from graphc_runtime.extents import Extent, Symbolic, product
 Shape: TypeAlias = tuple[Extent, ...]
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Value | float | Symbolic"
+Budget: TypeAlias = int | Literal["auto"] | None
+
+ALWAYS_RECOMPUTED = -1
+"""The stage of layers whose results are recomputed even where other layers read them."""
 
 _origin: ContextVar[str] = ContextVar("origin", default="")
 
@@ -111,11 +115,14 @@ class Graph:
     `stages` are separate calls, made in their order; each maps the names of tensors to the values written there. A
     later stage may use values of an earlier one. A destination named like an input updates it in place: every value, in
     every stage, still sees the old contents. `parameters` names inputs that seldom change, so that work on them alone
-    is kept.
+    is kept. `budget` bounds the arena, and `recomputed` numbers the stage of each layer whose values a later stage is
+    to compute again.
     """
 
     stages: Mapping[str, Mapping[str, Value]]
     parameters: frozenset[str] = frozenset()
+    budget: Budget = None
+    recomputed: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Value]:
@@ -132,7 +139,7 @@ class Graph:
             with origin(value.origin):
                 new[value] = rule(value.with_inputs(tuple(new[x] for x in value.inputs)), value)
         stages = {name: {to: new[value] for to, value in stage.items()} for name, stage in self.stages.items()}
-        return Graph(stages, self.parameters)
+        return replace(self, stages=stages)
 
     def __str__(self) -> str:
         number = {value: f"%{i}" for i, value in enumerate(self.values())}

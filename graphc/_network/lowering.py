@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from graphc._checks import wanted_checks
 from graphc._ir import DType, Graph, Shape, Value, gradients, prim
+from graphc._ir.value import Budget
 from graphc._network.inference import survey
 from graphc._network.network import Network
 from graphc._ops import Lowering
@@ -57,6 +58,7 @@ class Task:
     """The steps that asked them at concrete sizes, and the next one if it `asks`."""
     asks: bool = False
     """Whether all that it does is to write the value of the next question, as its first output."""
+    budget: Budget = None
 
 
 def family_for(
@@ -64,7 +66,8 @@ def family_for(
 ) -> tuple[ProgramFamily, Network]:
     """The Programs of a task, shared with every network of the same structure bound lately, and the first of those."""
     names = tuple(step.node.name for step in network.steps) if wanted_checks() else ()  # A check reports them.
-    key = network.structure, names, tuple(dtypes[name] for name in network.variables), task, device
+    marks = network.marks if task.requests else ()
+    key = network.structure, names, marks, tuple(dtypes[name] for name in network.variables), task, device
     with _lock:
         if key not in _families:
             _families[key] = ProgramFamily(lambda shapes: lower(network, shapes, dtypes, task), device), network
@@ -107,7 +110,7 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
             gradient_key(name): grad if request == "write" else _added_to(gradient_key(name), grad)
             for (name, request), grad in zip(task.requests, found, strict=True)
         }
-    return Graph(stages, parameters)
+    return Graph(stages, parameters, task.budget, network.recomputed if task.requests else {})
 
 
 def _added_to(key: str, grad: Value) -> Value:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from graphc._ir import Value, prim
 from graphc._network.node import Entry, Node, depth_first
+from graphc._network.recomputation import recomputed_stages
 from graphc._ops import Lowering, Operator, OperatorError
 
 PARAMETER_MARK = "__parameter__"
@@ -91,6 +92,15 @@ class Network:
         """Equal for networks that compute the same from variables of the same names."""
         steps = tuple((step.operator, step.tensors) for step in self.steps)
         return steps, tuple(self.variables.items()), tuple(self.outputs)
+
+    @property
+    def marks(self) -> tuple[int | None, ...]:
+        """The stage that each step is recomputed with. Annotations can change, so it is not kept."""
+        return recomputed_stages(step.node for step in self.steps)
+
+    @property
+    def recomputed(self) -> dict[str, int]:
+        return {step.node.name: stage for step, stage in zip(self.steps, self.marks, strict=True) if stage is not None}
 
     @cached_property
     def steps_around(self) -> list[list[int]]:

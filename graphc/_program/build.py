@@ -14,6 +14,7 @@ from graphc._passes.analysis import fixed_values
 from graphc._passes.layout import choose_layouts
 from graphc._passes.storage import choose_stored
 from graphc._program.backends import Code, backend_for
+from graphc._program.budget import fit_to_budget
 from graphc._program.checking import Followed, with_checks
 from graphc._program.fusion import drop_unread_stores, fuse
 from graphc._program.linking import Linker
@@ -82,7 +83,7 @@ def build_program(
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
         stored = choose_stored(graph, fixed, fuse=fusing, multiplies_halves=backend.multiplies_halves)
         steps = Lowering(graph, stored, fixed, reader, backend, schedule_of).run()
-        steps = steps if "recompute" in disabled else recompute(steps)
+        steps = steps if "recompute" in disabled else recompute(steps, graph.recomputed)
         dump("kernels.txt", str, steps)
         steps = drop_unread_stores(fuse(steps) if fusing else steps)
         steps = apply_updates(backend.regroup(steps))
@@ -97,8 +98,12 @@ def build_program(
         return replace(kept, guards=kept.guards | traced)
 
     with recording_guards() as guards:
-        schedule = schedule_of(Followed.of(graph) if checks else graph)
-    plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
+        schedule = schedule_of(graph := Followed.of(graph) if checks else graph)
+    if graph.budget is None and not graph.recomputed:
+        plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
+    else:
+        schedule, (plans, places) = fit_to_budget(schedule, graph.budget)
+        dump("fitted.txt", str, schedule)
     dump("memory.txt", describe_memory, plans, places)
     linker = Linker(schedule, places, lambda calls: Code(locate) if locate else backend.compile(calls, dump))
 
@@ -119,6 +124,7 @@ def build_program(
         derived=formulas,
         guards=frozenset(substitute(guard, dict(formulas.items())) for guard in guards),
         code=linker.code.kernels,
+        budget=graph.budget if isinstance(graph.budget, int) else None,
     )
     if entry:
         entry.save(program)

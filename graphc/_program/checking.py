@@ -37,13 +37,15 @@ class Followed(Graph):
     @classmethod
     def of(cls, graph: Graph) -> Followed:
         plain = graph.rewritten(lambda x, _: x.inputs[0] if x.op in ("stop_gradient", "with_gradient") else x)
-        return cls(plain.stages, plain.parameters, plain, {value: value for value in plain.values()})
+        # Checks read all values, so they set a memory budget aside.
+        successors = {value: value for value in plain.values()}
+        return cls(plain.stages, plain.parameters, traced=plain, successors=successors)
 
     def rewritten(self, rule: Callable[[Value, Value], Value]) -> Followed:
         new: dict[Value, Value] = {}
         graph = super().rewritten(lambda value, old: new.setdefault(old, rule(value, old)))
         successors = {value: new[now] for value, now in self.successors.items() if now in new}
-        return Followed(graph.stages, graph.parameters, self.traced, successors)
+        return Followed(graph.stages, graph.parameters, traced=self.traced, successors=successors)
 
 
 class _Sight(NamedTuple):

@@ -32,7 +32,7 @@ class Fingerprint:
         self._numbers: dict[Value, int] = {}
         self._add(graph.results)
         stages = [(name, [(to, self._numbers[x]) for to, x in stage.items()]) for name, stage in graph.stages.items()]
-        self._hash.update(ascii((stages, sorted(graph.parameters))).encode())
+        self._hash.update(ascii((stages, sorted(graph.parameters), graph.budget, graph.recomputed)).encode())
         self.digest = self._hash.hexdigest()
 
     def _add(self, results: list[Value]) -> None:

@@ -12,10 +12,11 @@ from __future__ import annotations
 import random
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,15 +42,20 @@ class _Block:
     buffers: list[Buffer] = field(default_factory=list)
 
 
-def plan_memory(schedule: Schedule, *, reuse: bool = True) -> tuple[dict[int, Plan], dict[Buffer, tuple[int, int]]]:
-    """The plan of each slot, and the slot and block of each buffer that is not bound."""
-    blocks = _blocks(schedule, reuse)
+class Memory(NamedTuple):
+    plans: dict[int, Plan]  # By slot.
+    places: dict[Buffer, tuple[int, int]]  # The slot and block of each buffer that is not bound.
+
+
+def plan_memory(schedule: Schedule, *, reuse: bool = True, lasting: Collection[Buffer] | None = None) -> Memory:
+    """With `lasting`, those buffers live from first to last, and no others outlive their last read in the arena."""
+    blocks = _blocks(schedule, reuse, lasting)
     plans: dict[int, Plan] = {}
     places: dict[Buffer, tuple[int, int]] = {}
     for slot in ARENA_SLOT, PREPARED_SLOT:
         ordered, plans[slot] = _plan([block for block in blocks if block.slot == slot])
         places |= {buffer: (slot, i) for i, block in enumerate(ordered) for buffer in block.buffers}
-    return plans, places
+    return Memory(plans, places)
 
 
 def describe_memory(plans: Mapping[int, Plan], places: Mapping[Buffer, tuple[int, int]]) -> str:
@@ -79,24 +85,34 @@ def _moments(stage: str, steps: Sequence[AnyStep]) -> Iterator[_Moment]:
             yield _Moment(stage, step.reads, step.writes, step.kernel if isinstance(step, Step) else None)
 
 
-def _blocks(schedule: Schedule, reuse: bool) -> list[_Block]:
+def may_replace(kernel: Kernel | None, old: Buffer, new: Buffer) -> bool:
+    """Whether the kernel can write `new` into the block of `old`."""
+    is_alike = (old.size, old.dtype.itemsize) == (new.size, new.dtype.itemsize)
+    return is_alike and kernel is not None and kernel.may_overwrite(old, new)
+
+
+def _blocks(schedule: Schedule, reuse: bool, lasting: Collection[Buffer] | None) -> list[_Block]:
     moments = [moment for name, stage in schedule.stages.items() for moment in _moments(name, stage)]
     home: dict[Buffer, str] = {}
     dies: dict[Buffer, int] = {}
     for time, moment in enumerate(moments):
         for buffer in (*moment.reads, *moment.writes):
             if buffer not in schedule.bindings:
-                dies[buffer] = time if reuse and home.setdefault(buffer, moment.stage) == moment.stage else len(moments)
+                stage = home.setdefault(buffer, moment.stage)
+                stays = stage != moment.stage and (lasting is None or stage == PREPARE)
+                dies[buffer] = time if reuse and not stays else len(moments)
     writers = Counter(buffer for moment in moments for buffer in moment.writes)
 
-    block_of: dict[Buffer, _Block] = {}
+    block_of = {
+        buffer: _Block(ARENA_SLOT, buffer.size * buffer.dtype.itemsize, 0, len(moments), [buffer])
+        for buffer in dies
+        if buffer in (lasting or ())
+    }
+    dies |= dict.fromkeys(block_of, len(moments))
     for time, moment in enumerate(moments):
         kernel, dying = moment.kernel, [buffer for buffer in moment.reads if dies.get(buffer) == time]
         for buffer in (buffer for buffer in moment.writes if buffer in dies and buffer not in block_of):
-            alike = (old for old in dying if (old.size, old.dtype.itemsize) == (buffer.size, buffer.dtype.itemsize))
-            old = next(
-                (old for old in alike if writers[buffer] == 1 and kernel and kernel.may_overwrite(old, buffer)), None
-            )
+            old = next((old for old in dying if writers[buffer] == 1 and may_replace(kernel, old, buffer)), None)
             if old is not None:
                 dying.remove(old)
             slot = PREPARED_SLOT if moment.stage == PREPARE else ARENA_SLOT

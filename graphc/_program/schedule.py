@@ -10,9 +10,15 @@ from graphc._ir import Value
 from graphc_kernels.cpu.slabs import Reach
 from graphc_kernels.expr import Buffer, Expr, rewrite
 from graphc_kernels.spec import Kernel
+from graphc_runtime.extents import typical
 from graphc_runtime.program import Binding
 
 Renaming: TypeAlias = Mapping[Buffer, Buffer]
+
+
+def bytes_of(buffer: Buffer) -> int:
+    """At the typical sizes."""
+    return typical(buffer.size) * buffer.dtype.itemsize
 
 
 @dataclass(frozen=True)

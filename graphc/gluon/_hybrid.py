@@ -1,7 +1,9 @@
 """Blocks that run on arrays or on symbols, and so can be traced into one graph and compiled."""
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +12,10 @@ import numpy as np
 from graphc import ndarray as nd
 from graphc import symbol as sym
 from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._ir.value import Budget
 from graphc._network.arrays import listing
+from graphc._network.recomputation import checked_budget
+from graphc.attribute import AttrScope
 from graphc.base import MXNetError
 from graphc.context import Context, current_context
 from graphc.gluon._block import Block
@@ -30,13 +35,22 @@ _TRACING_NOTE = (
     "parameters wait for their shapes. Call operators through F, write shapes with 0 and -1, or make it a plain Block."
 )
 
+_stages = itertools.count()  # Blocks' names may be empty or alike.
+
 
 class Trace:
     """A block's graph for one arrangement of inputs, and the compiled call of it."""
 
     def __init__(
-        self, inputs: Sequence[Symbol], symbol: Symbol, input_form: Form, output_form: Form, parameters: ParameterDict
+        self,
+        inputs: Sequence[Symbol],
+        symbol: Symbol,
+        input_form: Form,
+        output_form: Form,
+        parameters: ParameterDict,
+        budget: Budget,
     ) -> None:
+        self._budget = budget
         self.inputs, self.symbol, self.input_form, self.output_form = inputs, symbol, input_form, output_form
         positions = {variable.name: position for position, variable in enumerate(inputs)}
         names = list(dict.fromkeys(symbol.list_inputs()))
@@ -53,7 +67,7 @@ class Trace:
 
     @cached_property
     def _call(self) -> Any:
-        return nd.CachedOp(self.symbol, parameters=list(self.parameters))
+        return nd.CachedOp(self.symbol, parameters=list(self.parameters), memory_budget=self._budget)
 
     @cached_property
     def _call_for_internals(self) -> Any:
@@ -85,6 +99,9 @@ class HybridBlock(Block):
     Its parameters arrive as keyword arguments, named after their attributes. After `hybridize`, the method is called
     once with symbols, and the graph that it returns is compiled, forward and backward.
     """
+
+    _memory_budget: Budget = None
+    _is_recomputed = False
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -124,19 +141,31 @@ class HybridBlock(Block):
         inline_limit: int = 2,
         forward_bulk_size: int | None = None,
         backward_bulk_size: int | None = None,
+        memory_budget: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         """Trace and compile this block at its next call, or with `active=False` run it eagerly again.
 
-        With `clear=False` it keeps a graph that it has. The other arguments tune MXNet's memory and scheduling; graphc
-        always plans both ahead, so they change nothing.
+        With `clear=False` it keeps a graph that it has. `memory_budget` bounds the temporary memory of a call, as in
+        `Symbol.bind`. The other arguments tune MXNet's memory and scheduling; graphc always plans both ahead, so they
+        change nothing.
         """
         if backend not in _BACKENDS:
             raise UnsupportedError(f"There is no backend {backend!r}; leave it out, for graphc optimizes every graph.")
-        self._active = active
+        budget = checked_budget(memory_budget)
+        clear = clear or budget != self._memory_budget
+        self._active, self._memory_budget = active, budget
         if clear:
             self._clear_cached_op()
         super().hybridize(active, static_alloc=static_alloc, static_shape=static_shape, **kwargs)
+
+    def recompute(self, active: bool = True) -> None:
+        """In a hybridized network, have `backward` compute this block's inner values again instead of keeping them.
+
+        It holds from that network's next `hybridize`.
+        """
+        self._is_recomputed = active
+        self._clear_cached_op()
 
     def optimize_for(
         self,
@@ -182,7 +211,8 @@ class HybridBlock(Block):
                     f"{type(self).__name__}.hybrid_forward must return symbols when F is mx.sym, but returns "
                     f"{result!r:.80}. Call operators through F, and not through mx.nd."
                 )
-            trace = self._traces[form] = Trace(variables, sym.Group(outputs), form, output_form, self.collect_params())
+            parameters, budget = self.collect_params(), self._memory_budget
+            trace = self._traces[form] = Trace(variables, sym.Group(outputs), form, output_form, parameters, budget)
         vars(self)["_latest"] = trace
         return trace, inputs
 
@@ -191,7 +221,10 @@ class HybridBlock(Block):
 
     def _call_on_symbols(self, args: Sequence[Any]) -> Any:
         variables = {name: parameter.var() for name, parameter in self._reg_params.items()}
-        with self.name_scope():
+        with (
+            self.name_scope(),
+            AttrScope(mirror_stage=f"block{next(_stages)}") if self._is_recomputed else nullcontext(),
+        ):
             return self.hybrid_forward(sym, *args, **variables)
 
     def infer_shape(self, *args: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphc import symbol as sym
+from graphc._exceptions import UnsupportedError
 from graphc._network.arrays import unknown_name
 from graphc._network.network import substitute
 from graphc.gluon._errors import MismatchError
@@ -74,6 +75,10 @@ class SymbolBlock(HybridBlock):
     def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
         super().hybridize(active, *args, **kwargs)
         self._active = True
+
+    def recompute(self, active: bool = True) -> None:
+        if active:
+            raise UnsupportedError("A SymbolBlock has its marks in its symbol; or pass memory_budget to hybridize.")
 
     def cast(self, dtype: Any) -> None:
         """Convert the floating-point parameters. Those of BatchNorm stay float32 where the rest become float16."""

@@ -115,10 +115,21 @@ class BucketingModule(BaseModule):
         force_rebind: bool = False,
         shared_module: "BucketingModule | None" = None,
         grad_req: Any = "write",
+        *,
+        memory_budget: int | str | None = None,
     ) -> None:
         """Bind the default bucket. The others are bound when a batch first needs them."""
         rebinds, shared = force_rebind or not self.binded, None if shared_module is None else shared_module._default
-        self._default.bind(data_shapes, label_shapes, for_training, inputs_need_grad, force_rebind, shared, grad_req)
+        self._default.bind(
+            data_shapes,
+            label_shapes,
+            for_training,
+            inputs_need_grad,
+            force_rebind,
+            shared,
+            grad_req,
+            memory_budget=memory_budget,
+        )
         if rebinds:
             self._buckets, self._grad_req = {self._default_bucket_key: self._default}, grad_req
             self._curr_module, self._curr_bucket_key = self._default, self._default_bucket_key
@@ -140,6 +151,7 @@ class BucketingModule(BaseModule):
             if isinstance(requests, Mapping):
                 requests = {name: requests[name] for name in module.symbol.list_arguments() if name in requests}
             shared = self._default._bound("switch_bucket")
+            module._memory_budget = self._default._memory_budget
             module._bind(data_shapes, label_shapes, self.for_training, self.inputs_need_grad, shared, requests)
             if self._monitor is not None:
                 module.install_monitor(self._monitor)

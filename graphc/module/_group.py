@@ -87,6 +87,7 @@ class ExecutorGroup:
         grad_req: Mapping[str, str],
         shared: "ExecutorGroup | None",
         arena: SharedArena,
+        memory_budget: int | str | None,
     ) -> None:
         self._arguments, self._devices, self._arena = frozenset(symbol.list_arguments()), devices, arena
         self.param_names, self.aux_names = list(param_names), symbol.list_auxiliary_states()
@@ -109,7 +110,9 @@ class ExecutorGroup:
                 self.grads = {name: grads[name] for name in param_names if name in grads}
             _adopt(args, {name: self.params[name] for name in learned})
             requests = {**grad_req, **dict.fromkeys(self.grads if position else (), "add")}
-            self._first.append(symbol.bind(ctx, args, grads | self.grads or None, requests, aux))
+            self._first.append(
+                symbol.bind(ctx, args, grads | self.grads or None, requests, aux, memory_budget=memory_budget)
+            )
         self.aux: dict[str, NDArray] = dict(self._first[0].aux_dict)
         self._executors = {tuple(inputs): self._adopted(self._first)}
         self.reshape(inputs)

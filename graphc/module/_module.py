@@ -78,6 +78,7 @@ class Module(BaseModule):
         layouts = (symbol[i].attr("__layout__") for i in range(len(self._output_names)))
         self._output_axes = [DataDesc.get_batch_axis(layout) for layout in layouts]
         self._arena, self._monitor = SharedArena(), None
+        self._memory_budget: int | str | None = None
         self._data_shapes: list[DataDesc] = []
         self._label_shapes: list[DataDesc] | None = None
         self._needed_labels = [name for name in self._label_names if name in self._arguments]
@@ -140,15 +141,19 @@ class Module(BaseModule):
         force_rebind: bool = False,
         shared_module: "Module | None" = None,
         grad_req: GradRequests = "write",
+        *,
+        memory_budget: int | str | None = None,
     ) -> None:
         """Allocate arrays for inputs given as `(name, shape)` pairs or DataDescs.
 
         `force_rebind` keeps the parameters' values. With `shared_module`, the two use the very same parameters.
+        `memory_budget` holds for each context, as in `Symbol.bind`.
         """
         if self.binded and not force_rebind:
             self.logger.warning("The module is already bound, so bind() does nothing; pass force_rebind=True.")
             return
         shared = None if shared_module is None else shared_module._ready("sharing a module")
+        self._memory_budget = memory_budget
         self._bind(data_shapes, label_shapes, for_training, inputs_need_grad, shared, grad_req)
         if shared_module is not None and shared_module.optimizer_initialized:
             self.borrow_optimizer(shared_module)
@@ -171,7 +176,9 @@ class Module(BaseModule):
         learning.update(self._data_names if inputs_need_grad else ())
         requests = grad_requests(self._arguments, learning, grad_req if for_training else "null")
         names = self._param_names, self._state_names
-        group = ExecutorGroup(self._symbol, self._devices, data + labels, *names, requests, shared, self._arena)
+        group = ExecutorGroup(
+            self._symbol, self._devices, data + labels, *names, requests, shared, self._arena, self._memory_budget
+        )
         if self._monitor is not None:
             group.install_monitor(self._monitor)
         if shared is not None:

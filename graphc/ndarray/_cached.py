@@ -12,10 +12,12 @@ import numpy as np
 from graphc import _seeds
 from graphc._exceptions import BadValueError
 from graphc._ir import Value, prim
+from graphc._ir.value import Budget
 from graphc._network import inference
 from graphc._network.answering import Answers, Question, answer_all, carriers, open_question, with_answers
 from graphc._network.lowering import Task, lower_steps
 from graphc._network.network import Network
+from graphc._network.recomputation import checked_budget
 from graphc._ops.questions import DivergedError, Questions, UnansweredError
 from graphc._ops.slots import complete
 from graphc.context import Context, _device_of, current_context
@@ -43,6 +45,7 @@ class Networked(Computation):
     def __init__(self, network: Network, task: Task, parameters: frozenset[str]) -> None:
         super().__init__()
         self.network, self._task = network, task
+        self.budget, self.recomputed = task.budget, network.recomputed
         named = enumerate(network.variables)
         self.parameters = frozenset(i for i, name in named if name in parameters and not task.is_train)
 
@@ -89,10 +92,10 @@ def _survey(network: Network, signature: Signature, is_train: bool, answers: Ans
 class _Function:
     """A network as a function of its variables, in either mode."""
 
-    def __init__(self, network: Network, parameters: frozenset[str]) -> None:
-        self._network = network
+    def __init__(self, network: Network, parameters: frozenset[str], budget: Budget) -> None:
+        self._network, self._budget = network, budget
         self._computation = functools.lru_cache(64)(functools.partial(Networked, network, parameters=parameters))
-        self._by_mode = self._computation(Task(is_train=False)), self._computation(Task(is_train=True))
+        self._by_mode = [self._computation(Task(is_train, budget=budget)) for is_train in (False, True)]
         self._survey = functools.lru_cache(64)(functools.partial(_survey, network))
 
     def __call__(self, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None) -> Sequence[NDArray]:
@@ -109,7 +112,9 @@ class _Function:
         variables = dict(zip(network.variables, tensors, strict=True))
 
         def after(answers: Answers, asks: bool) -> tuple[Networked, list[Tensor]]:
-            task = with_answers(Task(is_train, asks=asks), answers, network, lambda: survey(answers))
+            task = with_answers(
+                Task(is_train, asks=asks, budget=self._budget), answers, network, lambda: survey(answers)
+            )
             return self._computation(task), list(carriers(answers).values())
 
         def compute(question: Question, before: Answers) -> Any:
@@ -126,12 +131,21 @@ class CachedOp:
 
     It takes any shapes and dtypes, and may be called from several threads. `parameters` names the inputs that seldom
     change, on which inference works ahead. `flags` are MXNet's hints on memory, and have no effect.
+    `memory_budget` is as in `Symbol.bind`.
     """
 
-    def __init__(self, sym: Symbol, flags: Any = (), *, parameters: Iterable[str] | None = None) -> None:
+    def __init__(
+        self,
+        sym: Symbol,
+        flags: Any = (),
+        *,
+        parameters: Iterable[str] | None = None,
+        memory_budget: int | str | None = None,
+    ) -> None:
         self._network = network = sym._network
         self._parameters = network.parameters if parameters is None else frozenset(parameters)
-        self._whole = _Function(network, self._parameters)
+        self._budget = checked_budget(memory_budget)
+        self._whole = _Function(network, self._parameters, self._budget)
         self._cuts: dict[tuple[int, ...], tuple[Cut, _Function] | None] = {}
         self._lookups = [
             step
@@ -173,7 +187,7 @@ class CachedOp:
             tensors = {variables[position] for position in sparse}
             readers = [step for step in self._network.steps if tensors.intersection(step.tensors)]
             cut = cut_after(self._network, [*self._lookups, *readers])
-            self._cuts[sparse] = cut and (cut, _Function(cut.rest, self._parameters))
+            self._cuts[sparse] = cut and (cut, _Function(cut.rest, self._parameters, self._budget))
         return self._cuts[sparse]
 
     def _variables(self, args: Sequence[NDArray]) -> Sequence[NDArray]:

@@ -40,10 +40,12 @@ def _graph(
     forward = {f"output{i}": value for i, value in enumerate(trace.outputs)}
     stages = {"forward": forward | {f"input{i}": value for i, value in trace.updates.items()}}
     if not wanted:
-        graph = Graph(stages, frozenset(f"input{i}" for i in computation.parameters))
+        budget = None if computation.budget == "auto" else computation.budget
+        graph = Graph(stages, frozenset(f"input{i}" for i in computation.parameters), budget)
         return with_channels_last(graph, images) if images else graph
     heads = {i: prim.placeholder(f"head{i}", x.shape, x.dtype) for i, x in enumerate(trace.outputs)}
-    return Graph(stages | {"backward": {f"grad{i}": x for i, x in enumerate(trace.gradients(heads, wanted))}})
+    stages["backward"] = {f"grad{i}": x for i, x in enumerate(trace.gradients(heads, wanted))}
+    return Graph(stages, budget=computation.budget, recomputed=computation.recomputed)
 
 
 def _family_for(

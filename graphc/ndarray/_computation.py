@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from graphc._ir import DType, Shape, Value, gradients, prim, topological_order
-from graphc._ir.value import substituted
+from graphc._ir.value import Budget, substituted
 from graphc._ops import Lowering, Operator, apply
 from graphc._ops.updates.base import SETTINGS_KEY, Update
 
@@ -47,6 +47,9 @@ class Computation:
     """The inputs that seldom change in inference."""
     device: int | None = None
     """The number of the GPU that runs it, always as generated code."""
+    budget: Budget = None
+    recomputed: Mapping[str, int] = {}
+    """As in a Graph."""
 
     def __init__(self) -> None:
         self.plans: dict[Signature, Any] = {}

@@ -17,6 +17,7 @@ from graphc._network import arrays, binding, inference
 from graphc._network.network import Network, duplicate, substitute
 from graphc._network.node import Entry, Node, caller, describe_source, listed_form, stored_form
 from graphc._network.reading import from_json
+from graphc._network.recomputation import checked_budget
 from graphc._network.writing import to_json
 from graphc._ops import REGISTRY, OperatorError, parse_call
 from graphc._ops.operator import is_annotation
@@ -309,11 +310,14 @@ class Symbol:
         aux_states: Arrays | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
+        *,
+        memory_budget: int | str | None = None,
     ) -> Executor:
         """Return an executor that runs on these very arrays, each given as a dict or as a list in listing order.
 
         An argument gets a gradient if `args_grad` has an array for it and its `grad_req` is "write" or "add".
         `shared_exec` and `group2ctx` are hints on where to put temporary memory, and do not change any result.
+        `memory_budget` bounds that memory by recomputing: a count of bytes, a size like "900MB", or "auto".
         """
         network = self._network
         return _sparse_executor.bind(
@@ -323,6 +327,7 @@ class Symbol:
             arrays.arrays_by_name("args_grad", args_grad, network.arguments, required=False),
             arrays.requests_by_name(grad_req, network.arguments),
             arrays.arrays_by_name("aux_states", aux_states, network.auxiliary_states, required=True),
+            checked_budget(memory_budget),
         )
 
     def simple_bind(
@@ -335,6 +340,8 @@ class Symbol:
         shared_arg_names: Sequence[str] | None = None,
         shared_exec: Executor | None = None,
         shared_buffer: MutableMapping[str, NDArray] | None = None,
+        *,
+        memory_budget: int | str | None = None,
         **kwargs: Any,
     ) -> Executor:
         """Return an executor on new arrays of zeros, whose shapes follow from the input shapes in `kwargs`.
@@ -342,12 +349,13 @@ class Symbol:
         A dtype that does not follow from `type_dict` or a declaration is float32. The auxiliary states of `shared_exec`
         are reused, and so are its arguments in `shared_arg_names` with their gradients. Other arguments reuse the
         memory in the dict `shared_buffer` where it suffices, and leave theirs in it otherwise.
+        `memory_budget` is as in `bind`.
         """
         ctx, requests = binding.place(ctx, group2ctx), arrays.requests_by_name(grad_req, self._network.arguments)
         lent = binding.Lent.by(shared_exec, shared_arg_names or ())
         args, grads, aux = binding.allocate(self._network, ctx, kwargs, type_dict or {}, requests, lent, shared_buffer)
         binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
-        return _sparse_executor.bind(self._network, ctx, args, grads, requests, aux)
+        return _sparse_executor.bind(self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget))
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """Bind the arrays in `kwargs` to the variables of those names, and return the outputs of an inference pass."""

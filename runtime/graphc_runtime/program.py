@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc_runtime.abi import ARENA_SLOT
 from graphc_runtime.extents import Atom, Dimension, Extent, evaluate
 from graphc_runtime.tensor import ALIGNMENT, Tensor
 
@@ -100,6 +101,13 @@ class Program:
     derived: Mapping[Dimension, Extent]  # Sizes that kernels get ready-made.
     guards: frozenset[Extent]  # None of these may be negative.
     code: tuple[object, ...]  # Keeps the kernels in memory.
+    budget: int | None = None  # The most bytes that its arena may have.
 
     def serves(self, sizes: Mapping[Atom, int]) -> bool:
-        return all(size > 0 for size in sizes.values()) and all(evaluate(guard, sizes) >= 0 for guard in self.guards)
+        if not all(size > 0 for size in sizes.values()) or any(evaluate(guard, sizes) < 0 for guard in self.guards):
+            return False
+        return self.budget is None or self._arena_bytes(sizes) <= self.budget
+
+    def _arena_bytes(self, sizes: Mapping[Atom, int]) -> int:
+        derived: dict[Atom, int] = {size: evaluate(formula, sizes) for size, formula in self.derived.items()}
+        return self.plans[ARENA_SLOT].lay_out({**sizes, **derived})[1]
