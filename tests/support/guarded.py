@@ -83,14 +83,14 @@ class BackwardPool:
                 self._Kernel(kernel)(arguments, bases, part, self.parts, self.scratch.address)
 
 
-def run_guarded(program, inputs, outputs, parts=None):
+def run_guarded(program, inputs, outputs, parts=None, threads=None):
     """The results, which must not depend on the memory plan, nor on `parts`. `outputs` has an array like each."""
     spaced = {slot: SpacedPlan(plan.sizes, plan.rests_on) for slot, plan in program.plans.items()}
     results = []
     for variant in program, replace(program, plans=spaced):
         stale = {name: np.full_like(array, 7) for name, array in outputs.items()}
         fenced = {name: FencedTensor(array, variant is program) for name, array in (stale | inputs).items()}
-        instance = instantiate(variant, {name: f.tensor for name, f in fenced.items()})
+        instance = instantiate(variant, {name: f.tensor for name, f in fenced.items()}, threads=threads)
         if parts and variant is not program:
             instance._pool = BackwardPool(parts)
         memories = {ARENA_SLOT: instance._workspace.arena, PREPARED_SLOT: instance._prepared.memory}

@@ -11,18 +11,19 @@ from graphc._ir import Graph, Window, control, gradients, indexing, prim
 class RandomGraph:
     """The same seed draws the same operations whatever `shape` is, so one graph can be built at several sizes.
 
-    `shape` is that of the first input, an image. It may be symbolic.
+    `shape` is that of the first input, an image. It may be symbolic. `lengths` bound the number of steps, and
+    `training` is the chance of a backward stage.
     """
 
-    def __init__(self, seed, shape=None, dtype=None):
+    def __init__(self, seed, shape=None, dtype=None, lengths=(4, 12), training=0.7):
         self.rng = rng = random.Random(seed)
-        drawn = rng.choice([1, 2, 3]), rng.choice([1, 3, 8, 16, 21]), rng.randint(5, 13), rng.randint(5, 19)
+        drawn = self.first_shape()
         self.resizable = shape is not None
         self.dtype = np.dtype(dtype or rng.choice(["float32"] * 3 + ["float64"]))
         self.sources, self.parameters, self.updates = {}, set(), {}
         self.values = [self.source(drawn if shape is None else (shape[0], drawn[1], *shape[1:]), parameter=False)]
         steps = [getattr(self, name) for name in sorted(dir(self)) if name.startswith("step_")]
-        for _ in range(rng.randint(4, 12)):
+        for _ in range(rng.randint(*lengths)):
             x = rng.choice(self.values[-2:])
             if (value := rng.choice(steps)(x)) is not None:
                 self.values.append(value)
@@ -30,7 +31,7 @@ class RandomGraph:
         results = list(dict.fromkeys([self.values[-1], rng.choice(self.values)]))
         learned = dict(self.sources)
         stages = {"forward": {f"out{i}": value for i, value in enumerate(results)} | self.updates}
-        if training := rng.random() < 0.7:
+        if is_training := rng.random() < training:
             heads = [self.source(value.shape, parameter=False) for value in results]
             grads = gradients(results, heads, list(learned.values()))
             stages["backward"] = {}
@@ -40,7 +41,11 @@ class RandomGraph:
                     stages["backward"][before.attrs] = before + grad
                 else:
                     stages["backward"][f"{name} gradient"] = grad
-        self.graph = Graph(stages, frozenset(() if training and rng.random() < 0.7 else self.parameters))
+        self.graph = Graph(stages, frozenset(() if is_training and rng.random() < 0.7 else self.parameters))
+
+    def first_shape(self):
+        rng = self.rng
+        return rng.choice([1, 2, 3]), rng.choice([1, 3, 8, 16, 21]), rng.randint(5, 13), rng.randint(5, 19)
 
     def inputs(self):
         rng = np.random.default_rng(self.rng.getrandbits(32))
