@@ -1,12 +1,13 @@
 """The process's random state: a seed and a counter, which together key the Philox generator."""
 
 import os
-import threading
 
 import numpy as np
 from numpy.typing import NDArray
 
-_lock = threading.Lock()
+from graphc_runtime.forking import new_lock
+
+_lock = new_lock()
 _seed = int.from_bytes(os.urandom(8), "little", signed=True)
 _counter = 0
 
@@ -36,12 +37,3 @@ def next_key() -> NDArray[np.int64]:
         key = _seed, _counter
         _counter += 1
     return np.array(key, np.int64)
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()  # Another thread may have held the old one at the fork.
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)

@@ -107,7 +107,7 @@ def work(cases, results):
     for seed, kind in cases:
         try:
             results.send(check(seed, kind))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             results.send(str(error) if isinstance(error, AssertionError) else traceback.format_exc(-6))
 
 

@@ -1,5 +1,6 @@
 """What one call at a time needs for itself: an arena, and Programs bound to it."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from graphc._network.lowering import variable_key
 from graphc._ops import RANDOM_KEY
 from graphc._program import BoundProgram, Program, Workspace, instantiate
 from graphc_runtime import Tensor
+from graphc_runtime.pages import require_memory
 
 MOST_INSTANCES = 512
 MOST_PROGRAMS = 16
@@ -85,4 +87,5 @@ class Caller:
                 )
                 remember(self._instances, (program, answers), instance, MOST_PROGRAMS)
             bound = _Pass(plan, instance, RANDOM_KEY in program.inputs)
+            require_memory(sum(math.prod(shape) * dtype.itemsize for _, shape, dtype in plan.results))
         return remember(self._passes, (sizes, answers), bound, MOST_INSTANCES)

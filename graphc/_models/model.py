@@ -8,7 +8,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -29,6 +28,7 @@ from graphc.ndarray import NDArray
 from graphc.ndarray._dtypes import FLOAT32, as_dtype
 from graphc.symbol import Symbol
 from graphc_runtime.files import write_atomically
+from graphc_runtime.forking import cached_property
 
 Path = str | os.PathLike[str]
 Shapes = Mapping[str, Sequence[int | str | None]]
@@ -202,14 +202,16 @@ class Model:
         return Description(self.metadata, inputs, outputs)
 
     def _write(self, path: str, beside: Mapping[str, bytes]) -> None:
-        """No file is replaced until all are written."""
+        """No file is replaced until all are written. The parameters come last, as resuming looks for them."""
         states, suffix = set(self._symbol._network.auxiliary_states), os.path.splitext(path)[1].lower()
         with ExitStack() as files:
+            stream = files.enter_context(write_atomically(path))
+            parameters.write(stream, suffix, self._arrays(), states, self.metadata)
+            stream.flush()
             for other, contents in beside.items():
                 stream = files.enter_context(write_atomically(other))
                 stream.write(contents)
                 stream.flush()
-            parameters.write(files.enter_context(write_atomically(path)), suffix, self._arrays(), states, self.metadata)
 
     # What the compiler and the file formats need
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from graphc._exceptions import BadValueError
@@ -19,6 +19,7 @@ from graphc._ops.questions import UnansweredError
 from graphc._program import Program, ProgramFamily
 from graphc.ndarray._dtypes import as_dtype
 from graphc_runtime.extents import Atom, evaluate
+from graphc_runtime.forking import cached_property
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from graphc._ir import Value, prim
@@ -11,6 +10,7 @@ from graphc._ops import Lowering, Operator, OperatorError
 from graphc._ops.joint import with_joint_gradient
 from graphc._ops.operator import attributes_of
 from graphc._ops.slots import Shapes, Types
+from graphc_runtime.forking import cached_property
 
 
 class Traced(NamedTuple):

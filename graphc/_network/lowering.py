@@ -1,6 +1,5 @@
 """From a network to the Programs that an executor runs."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +14,11 @@ from graphc._ops.questions import Answer, DivergedError, Questions, UnansweredEr
 from graphc._ops.slots import complete
 from graphc._program import ProgramFamily
 from graphc_runtime.extents import concrete
+from graphc_runtime.forking import new_lock
 
 _FAMILIES_KEPT = 32
 _families: OrderedDict[Hashable, tuple[ProgramFamily, Network]] = OrderedDict()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 # The prefixes keep users' names apart from each other's gradients and from our own names.

@@ -1,13 +1,13 @@
 """A graph of nodes, numbered for the passes that walk it."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from graphc._ir import Value, prim
 from graphc._network.node import Entry, Node, depth_first
 from graphc._network.recomputation import recomputed_stages
 from graphc._ops import Lowering, Operator, OperatorError
+from graphc_runtime.forking import cached_property
 
 PARAMETER_MARK = "__parameter__"
 """The annotation of a variable that is a parameter, whatever its name."""

@@ -31,6 +31,7 @@ from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime import tracing
 from graphc_runtime.extents import Dimension, Extent, recording_guards, substitute
+from graphc_runtime.forking import restoring
 from graphc_runtime.program import PREPARE, Program
 
 
@@ -46,13 +47,12 @@ def target_for(device: int | None) -> Gpu | None:
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
     """Compiling makes many objects that all survive, and scanning them again and again is a fifth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    if not gc.isenabled():
         yield
-    finally:
-        if was_enabled:
-            gc.enable()
+        return
+    with restoring(gc.enable):
+        gc.disable()
+        yield
 
 
 @tracing.timed(tracing.COMPILING, "compile")

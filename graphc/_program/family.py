@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from graphc._checks import wanted_checks
 from graphc._ir import Graph, Shape
 from graphc_runtime.extents import Atom, Dimension, evaluate
+from graphc_runtime.forking import new_lock, restoring
 from graphc_runtime.program import Program
 
 MOST_PROGRAMS = 16
@@ -24,11 +24,9 @@ def _sharing_the_interpreter() -> Iterator[None]:
     if (usual := sys.getswitchinterval()) <= SWITCH_SECONDS:  # Another compilation has seen to it.
         yield
         return
-    sys.setswitchinterval(SWITCH_SECONDS)
-    try:
+    with restoring(lambda: sys.setswitchinterval(usual + 5e-7)):  # Python rounds down to microseconds.
+        sys.setswitchinterval(SWITCH_SECONDS)
         yield
-    finally:
-        sys.setswitchinterval(usual + 5e-7)  # Python rounds down to microseconds.
 
 
 class ProgramFamily:
@@ -45,7 +43,7 @@ class ProgramFamily:
         self._build, self._device = build, device
         self._members: tuple[tuple[Mapping[str, Shape], Program], ...] = ()
         self._checks = wanted_checks()
-        self._compiling = threading.Lock()
+        self._compiling = new_lock()
 
     def program_for(self, shapes: Shapes, varying: Mapping[tuple[str, int], str] | None = None) -> Program:
         """`varying` names axes that are symbolic from the start. Those with one name and size are one dimension."""

@@ -15,9 +15,9 @@ from graphc_runtime.files import write_atomically
 
 def save(network: Block, prefix: File) -> None:
     text = json.dumps(_describe(network, itertools.count()))
-    network.save_parameters(f"{os.fspath(prefix)}-model.params")
     with write_atomically(f"{os.fspath(prefix)}-model.json") as stream:
         stream.write(text.encode())
+    network.save_parameters(f"{os.fspath(prefix)}-model.params")
 
 
 def load(network: Block, prefix: File) -> None:

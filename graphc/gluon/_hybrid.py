@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from graphc.gluon._parameter_dict import File, ParameterDict
 from graphc.gluon._structure import ONE, Form, first_leaf, flatten, regroup
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
+from graphc_runtime.forking import cached_property
 
 _BACKENDS = (None, "default", "MKLDNN")
 """MXNet's names for fusing operators without changing results, which graphc always does."""
@@ -261,8 +261,8 @@ class HybridBlock(Block):
             raise MXNetError("There is no graph to export yet. Call hybridize(), then run the block once.")
         states = set(trace.symbol.list_auxiliary_states())
         arrays = {f"{'aux' if name in states else 'arg'}:{name}": p._reduce() for name, p in trace.parameters.items()}
-        nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
         trace.symbol.save(f"{os.fspath(path)}-symbol.json", remove_amp_cast)
+        nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
 
     # Running
 

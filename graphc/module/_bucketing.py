@@ -233,10 +233,10 @@ class BucketingModule(BaseModule):
         """Write `PREFIX-EPOCH.params`, `PREFIX-KEY-symbol.json` for each bucket, and their keys to `PREFIX.buckets`."""
         if odd := [key for key in self._buckets if not isinstance(key, int | np.integer)]:
             raise BadValueError(f"A checkpoint takes integer bucket keys, not {odd[0]!r}; call save_params instead.")
-        self.save_params(model._epoch_path(prefix, epoch, "params"))
         for key, module in self._buckets.items():
             module.symbol.save(f"{os.fspath(prefix)}-{key}-symbol.json", remove_amp_cast)
         nd.save(f"{os.fspath(prefix)}.buckets", nd.array(list(self._buckets), dtype=np.int32))
+        self.save_params(model._epoch_path(prefix, epoch, "params"))
 
     @staticmethod
     def load(

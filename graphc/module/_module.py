@@ -408,9 +408,9 @@ class Module(BaseModule):
         remove_amp_cast: bool = True,
     ) -> None:
         """Write `PREFIX-symbol.json`, `PREFIX-EPOCH.params` and, if asked, `PREFIX-EPOCH.states`."""
-        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
-        if save_optimizer_states:
+        if save_optimizer_states:  # First, since resuming looks for the parameters.
             self.save_optimizer_states(model._epoch_path(prefix, epoch, "states"))
+        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
 
     def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Write the optimizer's states and its counts of updates, but not its settings."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike
 from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
+from graphc_runtime.forking import cached_property
 
 CSR, ROW_SPARSE, DENSE = "csr", "row_sparse", "default"
 STORAGE_TYPES = (DENSE, ROW_SPARSE, CSR)

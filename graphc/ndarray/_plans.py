@@ -10,7 +10,6 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from graphc.ndarray._computation import Computation, Signature, Spec, Trace, gra
 from graphc.ndarray._layout import Absent, ChannelsLast, image_outputs
 from graphc.ndarray._script import Script, cost_of, unmarked
 from graphc_runtime import Tensor, recycling
+from graphc_runtime.forking import cached_property
 
 _PLANS_KEPT = 256
 _MOST_ONES_KEPT = 1 << 14

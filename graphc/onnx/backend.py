@@ -1,6 +1,5 @@
 """ONNX's Backend API: `prepare(model).run(inputs)`. Importing this module imports onnx."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from graphc._network.bound import Bound
 from graphc.base import MXNetError
 from graphc.onnx._importer import import_model
 from graphc_runtime import Tensor
+from graphc_runtime.forking import new_lock
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -25,7 +25,7 @@ class BackendRep(base.BackendRep):
         self._outputs = base.namedtupledict("Outputs", self._model.output_names)
         self._bound: Bound | None = None
         self._tensors = {name: x._tensor for name, x in (self._model.arg_params | self._model.aux_params).items()}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a list in the model's order, a dict by name, or one array. Outputs can be indexed by name too."""

@@ -6,7 +6,6 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -29,6 +28,7 @@ from graphc.executor import Executor
 from graphc.name import NameManager
 from graphc.ndarray import NDArray
 from graphc_runtime.files import write_atomically
+from graphc_runtime.forking import cached_property
 
 Arrays: TypeAlias = Sequence[NDArray] | Mapping[str, NDArray]
 Requests: TypeAlias = str | Sequence[str] | Mapping[str, str]

@@ -7,19 +7,19 @@ from __future__ import annotations
 
 import hashlib
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from graphc_runtime.files import write_atomically
+from graphc_runtime.forking import new_lock
 from graphc_runtime.settings import cache_folder, whole_number
 
 MAGIC = b"graphc kernel 1\n"
 SUFFIX = ".kernel"
 DEFAULT_LIMIT_MB = 512
 
-_lock = threading.Lock()
+_lock = new_lock()
 _room: dict[Path, int] = {}  # Bytes that may still be written to a folder before it is measured again.
 
 

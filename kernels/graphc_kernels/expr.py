@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias, final
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc_runtime.extents import Atom, Axis, Extent, never_negative, substitute, variables_of
+from graphc_runtime.forking import new_lock
 
 DType: TypeAlias = np.dtype[Any]
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
@@ -73,7 +73,7 @@ class Expr:
     __slots__ = ("__weakref__", "detail", "dtype", "indices", "op", "operands", "variables")
     __array_ufunc__ = None  # Makes numpy scalars defer to our operators.
     _made: ClassVar[WeakValueDictionary[tuple[Any, ...], Expr]] = WeakValueDictionary()
-    _lock = threading.Lock()
+    _lock = new_lock()
 
     op: str
     dtype: DType
@@ -88,10 +88,11 @@ class Expr:
         key = op, dtype, operands, detail, indices
         with cls._lock:
             if (self := cls._made.get(key)) is None:
-                self = cls._made[key] = super().__new__(cls)
+                self = super().__new__(cls)
                 self.op, self.dtype, self.operands, self.detail, self.indices = key
                 used = frozenset().union(*[x.variables for x in operands], *map(variables_of, indices))
                 self.variables = used.difference(indices) if op in LOOPS else used
+                cls._made[key] = self  # Last, so that Ctrl-C leaves none there half made.
         return self
 
     @property

@@ -12,8 +12,11 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
+from graphc_runtime.forking import hold_during_fork
+
 VERSION = f"llvmlite {llvmlite.__version__}, LLVM {binding.llvm_version_info}"
 
+hold_during_fork(binding.ffi.lib._lock)  # A child must not find LLVM in the middle of a call.
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 

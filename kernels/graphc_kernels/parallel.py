@@ -9,10 +9,10 @@ import json
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import IO
 
 from graphc_kernels import llvm
@@ -33,21 +33,27 @@ def object_codes(texts: Sequence[Callable[[], str]], machine: Machine, cores: in
     codes: dict[int, bytes] = {}
     clients = [threading.Thread(target=_delegate, args=(waiting, codes, machine), daemon=True) for _ in range(count)]
     started = []
-    with suppress(RuntimeError):  # No thread may start.
-        for client in clients:
-            client.start()
-            started.append(client)
     try:
+        with suppress(RuntimeError):  # No thread may start.
+            for client in clients:
+                client.start()
+                started.append(client)
         for position, text in enumerate(texts):
             waiting.put((position, text()))
+        for position, written in _emptying(waiting):
+            codes[position] = llvm.object_code(written, *machine)
     finally:
-        for _ in range(count + 1):
+        list(_emptying(waiting))  # After Ctrl-C, the others have no more to do.
+        for _ in clients:
             waiting.put(None)
-    for position, written in iter(waiting.get, None):
-        codes[position] = llvm.object_code(written, *machine)
     for client in started:
         client.join()
     return [codes.get(position) or llvm.object_code(text(), *machine) for position, text in enumerate(texts)]
+
+
+def _emptying(waiting: SimpleQueue[tuple[int, str] | None]) -> Iterator[tuple[int, str]]:
+    with suppress(Empty):
+        yield from iter(waiting.get_nowait, None)
 
 
 def _can_start_python() -> bool:

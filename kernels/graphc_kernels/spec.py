@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from graphc_kernels.axes import volume
 from graphc_kernels.expr import (
@@ -21,6 +20,7 @@ from graphc_kernels.expr import (
     walk,
 )
 from graphc_runtime.extents import Atom, Axis, Dimension, Extent, substitute, terms_of, total, variables_of
+from graphc_runtime.forking import cached_property
 
 MOST_POINTERS = 3  # Into one buffer. Any more share one, as each takes a register.
 TURNS_OF_A_ROUTINE = 1000  # A guess at loops whose length depends on data.

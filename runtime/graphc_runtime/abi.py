@@ -6,11 +6,12 @@ the `part`-th of `parts` equal shares of its work. `scratch` belongs to the thre
 
 A step is three words. A launch has the kernel's address, the address of its arguments, and `parts`. A JUMP has the
 address of (slot, byte offset, value) and the position to go to if that byte has that value. A STOP returns to the
-caller: at the end of a stage, or to have it make a host call and walk on.
+caller: at the end of a stage, or to have it make a host call and walk on. A REPEAT is a JUMP to the start of a loop's
+body, which after a while returns the position before that instead, so that the caller can see to signals and walk on.
 """
 
 STEP_WORDS = 3
-STOP, JUMP = 0, 1  # In place of a kernel's address.
+STOP, JUMP, REPEAT = 0, 1, 2  # In place of a kernel's address.
 SCRATCH_BYTES = 2 << 20
 LANE_BYTES = 512
 MOST_THREADS = 1024

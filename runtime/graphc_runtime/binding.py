@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from operator import attrgetter
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, PREPARED_SLOT
 from graphc_runtime.extents import Atom, evaluate
+from graphc_runtime.forking import new_lock
 from graphc_runtime.program import Launch, Pointer, Program
 from graphc_runtime.tensor import Tensor
 
@@ -32,7 +32,7 @@ class Prepared(Generic[M]):
         self.memory = memory
         self._versions = [tensor.version for tensor in parameters]
         self._seen: list[int] | None = None
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     @classmethod
     def of(cls, owner: Hashable, parameters: Sequence[Tensor], allocate: Callable[[], M]) -> Prepared[M]:

@@ -21,7 +21,7 @@ def write_atomically(path: str | os.PathLike[str], *, durable: bool = True) -> I
         return
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with _new_file(draft) as file:
             yield file
             if durable:
                 file.flush()
@@ -36,3 +36,25 @@ def write_atomically(path: str | os.PathLike[str], *, durable: bool = True) -> I
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[BinaryIO]:
+    """Where the system can, it has no name until it is whole, so that a killed writer leaves nothing behind."""
+    try:
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+    except (AttributeError, OSError):
+        descriptor = None
+    with open(path, "xb") if descriptor is None else open(descriptor, "r+b") as file:
+        yield file
+        if descriptor is not None:
+            file.flush()
+            try:  # Without a `dir_fd`, which an absolute path ignores, Python would link to the link.
+                os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+            except OSError:  # There is no /proc.
+                file.seek(0)
+                with open(path, "xb") as copy:
+                    os.fchmod(copy.fileno(), os.fstat(descriptor).st_mode)
+                    shutil.copyfileobj(file, copy)
+                    copy.flush()
+                    os.fsync(copy.fileno())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,7 +116,8 @@ class Instance(BoundProgram):
             pool.start()
         self._bases[SCRATCH_SLOT] = pool.scratch.address
         while (position := pool.run(pool.state, table.address, position + 1, self._bases_address)) < end:
-            self._call_host(cast(HostCall, table.steps[position]))
+            if isinstance(step := table.steps[position], HostCall):  # Else a long loop has paused, for Ctrl-C.
+                self._call_host(step)
 
     def _call_host(self, call: HostCall) -> None:
         def array(operand: Operand) -> NDArray[Any]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray as Array
 
 from graphc_runtime import c_api
 from graphc_runtime.c_api import LibraryError, SharedObject, tensors
+from graphc_runtime.forking import new_lock
 from graphc_runtime.outputs import NamedArrays
 from graphc_runtime.tensor import address_of
 from graphc_runtime.threads import thread_count
@@ -61,7 +62,7 @@ class Library:
         self._idle: list[_Context] = []  # The last to finish is the next to run.
         self._close = weakref.finalize(self, _unload, code, self._idle)
         self._close.atexit = False  # Other threads may still be in the code.
-        self._state, self._users = threading.Condition(), 0
+        self._state, self._users = threading.Condition(new_lock()), 0
 
         if code.is_for_gpu:
             _start_simulator_if_chosen()

@@ -35,8 +35,10 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Like `numpy.empty`. A large array's memory serves again once it and all its views are gone."""
     global _idle_bytes
     size = math.prod(shape) * dtype.itemsize
-    if not SMALLEST <= size <= LARGEST:
+    if size < SMALLEST:
         return np.empty(shape, dtype)
+    if size > LARGEST:
+        return allocate(size).view(dtype).reshape(shape)
     step = 1 << (size.bit_length() - 4)  # Sizes within an eighth of each other share blocks.
     size = -(-size // step) * step
     try:

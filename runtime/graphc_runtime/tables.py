@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from graphc_runtime.abi import JUMP, STOP
+from graphc_runtime.abi import JUMP, REPEAT, STOP
 from graphc_runtime.extents import Atom, Extent, evaluate
 from graphc_runtime.program import HostCall, Jump, Launch, Plan, Pointer, Program
 from graphc_runtime.tensor import address_of
@@ -48,7 +48,7 @@ class Template:
                     add(pointer)
                 words += ((0, first_size + self.sizes.setdefault(size, len(self.sizes))) for size in step.sizes)
             elif isinstance(step, Jump):
-                rows.append((JUMP, 8 * len(words), step.position))
+                rows.append((JUMP if step.position > len(rows) else REPEAT, 8 * len(words), step.position))
                 add(step.flag)
                 words.append((step.when, 0))
             else:

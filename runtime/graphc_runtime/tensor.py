@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from graphc_runtime.pages import map_pages
+
 ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
 
@@ -78,10 +80,7 @@ def allocate(size: int, *, is_hot: bool = False) -> NDArray[np.uint8]:
     """
     huge = (size + HUGE_PAGE * 3 // 4 * is_hot) // HUGE_PAGE * HUGE_PAGE
     if huge and hasattr(mmap, "MADV_HUGEPAGE"):
-        try:
-            pages = mmap.mmap(-1, max(size, huge) + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        except (OSError, OverflowError) as error:
-            raise MemoryError(f"cannot allocate {size:,} bytes") from error
+        pages = map_pages(max(size, huge) + HUGE_PAGE)
         block = np.frombuffer(pages, np.uint8)
         start = -block.ctypes.data % HUGE_PAGE
         with suppress(OSError):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from graphc_runtime.abi import MOST_THREADS, SCRATCH_BYTES, pool_bytes
+from graphc_runtime.limits import usable_cores
 from graphc_runtime.settings import whole_number
 from graphc_runtime.tensor import allocate
 
@@ -20,34 +19,10 @@ _Run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes
 
 def thread_count() -> int:
     """GRAPHC_NUM_THREADS, else OMP_NUM_THREADS, else the cores that this process may use."""
-    default = _usable_cores()
+    default = usable_cores()
     with suppress(ValueError):  # That variable is not ours to refuse.
         default = whole_number("OMP_NUM_THREADS", default)
     return min(whole_number("GRAPHC_NUM_THREADS", default), MOST_THREADS)
-
-
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        memberships = Path("/proc/self/cgroup").read_text()
-    except OSError:
-        return cores
-    return max(1, math.ceil(min(cores, cgroup_cores(Path("/sys/fs/cgroup"), memberships))))
-
-
-def cgroup_cores(root: Path, memberships: str) -> float:
-    """The tightest CPU quota on the control groups listed in `memberships`, and on their ancestors."""
-    quotas = [math.inf]
-    for line in memberships.splitlines():
-        _, controllers, name = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        for group in Path(name.lstrip("/")), *Path(name.lstrip("/")).parents:
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                quota, period = map(int, " ".join((root / controllers / group / f).read_text() for f in files).split())
-                quotas += [quota / period] if quota > 0 else []
-    return min(quotas)
 
 
 class _Scratch(threading.local):

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from graphc_runtime.threads import cgroup_cores, thread_count
+from graphc_runtime.limits import cgroup_cores
+from graphc_runtime.threads import thread_count
 
 PRELUDE = """
 import hashlib, os, threading, time

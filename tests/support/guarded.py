@@ -11,7 +11,7 @@ from graphc._ir import interpret
 from graphc._program import instantiate
 from graphc._program.build import build_program
 from graphc_runtime import Tensor
-from graphc_runtime.abi import ARENA_SLOT, JUMP, PREPARED_SLOT, SCRATCH_BYTES, STEP_WORDS, STOP
+from graphc_runtime.abi import ARENA_SLOT, JUMP, PREPARED_SLOT, REPEAT, SCRATCH_BYTES, STEP_WORDS, STOP
 from graphc_runtime.extents import evaluate
 from graphc_runtime.program import Plan
 
@@ -74,7 +74,7 @@ class BackwardPool:
             if kernel == STOP:
                 return position
             position += 1
-            if kernel == JUMP:
+            if kernel in (JUMP, REPEAT):
                 slot, offset, value = words(arguments)[:3]
                 position = last if ctypes.c_uint8.from_address(words(bases)[slot] + offset).value == value else position
                 continue

@@ -13,7 +13,6 @@ what no output reads is dropped. A Python test on a symbolic extent records a gu
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count, groupby
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,6 +25,7 @@ from graphc._ir.compound import Compound, Spec
 from graphc._ops import Lowering, Operator, OperatorError
 from graphc._ops.slots import Shapes, Types, known
 from graphc_runtime.extents import Dimension, Extent, Symbolic
+from graphc_runtime.forking import cached_property
 
 Input: TypeAlias = "Value | ArrayLike | None"
 Rule: TypeAlias = Callable[..., Value | Sequence[Value | None] | None]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 from graphc_kernels.axes import coordinates, new_axis, real, volume
@@ -20,6 +19,7 @@ from graphc_kernels.spec import Kernel
 from graphc_kernels.target import Target
 from graphc_runtime.abi import SCRATCH_BYTES
 from graphc_runtime.extents import Axis, Extent, ceil_divide, evaluate, maximum, minimum, total, typical, variables_of
+from graphc_runtime.forking import cached_property
 
 CAPACITY = SCRATCH_BYTES - TILE_BYTES - PACKED_BYTES - (4 << 10)  # Less the padding between buffers.
 LARGE_SIZE = 8192  # A slab must fit while its symbolic sizes grow to this, or to eight times what they are.

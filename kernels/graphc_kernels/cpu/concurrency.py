@@ -82,9 +82,11 @@ class Concurrency:
         """The one that this thread is on, or -1 where the system does not tell."""
         return self.fn.convert("sext", self.call("sched_getcpu"), "i64") if "linux" in self.triple else integer(-1)
 
-    def nanoseconds(self) -> Reg:
+    def nanoseconds(self, coarse: bool = False) -> Reg:
+        """The `coarse` clock is cheaper, and ticks every few milliseconds."""
         time = Reg("ptr", self.fn.variable(Reg("[2 x i64]", "zeroinitializer")).address)
-        self.call("clock_gettime", integer(6 if "apple" in self.triple else 1, "i32"), time)  # CLOCK_MONOTONIC
+        clock = 6 if coarse or "apple" in self.triple else 1  # CLOCK_MONOTONIC, or on Linux CLOCK_MONOTONIC_COARSE.
+        self.call("clock_gettime", integer(clock, "i32"), time)
         return self.fn.binary("add", self.fn.binary("mul", self.word(time, 0), integer(10**9)), self.word(time, 1))
 
     def avoid_core(self, core: Reg, next_move: Variable) -> None:

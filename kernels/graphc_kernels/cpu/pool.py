@@ -17,11 +17,12 @@ from contextlib import contextmanager
 from graphc_kernels.builder import Module, Reg, integer
 from graphc_kernels.cpu.concurrency import Concurrency
 from graphc_kernels.cpu.float_mode import FloatMode
-from graphc_runtime.abi import JUMP, LANE_BYTES, MOST_THREADS, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
+from graphc_runtime.abi import LANE_BYTES, MOST_THREADS, REPEAT, SCRATCH_BYTES, SCRATCH_SLOT, STEP_WORDS, STOP
 
 SYMBOLS = ("graphc_pool_start", "graphc_run")
 WORKER_PATIENCE_NS = 1_000_000  # Long enough for the Python between two calls.
 CALLER_PATIENCE_NS = 200_000
+PAUSE_NS = 100_000_000  # Loops return to the caller this often.
 
 # Byte offsets. The pool's memory has the size of a lane for these, and then the workers' lanes.
 _WORKERS, _CALLERS = 0, 128
@@ -201,25 +202,31 @@ class _Team:
 
 
 def _run(code: _Code) -> None:
-    """graphc_run(pool, steps, first, bases) walks from the step `first`, and returns the position of a STOP."""
+    """graphc_run(pool, steps, first, bases) walks from the step `first`, and returns where it stopped or paused."""
     fn = code.fn
     pool, steps, first, bases = fn.parameters
     team = _Team(code, pool)
     mode = FloatMode(fn, code.triple)
     callers_mode = mode.get()
     mode.set(mode.exact)
-    position = fn.variable(first)
+    position, pause = fn.variable(first), fn.variable(_ZERO)
     with fn.forever() as stopped:
         step = fn.advance(steps, f"[{STEP_WORDS} x i64]", current := position.get())
         kind = code.word(step, 0)
         fn.leave_if(code.test(kind, "eq", STOP), stopped)
         position.set(fn.binary("add", current, _ONE))
-        with fn.when(code.test(kind, "eq", JUMP)):
+        with fn.when(code.test(kind, "ule", REPEAT)):
             slot, offset, wanted = (code.word(code.word(step, 1, "ptr"), i) for i in range(3))
             flag = fn.here("i8", f"load i8, {fn.advance(code.word(bases, slot, 'ptr'), 'i8', offset)}")
             with fn.when(code.test(fn.convert("zext", flag, "i64"), "eq", wanted)):
-                position.set(code.word(step, 2))
-        with fn.when(code.test(kind, "ne", JUMP)):
+                position.set(target := code.word(step, 2))
+                with fn.when(code.test(kind, "eq", REPEAT)):
+                    now, is_first = code.nanoseconds(coarse=True), code.test(pause.get(), "eq", 0)
+                    pause.set(fn.select(is_first, fn.binary("add", now, integer(PAUSE_NS)), pause.get()))
+                    with fn.when(is_due := code.test(now, "sge", pause.get())):
+                        position.set(fn.binary("sub", target, _ONE))
+                    fn.leave_if(is_due, stopped)
+        with fn.when(code.test(kind, "ugt", REPEAT)):
             _launch(code, team, step, bases)
     team.disband()
     mode.set(callers_mode)
