@@ -1,6 +1,7 @@
 """Compiles the conformance models and operator cases to libraries, and runs those.
 
-    python tools/check_libraries.py CONFORMANCE_FOLDER [-k SUBSTRING] [--target LEVEL] [--jobs N]
+    python tools/check_libraries.py CONFORMANCE_FOLDER [-k SUBSTRING] [--every N] [--target LEVEL] [--jobs N]
+    GRAPHC_CUDA=simulator python tools/check_libraries.py CONFORMANCE_FOLDER --target cuda --every 10 --models lenet,mlp
 
 A model must give the outputs recorded from MXNet. A `value` case of the operator corpus must give the JIT's inference
 result, and the recorded one if that is from inference too. Only a case whose shapes depend on data may be refused.
@@ -57,6 +58,8 @@ def check_operators(options: argparse.Namespace, cases: list[Case], archive: Any
         symbols.append(graphc.sym.load_json(json.dumps(graph)))
         for merged, arrays in zip((inputs, states), operator_case(case, archive), strict=True):
             merged |= {f"{case['id']} {name}": x for name, x in arrays.items()}
+    if options.prepared:
+        inputs, states = {}, states | inputs
     compiled = compiled_for(graphc.sym.Group(symbols), states, inputs)
     try:
         outputs = run_exported(options, compiled, inputs)
@@ -71,7 +74,8 @@ def check_operators(options: argparse.Namespace, cases: list[Case], archive: Any
 
 
 def model_task(options: argparse.Namespace, name: str) -> list[Verdict]:
-    return [verdict(f"models.{name}", check_model, options, name)]
+    is_chosen = options.models is None or name in options.models.split(",")
+    return [verdict(f"models.{name}", check_model, options, name)] if is_chosen else []
 
 
 def operator_task(options: argparse.Namespace, family: Path, cases: list[Case]) -> list[Verdict]:
@@ -89,7 +93,9 @@ def operator_task(options: argparse.Namespace, family: Path, cases: list[Case]) 
 
 def main() -> int:
     parser = new_parser(__doc__)
-    parser.add_argument("--target", default="host", help="a CPU level that this machine runs")
+    parser.add_argument("--target", default="host", help="a level that this machine runs, or cuda")
+    parser.add_argument("--models", help="only these models, with commas between; the simulator is slow on large ones")
+    parser.add_argument("--prepared", action="store_true", help="make operators' inputs parameters, as weights are")
     counts, _ = run_all(parser, parser.parse_args(), model_task, operator_task)
     print(f"{counts['ok']} passed, {counts['FAIL']} failed, {counts['refused']} refused for shapes that data decides")
     return int(counts["FAIL"] > 0)

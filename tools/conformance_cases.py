@@ -84,6 +84,7 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument(
         "-k", action="append", metavar="SUBSTRING", help="only cases with this in their name; repeatable"
     )
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth operator case of a family")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="how many processes to use")
     return parser
 
@@ -99,7 +100,7 @@ def _tasks(options: argparse.Namespace, model_task: Task, operator_task: Task) -
             yield functools.partial(model_task, options, name)
     for family in sorted(options.folder.glob("ops/*.jsonl")):
         cases = map(json.loads, family.read_text("utf-8").splitlines())
-        values = [case for case in cases if case["kind"] == "value" and chosen(case["id"])]
+        values = [case for case in cases if case["kind"] == "value" and chosen(case["id"])][:: options.every]
         for first in range(0, len(values), CASES_PER_TASK):
             yield functools.partial(operator_task, options, family, values[first : first + CASES_PER_TASK])
 
