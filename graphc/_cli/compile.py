@@ -8,6 +8,7 @@ those of --input, before any file is written.
 import argparse
 import ast
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 from graphc._cli import feeding, options
@@ -57,9 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--glibc", metavar="2.17", help="the oldest glibc to load with")
     add("--mxpred", action="store_true", help="also export MXNet's MXPred calls")
     checking = parser.add_mutually_exclusive_group()
-    checking.add_argument(
-        "-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help="data for the check"
-    )
+    feeding.add_input_option(checking, "data for the check")
     checking.add_argument("--no-check", action="store_true", help="do not compare the library with the model")
     add = parser.add_argument_group("training").add_argument
     add("--train", action="store_true", help="add a training step, and calls to read and write parameters")
@@ -84,9 +83,8 @@ def execute(args: argparse.Namespace) -> Report:
     inputs = model._inputs_with(shapes, options.by_input("--dtype", args.dtype, stated))
     check = LibraryCheck(model, feeding.read_inputs(args.input, inputs, args))
 
-    freeze = [name.strip() for names in args.freeze for name in names.split(",")]
-    building = args.name, args.target, args.threads, args.typical, args.weights, args.glibc, args.mxpred
-    chosen = Options(*building, args.train, args.optimizer, args.optimizer_params, args.loss, freeze, labels)
+    flags = vars(args) | {"freeze": options.listed_names(args.freeze), "label_shapes": labels}
+    chosen = Options(**{field.name: flags[field.name] for field in fields(Options)})
     with working("Compiling"):
         done = export(model, inputs, args.output, chosen, None if args.no_check else check)
     files = filter(None, (done.library, done.header, done.weights))

@@ -13,6 +13,7 @@ import numpy as np
 
 import graphc
 from graphc._cli import classes, feeding, files, options
+from graphc._cli.comparing import deviation
 from graphc._cli.console import Report, UsageError, note, quantity, shape_text, table, working
 from graphc._cli.files import Array
 from graphc._models import checkpoints
@@ -175,13 +176,14 @@ def _in_onnx_runtime(path: str, arrays: Mapping[str, Array]) -> list[Array] | No
 
 
 def _difference(name: str, expected: Array, found: Array) -> Report:
-    """NaN matches NaN, and an infinity itself. Another shape is an infinite difference."""
-    x, y = expected.astype(np.float64), found.astype(np.float64)
-    absolute, scale = np.inf, float(np.abs(x[np.isfinite(x)]).max(initial=0))
-    if x.shape == y.shape:
-        differs = (x != y) & ~(np.isnan(x) & np.isnan(y))
-        absolute = float(np.nan_to_num(np.abs(x[differs] - y[differs]), nan=np.inf, posinf=np.inf).max(initial=0))
-    return {"name": name, "shape": x.shape, "absolute": absolute, "scale": scale, "relative": absolute / (scale or 1)}
+    absolute, scale = deviation(expected, found)
+    return {
+        "name": name,
+        "shape": expected.shape,
+        "absolute": absolute,
+        "scale": scale,
+        "relative": absolute / (scale or 1),
+    }
 
 
 def describe(report: Report) -> list[str]:

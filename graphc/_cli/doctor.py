@@ -6,12 +6,10 @@ work. Include its output in a bug report.
 
 import argparse
 import ctypes
-import importlib.util
 import os
 import platform
-import shlex
-import shutil
 import tempfile
+from contextlib import suppress
 from importlib import metadata
 
 import numpy as np
@@ -73,8 +71,11 @@ def _gpu_names() -> list[str]:
 
 
 def _linker() -> str | None:
-    names = [*shlex.split(os.environ.get("CC", ""))[:1], "cc", "gcc", "clang"]
-    return next(filter(None, map(shutil.which, names)), "ziglang" if importlib.util.find_spec("ziglang") else None)
+    from graphc._library import linking, targets
+
+    with suppress(graphc.MXNetError):
+        return linking.find_toolchain(targets.host_architecture() or targets.X86, None).name
+    return None
 
 
 def _cache() -> Report:
@@ -99,11 +100,10 @@ def execute(args: argparse.Namespace) -> Report:
         "versions": versions | {package: _version(package) for package in (*_REQUIRED, *_OPTIONAL)},
         "system": platform.platform(),
         "gpu": {"devices": _gpu_names(), "usable": graphc.num_gpus()},
-        "linker": _linker(),
         "environment": {k: v for k, v in sorted(os.environ.items()) if k.startswith(("GRAPHC_", "OMP_NUM_THREADS"))},
     }
     problems = [f"{name} is missing; reinstall graphc" for name in _REQUIRED if not report["versions"][name]]
-    for name, check in {"cpu": _cpu, "cache": _cache, "self_test": _self_test}.items():
+    for name, check in {"cpu": _cpu, "linker": _linker, "cache": _cache, "self_test": _self_test}.items():
         try:
             with working(f"Checking: {name}"):
                 report[name] = check()

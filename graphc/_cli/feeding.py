@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 IN_PLACE_OF_RANDOM = "a .npy, .npz or image file in place of random numbers"
 
 
-def add_input_option(parser: argparse.ArgumentParser, purpose: str) -> None:
+def add_input_option(parser: argparse._ActionsContainer, purpose: str) -> None:
     parser.add_argument("-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help=purpose)
 
 

@@ -48,22 +48,13 @@ def _read_arrays(path: str) -> Array | dict[str, Array]:
 
 
 def _read_image(path: str) -> "Image":
-    """The upright image, with 8 bits to a channel."""
+    """Upright, in RGBA."""
+    from graphc import _pixels  # It loads LLVM, which most commands can do without.
+
     try:
-        from PIL import Image, ImageOps, UnidentifiedImageError
-    except ImportError:
-        raise MXNetError(f"{path} is not a .npy or .npz file, and reading images needs `pip install pillow`.") from None
-    try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-    except UnidentifiedImageError:
-        raise MXNetError(f"{path} is not a .npy, .npz or image file; write arrays with numpy.save.") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise MXNetError(f"{path} cannot be decoded ({error}).") from None
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255.
-        return Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-    if image.mode in ("I", "F"):
-        raise MXNetError(f"{path} has 32-bit pixels, whose range is unknown; save them with numpy.save.")
+        image: Image = _pixels.to_pillow(_pixels.decode(Path(path).read_bytes(), 4, path))
+    except MXNetError as error:
+        raise MXNetError(f"{path} is not a .npy or .npz file, as numpy.save writes them. {error}") from None
     return image
 
 
@@ -71,7 +62,6 @@ def pixels(image: "Image", channels: int, height: int | None, width: int | None)
     """uint8 (height, width, channels): grey, RGB or RGBA. It is scaled to cover that size, and cut to the middle."""
     from PIL import Image, ImageOps
 
-    image = image.convert("RGBA" if image.has_transparency_data else image.mode)
     image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
     if height or width:
         height = height or max(1, round(image.height * (width or 1) / image.width))

@@ -9,6 +9,7 @@ import numpy as np
 import graphc
 import graphc_runtime
 from graphc._cli import feeding, options
+from graphc._cli.comparing import deviation
 from graphc._cli.files import Array
 from graphc._library.assembly import Interface
 from graphc._models.interface import TensorInfo
@@ -62,7 +63,8 @@ class LibraryCheck:
             yield feeding.with_random_inputs(sized, self._given)
 
     def _compare(self, level: str, name: str, got: Array, wanted: Array) -> None:
-        difference = _difference(got, wanted)
+        absolute, scale = deviation(wanted, got)
+        difference = absolute / max(scale, 1e-30)
         has_halves = got.dtype == np.float16 or any(x.dtype == np.float16 for x in self._model.params.values())
         if difference > (HALF_TOLERANCE if has_halves else TOLERANCE):
             raise graphc.MXNetError(
@@ -70,12 +72,3 @@ class LibraryCheck:
                 f"{level}, so nothing was written. If it ranks or rounds, try real data with --input, or --no-check."
             )
         self.differences[level] = max(difference, self.differences.get(level, 0))
-
-
-def _difference(got: Array, wanted: Array) -> float:
-    a, b = got.astype(np.float64), wanted.astype(np.float64)
-    finite = np.isfinite(b)
-    if a.shape != b.shape or not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return np.inf
-    error = np.nan_to_num(np.abs(a[finite] - b[finite]), nan=np.inf, posinf=np.inf).max(initial=0)
-    return float(error and error / max(np.abs(b[finite]).max(), 1e-30))

@@ -87,8 +87,13 @@ def add_model_options(parser: argparse.ArgumentParser, also: str = "") -> None:
     group.add_argument("--uint8-nhwc", action="store_true", help="take uint8 images with the channels last")
 
 
+def listed_names(words: Sequence[str]) -> list[str]:
+    """The names in a repeated flag, each of whose words may have several with commas between."""
+    return [name.strip() for word in words for name in word.split(",")]
+
+
 def cut_layers(args: argparse.Namespace) -> list[str] | None:
-    return args.outputs and [name.strip() for names in args.outputs for name in names.split(",")]
+    return args.outputs and listed_names(args.outputs)
 
 
 def is_preprocessed(args: argparse.Namespace) -> bool:

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from graphc._library.targets import ARM, X86
+from graphc_runtime.c_api import ELF_MACHINES
 
 _HEADER, _SECTION, _SYMBOL = map(struct.Struct, ("<16sHHIQQQIHHHHHH", "<IIQQQQIIQQ", "<IBBHQQ"))
-_MACHINES = {X86: 62, ARM: 183}
 _PROGBITS, _SYMTAB, _STRTAB, _DYNSYM = 1, 2, 3, 11
 _ALLOCATED, _GLOBAL_OBJECT, _HIDDEN = 2, 0x11, 2
 
@@ -70,7 +69,7 @@ def write_data(
         _Section(starts[3], _SYMTAB, 0, 0, at_symbols, len(symbols), 4, 1, 8, _SYMBOL.size),
         _Section(starts[4], _STRTAB, 0, 0, at_strings, len(strings)),
     ]
-    identity, machine = b"\x7fELF\2\1\1", _MACHINES[architecture]
+    identity, machine = b"\x7fELF\2\1\1", ELF_MACHINES[architecture]
     header = _HEADER.pack(identity, 1, machine, 1, 0, 0, _HEADER.size, 0, _HEADER.size, 0, 0, _SECTION.size, 5, 4)
     with path.open("wb") as file:
         file.write(b"".join([header, *(_SECTION.pack(*x) for x in sections), symbols, strings]).ljust(at_data, b"\0"))

@@ -16,26 +16,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphc._exceptions import BadValueError
-from graphc._library import elf, tables, targets
+from graphc._library import elf, tables, targets, weights
 from graphc.base import MXNetError
 from graphc_kernels import cache as disk
 from graphc_kernels.cpu import compiler
 from graphc_kernels.cpu.emitting import ENTRY
 from graphc_runtime import abi, tensor
 from graphc_runtime import tables as sharing
+from graphc_runtime.c_api import MARK
 from graphc_runtime.cuda.code import ENTRY as PTX_ENTRY
 
 NATIVE = Path(__file__).with_name("native")
 OLDEST_GLIBC = (2, 17)
 
 _SHARED_NAMES = {
-    abi: ("MOST_THREADS", "SCRATCH_BYTES"),
+    abi: ("MOST_THREADS", "SCRATCH_BYTES", "STEP_WORDS", "SCRATCH_SLOT", "ARENA_SLOT", "PREPARED_SLOT"),
     sharing: ("MOST_PARTS_PER_THREAD", "WORK_PER_PART", "WORK_PER_THREAD"),
-    tables: ("FIRST_TENSOR_SLOT", "KEY_OFFSET", "LOSS_OFFSET"),
+    tables: ("WEIGHTS_SLOT", "STATE_SLOT", "FIRST_TENSOR_SLOT", "KEY_OFFSET", "LOSS_OFFSET"),
     tensor: ("ALIGNMENT", "HUGE_PAGE"),
+    weights: ("FILE_HEADER_BYTES",),
 }
-_CONSTANTS = {name: getattr(module, name) for module, names in _SHARED_NAMES.items() for name in names}
-_CONSTANTS |= {"POOL_BYTES_PER_THREAD": abi.pool_bytes(1), "ROW_JUMP": abi.JUMP, "ROW_STOP": abi.STOP}
 _OWN_ARITHMETIC = re.compile("(fmod|rint|floor|ceil)f?")
 
 
@@ -56,6 +56,13 @@ def glibc_version(text: str | None) -> tuple[int, ...] | None:
     if not (isinstance(text, str) and re.fullmatch(r"2\.[0-9]{1,3}", text)) or int(text[2:]) < OLDEST_GLIBC[1]:
         raise BadValueError(f"glibc is {text!r}; give a version from '{dotted(OLDEST_GLIBC)}' on, as text.")
     return 2, int(text[2:])
+
+
+def constant_flags() -> list[str]:
+    """What the C shares with Python, as macros."""
+    constants = {name: getattr(module, name) for module, names in _SHARED_NAMES.items() for name in names}
+    constants |= {"POOL_BYTES_PER_THREAD": abi.pool_bytes(1), "ROW_JUMP": abi.JUMP, "ROW_STOP": abi.STOP}
+    return [f"-D{name}={value}" for name, value in constants.items()]
 
 
 def system_flags(for_gpu: bool) -> list[str]:
@@ -112,7 +119,7 @@ class Build:
             self._add(f"kernel{number}.o", code, {ENTRY: f"MODEL__kernel{number}"})
 
     def add_runtime(self, *, training: bool, mxpred: bool) -> None:
-        flags = ["-O2", *(f"-D{name}={value}" for name, value in _CONSTANTS.items())]
+        flags = ["-O2", *constant_flags()]
         flags += ["-DWITH_TRAINING"] * training + ["-DWITH_MXPRED"] * mxpred
         if self._for_gpu:
             flags += ["-DWITH_CUDA", f'-DKERNEL_NAME="{PTX_ENTRY}"']
@@ -134,7 +141,7 @@ class Build:
     def shared_library(self, file_name: str) -> Path:
         """The symbol `graphc_library` tells a loader the format and the name. Archives lack it, as two would clash."""
         mark, architecture = f"graphc library 1 {self._name}\0".encode(), self._toolchain.architecture
-        elf.write_data(self.folder / "mark.o", architecture, "graphc_library", len(mark), [mark], is_hidden=False)
+        elf.write_data(self.folder / "mark.o", architecture, MARK, len(mark), [mark], is_hidden=False)
         options = ["-soname", file_name, "-z", "defs", "-z", "noexecstack", "-Bsymbolic", "--as-needed"]
         options.append("--build-id=none")  # It would hash all the weights.
         flags = ["-shared", "-s", *(word for option in options for word in ("-Xlinker", option))]

@@ -15,6 +15,7 @@ from graphc._library.tracing import Port
 from graphc._library.variants import Variant
 from graphc._ops.indexing import Refusal
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
+from graphc_runtime.c_api import DTYPE_CODES, dtype_of
 from graphc_runtime.extents import Atom, Extent, Extremum, Quotient, Symbolic, ceil_divide, terms_of
 from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Plan, Pointer, Program
 from graphc_runtime.tensor import ALIGNMENT
@@ -22,8 +23,6 @@ from graphc_runtime.tensor import ALIGNMENT
 # These slots follow the JIT's first three. The caller's inputs come last, and then its labels or outputs.
 WEIGHTS_SLOT, STATE_SLOT, FIRST_TENSOR_SLOT = range(PREPARED_SLOT + 1, PREPARED_SLOT + 4)
 KEY_OFFSET, LOSS_OFFSET, FIRST_VARIABLE_OFFSET = 0, 64, 128  # In a context's state.
-
-_DTYPE_CODES = {"i": "GRAPHC_INT", "u": "GRAPHC_UINT", "f": "GRAPHC_FLOAT", "b": "GRAPHC_BOOL"}
 
 Step = Launch | Jump | HostCall
 
@@ -118,15 +117,13 @@ class Tables(Unit):
 
     def ports(self, ports: Sequence[Port], dimensions: Sequence[str]) -> str:
         def port(name: str, shape: Sequence[int | str | None], dtype: DType) -> str:
-            if dtype.kind not in _DTYPE_CODES:
+            if dtype.kind not in DTYPE_CODES:
                 raise UnsupportedError(
                     f"{name!r} is {dtype}, which a library cannot take or give; cast it in the model."
                 )
             sizes = self.array("int64_t", (n if isinstance(n, int) else -1 for n in shape))
             named = self.array("int32_t", (dimensions.index(n) if isinstance(n, str) else -1 for n in shape))
-            return braces(
-                string(name), braces(_DTYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1), len(shape), sizes, named
-            )
+            return braces(string(name), braces(*dtype_of(dtype)), len(shape), sizes, named)
 
         return self.array("graphc_port", (port(*x) for x in ports))
 

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 API_VERSION = 1
 BAD_SHAPE, UNSUPPORTED_CPU, NO_GPU = 3, 7, 10
 
-_MARK = "graphc_library"
+MARK = "graphc_library"
+_CPU = 1
 _KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
-_CODES = {kind: code for code, kind in _KINDS.items()}
-_MACHINES = {62: "x86_64", 183: "aarch64"}
+DTYPE_CODES = {kind: code for code, kind in _KINDS.items()}
+ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 _loads = itertools.count(1)
 
 
@@ -89,13 +90,15 @@ _FALLIBLE: dict[str, tuple[Any, ...]] = {
 }
 
 
+def dtype_of(dtype: np.dtype[Any]) -> tuple[int, int, int]:
+    """The fields of a `DType`."""
+    return DTYPE_CODES[dtype.kind], 8 * dtype.itemsize, 1
+
+
 def tensors(arrays: list[NDArray[Any]]) -> ctypes.Array[Tensor]:
     """The caller keeps the arrays alive, which are C-ordered."""
     return (Tensor * len(arrays))(
-        *(
-            Tensor(x.ctypes.data, 1, 0, x.ndim, (_CODES[x.dtype.kind], 8 * x.itemsize, 1), (c_int64 * x.ndim)(*x.shape))
-            for x in arrays
-        )
+        *(Tensor(x.ctypes.data, _CPU, 0, x.ndim, dtype_of(x.dtype), (c_int64 * x.ndim)(*x.shape)) for x in arrays)
     )
 
 
@@ -117,7 +120,7 @@ class SharedObject:
         detour = "".join("/." if bit == "1" else "//" for bit in f"{next(_loads):b}")
         try:
             self._code = ctypes.CDLL(f"{folder}{detour}/{file}")
-            mark = ctypes.string_at(ctypes.addressof(c_char.in_dll(self._code, _MARK))).decode()
+            mark = ctypes.string_at(ctypes.addressof(c_char.in_dll(self._code, MARK))).decode()
         except (OSError, ValueError) as error:
             raise LibraryError(f"Cannot load {path}: {str(error).rpartition(f'{file}: ')[2]}.") from None
         _, _, version, self.name = mark.split(" ")[:4]
@@ -163,9 +166,10 @@ def _check_file(path: str) -> None:
         if sections + section_size * count > size:
             raise LibraryError(f"Cannot load {path}: it is cut short; copy it again.")
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-            if contents.find(f"{_MARK}\0".encode()) < 0:
+            if contents.find(f"{MARK}\0".encode()) < 0:
                 raise LibraryError(f"Cannot load {path}: it is no library that `graphc compile` made.")
-    if (built_for := _MACHINES.get(machine, "another CPU")) != os.uname().machine:
+    built_for = next((name for name, code in ELF_MACHINES.items() if code == machine), "another CPU")
+    if built_for != os.uname().machine:
         raise LibraryError(
             f"Cannot load {path}: it is for {built_for}, and this machine is {os.uname().machine}.", UNSUPPORTED_CPU
         )

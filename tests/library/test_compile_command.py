@@ -45,6 +45,20 @@ def test_compile_then_run_and_bench(graphc):
     assert "only `run` and `bench`" in graphc("convert libnet.so net.onnx", status=2)
 
 
+@pytest.mark.slow("compiles for two kinds of GPU")
+def test_an_onnx_model_is_compiled_for_gpus_and_checked(graphc, gpu):
+    import onnxruntime
+
+    MODEL.save("net.onnx", {"data": ("N", 3, "H", "W")})
+    report = graphc("compile net.onnx --typical N=2,H=9,W=9 --target cuda -o libnet.so --json")
+    assert report["targets"] == ["sm_80", "sm_75"]
+    assert report["differences"]["sm_75"] < 1e-5
+    np.save("x.npy", x := random(3, 3, 6, 21))
+    graphc("run libnet.so x.npy -o y.npy")
+    assert_close(np.load("y.npy"), onnxruntime.InferenceSession("net.onnx").run(None, {"data": x})[0])
+    assert "it needs H >= 4" in graphc("bench libnet.so --shape 1,3,2,8", status=1)
+
+
 def test_inner_outputs_and_preprocessing_are_compiled_in(graphc):
     text = graphc("compile net --shape 1,8,8,3 --outputs pool --uint8-nhwc --mean 128 --scale 1/64 -o libf.so")
     assert "data: uint8 (1, 8, 8, 3)" in text

@@ -18,6 +18,7 @@ struct Engine {
 struct Row {
     int64_t kernel, words, parts_or_position;
 };
+_Static_assert(sizeof(Row) == 8 * STEP_WORDS, "the walker takes other rows");
 
 #ifdef __x86_64__
 #include <cpuid.h>

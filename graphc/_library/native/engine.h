@@ -4,9 +4,6 @@
 typedef struct Engine Engine; /* One context's part of the machine. It starts as zeros. */
 typedef struct Row Row;       /* A step, ready to run. */
 
-/* The first five are memory that kernels reach by these numbers. The caller's tensors follow. */
-enum { SCRATCH_SLOT, ARENA_SLOT, PREPARED_SLOT, WEIGHTS_SLOT, STATE_SLOT };
-
 /* One task's steps, for the sizes of its last call. */
 typedef struct {
     const Program *program;
@@ -25,7 +22,7 @@ static void close_engine(Engine *engine, Binding *bindings);
 static graphc_status begin_call(Engine *engine, graphc_error *error);
 static graphc_status end_call(Engine *engine, graphc_status status, graphc_error *error);
 
-/* Fill in the first five `bases`. The state is zeros. */
+/* Fill in the `bases` before FIRST_TENSOR_SLOT. The state is zeros. */
 static graphc_status allocate_slots(Engine *engine, int64_t arena_bytes, int64_t prepared_bytes, const char *weights,
                                     char **bases, graphc_error *error);
 

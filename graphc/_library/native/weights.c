@@ -1,6 +1,5 @@
 /* The weights: inside the library, or in a file that is mapped for as long as any context lives. */
 
-enum { WEIGHTS_HEADER_BYTES = 4096 };
 static const char WEIGHTS_MAGIC[16] = {'g', 'r', 'a', 'p', 'h', 'c', ' ', 'w', 'e', 'i', 'g', 'h', 't', 's', 0, 1};
 
 static char *mapped_weights;
@@ -46,7 +45,7 @@ static void ask_for_huge_pages(const char *weights) {
 }
 
 static void unmap_weights(void) {
-    if (mapped_weights) munmap(mapped_weights, WEIGHTS_HEADER_BYTES + tables->weights_bytes);
+    if (mapped_weights) munmap(mapped_weights, FILE_HEADER_BYTES + tables->weights_bytes);
     mapped_weights = NULL;
 }
 
@@ -58,12 +57,12 @@ static const char *fault_of_weights(int file) {
         return "it is no file of weights; name the one that graphc compile wrote with this library";
     if (header.bytes != tables->weights_bytes || header.checksum != tables->weights_checksum)
         return "it belongs to another library; use the one that graphc compile wrote with this one";
-    if ((uint64_t)about.st_size != WEIGHTS_HEADER_BYTES + header.bytes)
+    if ((uint64_t)about.st_size != FILE_HEADER_BYTES + header.bytes)
         return "it is cut short or too long; copy it again";
     void *pages = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (pages == MAP_FAILED) return strerror(errno);
-    ask_for_huge_pages((mapped_weights = pages) + WEIGHTS_HEADER_BYTES);
-    if (checksum(mapped_weights + WEIGHTS_HEADER_BYTES, header.bytes) == header.checksum) return NULL;
+    ask_for_huge_pages((mapped_weights = pages) + FILE_HEADER_BYTES);
+    if (checksum(mapped_weights + FILE_HEADER_BYTES, header.bytes) == header.checksum) return NULL;
     unmap_weights();
     return "it is damaged; copy it again";
 }
@@ -83,6 +82,6 @@ static graphc_status open_weights(const char *path, const char **weights, graphc
         if (file >= 0) close(file);
         if (fault) return fail(error, GRAPHC_BAD_WEIGHTS, "Cannot load the weights in %.300s: %s.", path, fault);
     }
-    *weights = mapped_weights + WEIGHTS_HEADER_BYTES;
+    *weights = mapped_weights + FILE_HEADER_BYTES;
     return GRAPHC_OK;
 }
