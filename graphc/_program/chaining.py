@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 from typing import cast
 
 from graphc._program.schedule import AnyStep, Schedule, Step
@@ -20,53 +19,48 @@ MOST_KERNELS = 16
 
 
 def chain(schedule: Schedule) -> Schedule:
-    """Nothing moves across a loop or a host call."""
+    """The stage `prepare` is left alone, since a library runs it on the host."""
     readers = Counter(buffer for step in schedule.steps() for buffer in step.reads)
     readers.update([*schedule.bindings, *schedule.updates])
-    stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
-    for name, stage in schedule.stages.items():
-        for are_kernels, run in groupby(stage, key=lambda step: isinstance(step, Step)):
-            steps = list(run)
-            stages[name] += (
-                _Chainer(cast(list[Step], steps), readers).run() if are_kernels and name != PREPARE else steps
-            )
-    return schedule.with_stages(stages)
+    chained = {name: list(_Chainer(steps, readers).run()) for name, steps in schedule.stages.items() if name != PREPARE}
+    return schedule.with_stages(schedule.stages | chained)
 
 
 class _Chainer:
-    """Steps are known by their positions."""
+    """Steps are known by their positions. The free ones may still join a chain."""
 
-    def __init__(self, steps: list[Step], readers: Counter[Buffer]) -> None:
+    def __init__(self, steps: list[AnyStep], readers: Counter[Buffer]) -> None:
         self._steps, self._readers = steps, readers
-        self._free = set(range(len(steps)))
+        self._free = {i: step for i, step in enumerate(steps) if isinstance(step, Step) and not step.kernel.is_ordered}
         self._sources: list[set[int]] = []
         self._followers: list[set[int]] = [set() for _ in steps]
         writers: defaultdict[Buffer, list[int]] = defaultdict(list)
         for i, step in enumerate(steps):
-            awaited = step.reads + step.writes if step.kernel.is_ordered else step.reads
+            awaited = step.reads if i in self._free else step.reads + step.writes
             self._sources.append({source for buffer in awaited for source in writers[buffer]})
             for source in self._sources[i]:
                 self._followers[source].add(i)
             for buffer in step.writes:
                 writers[buffer].append(i)
 
-    def run(self) -> Iterator[Step]:
-        joined: dict[int, Step] = {}
-        for start, step in enumerate(self._steps):
+    def run(self) -> Iterator[AnyStep]:
+        steps = dict(enumerate(self._steps))
+        for start, step in list(self._free.items()):
             if start in self._free and starts_a_chain(step.kernel):
                 for with_products in True, False:
                     members = self._grown(start, with_products=with_products)
                     if (one := self._as_step(members, start, with_products=with_products)) is not None:
-                        joined[max(members)] = one
-                        self._free -= members
+                        for i in members:
+                            del self._free[i], steps[i]
+                        steps[max(members)] = one
                         break
-        return (joined.get(i, step) for i, step in enumerate(self._steps) if i in self._free or i in joined)
+        return (steps[i] for i in sorted(steps))
 
     def _grown(self, start: int, *, with_products: bool) -> set[int]:
         members = {start}
 
         def admits(i: int) -> bool:
-            is_allowed = i in self._free and (with_products or self._steps[i].kernel.product is None)
+            is_allowed = i in self._free and (with_products or self._free[i].kernel.product is None)
             return is_allowed and len(members) < MOST_KERNELS and self._chain(members | {i}, start) is not None
 
         while (later := set().union(*(self._followers[i] for i in members)) - members) and admits(min(later)):
@@ -81,10 +75,10 @@ class _Chainer:
         return members
 
     def _chain(self, members: set[int], start: int) -> Chain | None:
-        return chain_of([self._steps[i].kernel for i in sorted(members)], self._steps[start].kernel)
+        return chain_of([self._free[i].kernel for i in sorted(members)], self._free[start].kernel)
 
     def _as_step(self, members: set[int], start: int, *, with_products: bool) -> Step | None:
-        steps = [self._steps[i] for i in sorted(members)]
+        steps = [self._free[i] for i in sorted(members)]
         if len(steps) == 1 or with_products != any(step.kernel.product is not None for step in steps):
             return None
         inside = Counter(buffer for step in steps for buffer in step.reads)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc._ir import gradients, indexing, prim
+from graphc._ir import control, gradients, indexing, prim
 from graphc_runtime.abi import ARENA_SLOT
 from graphc_runtime.cuda import CudaError
 from on_gpu import (
@@ -134,6 +134,19 @@ def test_attention_never_stores_its_scores(sizes, dtype, target):
     program, _ = check(attend, attended(**inputs), target, **inputs)
     assert stores_nothing_between(program)
     assert ("mma.sync" in ptx_of(program)) == (dtype == np.float16)
+    assert dtype == np.float16 or ptx_of(program).count("bar.sync") == 2  # One pass, through two products.
+
+
+def test_attention_is_joined_across_a_loop_that_makes_its_mask():
+    def compute(q, k, v, mask):
+        (doubled,) = control.loop(
+            lambda _, carries, __: control.Turn([carries[0] * 2], [], None), 1, [mask], []
+        ).carries
+        return attend(q, k, v, doubled)
+
+    inputs = heads(9, 20, 8, 8)
+    program, _ = check(compute, attended(**inputs | {"mask": inputs["mask"] * 2}), **inputs)
+    assert sum("matmul" in step.label for step in program.stages["run"]) == 1
 
 
 @slow

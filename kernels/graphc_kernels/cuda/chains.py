@@ -31,7 +31,7 @@ DEEPEST, WIDEST = 256, 128  # The first product's depth and the second's columns
 def starts_a_chain(kernel: Kernel) -> bool:
     """Whether it reduces rows of one length."""
     lengths = {volume(total.indices) for total in kernel.sums}
-    if kernel.is_ordered or kernel.product is not None or len(lengths) != 1:
+    if kernel.product is not None or len(lengths) != 1:
         return False
     extents = [*lengths, *(axis.extent for axis in kernel.axes)]
     is_ragged = any(isinstance(v, Axis) for n in extents for v in variables_of(n))
@@ -108,8 +108,7 @@ def chain_of(kernels: Sequence[Kernel], start: Kernel) -> Chain | None:
 
 def _cut(kernel: Kernel, rows: Extent) -> int | None:
     """How many of its axes make up the rows."""
-    cuts = (n for n in range(len(kernel.axes) + 1) if volume(kernel.axes[:n]) == rows)
-    return None if kernel.is_ordered else next(cuts, None)
+    return next((n for n in range(len(kernel.axes) + 1) if volume(kernel.axes[:n]) == rows), None)
 
 
 def _moved(kernel: Kernel, rest: Sequence[Axis], column: Axis, *, is_last: bool) -> Kernel | None:
