@@ -1,4 +1,4 @@
-"""Assemble every GPU kernel of the conformance models with ptxas, and fail if one is refused or a product spills.
+"""Assemble every GPU kernel of the conformance models with ptxas, and fail if one is refused or a tiled one spills.
 
 python tools/check_ptx.py ../shared/conformance [MODEL ...]
 """
@@ -41,7 +41,7 @@ def fault_of(ptx: str, sm: int) -> str | None:
     if done.returncode:
         return done.stderr
     (spilled,) = re.findall(r"(\d+) bytes spill stores", done.stderr + done.stdout)
-    return f"a product spills {spilled} bytes" if int(spilled) and "bar.sync" in ptx else None
+    return f"a kernel with shared tiles spills {spilled} bytes" if int(spilled) and "bar.sync" in ptx else None
 
 
 def kernels_of(programs: Iterable[Program]) -> set[str]:

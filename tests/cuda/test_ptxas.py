@@ -9,6 +9,8 @@ import pytest
 
 from graphc._ir import Graph, Window, gradients, prim
 from graphc._program.build import build_program
+from graphc_kernels.cuda.target import Gpu
+from graphc_runtime.extents import Dimension
 from random_graphs import RandomGraph
 
 pytestmark = pytest.mark.slow("needs NVIDIA's ptxas")
@@ -37,6 +39,17 @@ def test_kernels_assemble_and_products_do_not_spill(tool, card, dtype):
     kernels = tool["kernels_of"](build_program(lambda graph=graph: graph, {}, gpu) for graph in graphs)
     assert sum("bar.sync" in ptx for ptx in kernels) >= 3
     assert [tool["fault_of"](ptx, gpu.sm) for ptx in kernels] == [None] * len(kernels)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "dtype", "width"),
+    [(Gpu(75, 40), np.float16, 64), (Gpu(80, 108), np.float32, 64), (Gpu(90, 132, tf32=True), np.float32, 128)],
+)
+def test_attention_does_not_spill(tool, gpu, dtype, width):
+    q, k, v = (prim.placeholder(name, (96, Dimension("length", 384), width), dtype) for name in "qkv")
+    graph = Graph({"run": {"y": prim.matmul(prim.softmax(prim.matmul(q, prim.swap_last_axes(k)), [2]), v)}})
+    (ptx,) = tool["kernels_of"]([build_program(lambda: graph, {}, gpu)])
+    assert tool["fault_of"](ptx, gpu.sm) is None
 
 
 def test_the_assembler_refuses_what_is_wrong(tool):
