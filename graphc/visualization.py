@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc._network.node import Entry, Node
+from graphc._pictures.networks import in_frame, kind_of, layer_boxes
+from graphc._pictures.svg import FILLS, draw, visible
 from graphc.base import MXNetError
 from graphc.symbol import Symbol
+from graphc_runtime.files import write_atomically
 
-__all__ = ["plot_network", "print_summary"]
+__all__ = ["Drawing", "draw_network", "plot_network", "print_summary"]
 
 _SHOWN_ATTRIBUTES = ("act_type", "pool_type", "mode", "op_type", "kernel", "stride", "num_filter", "num_hidden")
-_COLOURS = dict.fromkeys(["Convolution", "Deconvolution", "FullyConnected", "RNN"], "#f4a896")
-_COLOURS |= {"null": "#a8d8cb", "Activation": "#f9edb0", "BatchNorm": "#cfc7e8", "Pooling": "#a5c8e4"}
 
 
 def print_summary(
@@ -38,7 +40,7 @@ def print_summary(
     def row(*cells: object) -> str:
         line = ""
         for cell, end in zip(cells, ends, strict=True):
-            line = f"{line}{cell}"[:end].ljust(end)
+            line = f"{line}{visible(str(cell))}"[:end].ljust(end)
         return line
 
     layers, total = [], 0
@@ -76,19 +78,45 @@ def plot_network(
     (nodes, parameters), internals = _parts(symbol, shape), symbol.get_internals()
     shapes = _by_entry(nodes, internals.infer_shape_partial(**shape)[1] if shape else None)
     dtypes = _by_entry(nodes, internals.infer_type_partial(**dtype)[1] if dtype else None)
-    picture = graphviz.Digraph(graphviz.escape(title), format=save_format, graph_attr={"rankdir": "BT"})
+    picture = graphviz.Digraph(graphviz.escape(visible(title)), format=save_format, graph_attr={"rankdir": "BT"})
     shown = [node for node in nodes if node.operator or not (hide_weights and node.name in parameters)]
     keys = {node: str(i) for i, node in enumerate(shown)}  # Graphviz would read a colon in a name as a port.
     for node, key in keys.items():
         details = (f"{name}={node.attrs[name]}" for name in _SHOWN_ATTRIBUTES if name in node.attrs)
         lines = [node.name, _kind(node), *details] if node.operator else [node.name]
-        label = graphviz.nohtml(r"\n".join(graphviz.escape(line).replace("&", "&amp;") for line in lines))
-        look = {"shape": "box" if node.operator else "oval", "fillcolor": _COLOURS.get(_kind(node), "#e4e4e4")}
+        label = graphviz.nohtml(r"\n".join(graphviz.escape(visible(line)).replace("&", "&amp;") for line in lines))
+        look = {"shape": "box" if node.operator else "oval", "fillcolor": FILLS[kind_of(node)]}
         picture.node(key, label, **{"style": "filled", **look, **(node_attrs or {})})
         for x in (x for x in node.inputs if x.node in keys):
             suffix = f" ({np.dtype(dtypes[x])})" if dtypes.get(x) else ""
             picture.edge(keys[x.node], key, _text(shapes.get(x), x.name not in parameters) + suffix)
     return picture
+
+
+class Drawing:
+    """What `draw_network` returns. It shows itself in Jupyter, and `svg` is its text."""
+
+    def __init__(self, svg: str, caption: str = "") -> None:
+        self.svg, self._caption = svg, caption
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an SVG file."""
+        with write_atomically(path) as file:
+            file.write(self.svg.encode())
+
+    def _repr_html_(self) -> str:
+        return in_frame(self.svg, self._caption)
+
+
+def draw_network(
+    symbol: Symbol, shape: Mapping[str, Sequence[int]] | None = None, hide_weights: bool = True
+) -> Drawing:
+    """A picture that needs no Graphviz. With the inputs' `shape`, each layer shows that of its output."""
+    _, parameters = _parts(symbol, shape)
+    network = symbol._network
+    shapes = _by_entry(network.nodes, symbol.get_internals().infer_shape_partial(**shape)[1] if shape else None)
+    known = [[n or None for n in shapes.get(entry) or ()] for entry in network.entries]
+    return Drawing(draw(list(layer_boxes(network, parameters if hide_weights else (), known).values())), repr(symbol))
 
 
 def _parts(symbol: Symbol, inputs: Mapping[str, object] | None) -> tuple[list[Node], frozenset[str]]:

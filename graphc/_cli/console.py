@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from graphc._pictures.svg import visible
 from graphc.base import MXNetError
 
 Report: TypeAlias = dict[str, Any]
@@ -25,9 +26,8 @@ class UsageError(MXNetError):
 
 def printable(text: str) -> str:
     """Names come from files, and must not carry escape sequences to the terminal."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return visible(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def strict_json(report: Report) -> str:

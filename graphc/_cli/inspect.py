@@ -2,6 +2,9 @@
 
 FLOPs are those of matrix products and convolutions, two for each multiply-add.
 They and the layers' shapes need the size of every input.
+
+--html also compiles and times the model, and writes one page that needs no
+network: the graph before and after fusion, the memory plan, and all layers.
 """
 
 import argparse
@@ -12,23 +15,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import graphc
-from graphc._cli import options
-from graphc._cli.console import Report, quantity, shape_text, shortened, table, working
+from graphc._cli import feeding, files, options
+from graphc._cli.console import Report, UsageError, quantity, shape_text, shortened, table, working
 from graphc._ir import Value, prim
 from graphc._ir.value import topological_order
 from graphc._models.interface import TensorInfo, as_pattern
 from graphc._network import inference
 from graphc._network.network import Network
 from graphc._ops import Lowering
-from graphc._ops.operator import ONNX_PREFIX
 from graphc._ops.questions import UnansweredError
 from graphc._ops.slots import complete
+from graphc._pictures.networks import LITERAL, operator_name
 from graphc_runtime.extents import Extent, product
 
 EXAMPLES = """
 graphc inspect model.onnx
 graphc inspect resnet-symbol.json --shape data=1,3,224,224
 graphc inspect bert.onnx --shape input_ids=1,128 --summary
+graphc inspect resnet.onnx --shape 1,3,224,224 --html resnet.html
 """
 
 _WIDEST_VALUE = 70
@@ -37,6 +41,11 @@ _WIDEST_VALUE = 70
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
     parser.add_argument("--summary", action="store_true", help="leave out the table of layers")
+    add = parser.add_argument_group("the page").add_argument
+    add("--html", metavar="FILE", help="write it to this file, in place of the table of layers")
+    add("--seconds", type=options.positive_number, metavar="S", help="time the model so long; default: 1")
+    add("--threads", type=options.whole_number(1), metavar="N", help="default: all cores")
+    feeding.add_input_option(parser, f"for the page, {feeding.IN_PLACE_OF_RANDOM}")
 
 
 def _load(args: argparse.Namespace) -> tuple[graphc.Model, frozenset[str]]:
@@ -52,8 +61,28 @@ def _load(args: argparse.Namespace) -> tuple[graphc.Model, frozenset[str]]:
 
 
 def execute(args: argparse.Namespace) -> Report:
+    if args.html is not None:
+        files.check_destination(args.html)
+    elif stray := [name for name in ("seconds", "threads", "input") if getattr(args, name)]:
+        raise UsageError(f"--{stray[0]} is for the page; add --html FILE.")
     model, absent = _load(args)
-    network, inputs = model._network, options.stated_inputs(model, args, absent)
+    inputs = options.stated_inputs(model, args, absent)
+    if args.html is None:
+        report = _survey(model, absent, inputs, args)
+    else:
+        from graphc._cli import inspect_page  # It loads LLVM.
+
+        given = feeding.read_inputs(args.input, inputs, args)
+        inputs = options.with_shapes(inputs, {name: array.shape for name, array in given.items()})
+        arrays = feeding.arrays_for(list(map(_one_sample, inputs)), args)
+        inputs = [info._replace(shape=arrays[info.name].shape) for info in inputs]
+        report = _survey(model, absent, inputs, args) | {"html": args.html}
+        inspect_page.write_page(model, absent, arrays, report, args)
+    return {key: value for key, value in report.items() if key != "layers" or not args.summary}
+
+
+def _survey(model: graphc.Model, absent: frozenset[str], inputs: list[TensorInfo], args: argparse.Namespace) -> Report:
+    network = model._network
     params = {name: array._tensor.array for name, array in model.params.items()}
     measured = list(map(_one_sample, inputs))
     if open_inputs := [info for info, sample in zip(inputs, measured, strict=True) if not options.is_sized(sample)]:
@@ -68,13 +97,13 @@ def execute(args: argparse.Namespace) -> Report:
     layers = [
         {
             "name": node.name,
-            "operator": operator.name.removeprefix(ONNX_PREFIX),
+            "operator": operator_name(node),
             "shapes": [as_pattern(survey.shapes[tensor]) for tensor in slots[operator.input_count :]],
             "parameters": _total([uncounted.pop(tensor) for tensor in slots if tensor in uncounted]),
             "flops": count,
         }
         for (node, operator, slots), count in zip(network.steps, flops, strict=True)
-        if operator.name != f"{ONNX_PREFIX}Literal"
+        if operator.name != LITERAL
     ]
     outputs = model.outputs
     if args.shape or not (open_inputs or measured != inputs):
@@ -96,7 +125,7 @@ def execute(args: argparse.Namespace) -> Report:
         report["note"] = "Some sizes depend on the data"
     elif measured != inputs:
         report["note"] = "Layers and FLOPs are for a batch of 1; pass --shape for another"
-    return report if args.summary else report | {"layers": layers}
+    return report | {"layers": layers}
 
 
 def _one_sample(info: TensorInfo) -> TensorInfo:
@@ -154,7 +183,7 @@ def _shapes(shapes: Sequence[Sequence[object] | None]) -> str:
 
 def describe(report: Report) -> list[str]:
     lines = []
-    if "layers" in report:
+    if "layers" in report and "html" not in report:
         rows = [
             (x["name"], x["operator"], _shapes(x["shapes"]), _count(x["parameters"]), _count(x["flops"]))
             for x in report["layers"]
@@ -173,4 +202,5 @@ def describe(report: Report) -> list[str]:
         ("parameters", f"{_count(report['parameters']) or 0} ({stored})"),
         ("FLOPs", "unknown" if flops is None else f"{flops:,} ({quantity(flops, 'FLOP')})"),
     ]
-    return [*lines, "Total", *table(totals), *([report["note"]] if "note" in report else [])]
+    lines += ["Total", *table(totals), *([report["note"]] if "note" in report else [])]
+    return lines + ([f"Saved {report['html']}"] if "html" in report else [])

@@ -14,6 +14,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import TYPE_CHECKING
 
 from graphc._cli import feeding, options
@@ -97,18 +98,23 @@ def _profile_model(recording: "Recording", args: argparse.Namespace) -> Report:
     model = options.load_model(args)
     arrays = feeding.arrays_for(options.stated_inputs(model, args), args)
     compiled = feeding.compile_for(model, arrays, args, args.threads)
+    return {"runs": record_calls(recording, partial(compiled, **arrays), args.runs, args.seconds)}
+
+
+def record_calls(recording: "Recording", call: Callable[[], object], count: int | None, seconds: float | None) -> int:
+    """Warm up, then record `count` calls, or else calls for `seconds`. Returns how many there were."""
     with working("Profiling"):
-        compiled(**arrays)
+        call()
         with _running(recording):
-            compiled(**arrays)  # Sets the profiler's own tables up.
+            call()  # Sets the profiler's own tables up.
             recording.clear_totals()
             recording.clear_events()
-            least, seconds = (args.runs, 0) if args.runs else (_FEWEST_RUNS, args.seconds or _DEFAULT_SECONDS)
+            least, seconds = (count, 0) if count else (_FEWEST_RUNS, seconds or _DEFAULT_SECONDS)
             runs, end = 0, time.perf_counter() + seconds
             while runs < least or time.perf_counter() < end:
-                compiled(**arrays)
+                call()
                 runs += 1
-    return {"runs": runs}
+    return runs
 
 
 def _profile_script(recording: "Recording", args: argparse.Namespace) -> Report:

@@ -95,6 +95,11 @@ class Model:
         count = sum(array.size for array in self._arrays().values())
         return f"<Model from {listing(self._input_names)} to {listing(self._output_names)}, {count:,} parameters>"
 
+    def _repr_html_(self) -> str | None:
+        from graphc._pictures.networks import for_notebook
+
+        return for_notebook(self._network, self.params, repr(self), self._survey(self.inputs).shapes)
+
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_network"}
 

@@ -178,6 +178,13 @@ class Recording:
         parts = {activity: self._split[activity] for activity in ACTIVITIES}
         return parts | {"other": max(0, elapsed - sum(parts.values()))}
 
+    def step_times(self, program: Program, stage: str) -> Counter[int]:
+        """The total of each step, by its position in the stage."""
+        times: Counter[int] = Counter()
+        for stopwatch in self._by_program.get(program, {}).values():
+            times.update(stopwatch.totals() if stopwatch.stage == stage else {})
+        return times
+
     def kernels(self) -> dict[Kernel, Tally]:
         """In the order in which they first ran."""
         tallies: dict[Kernel, Tally] = {}

@@ -41,7 +41,7 @@ class Stopwatch:
     def __init__(self, instance: Instance, stage: str, operator: str) -> None:
         """`operator` is the `mx.nd` function that is being called, if any. It names kernels that have no layer."""
         steps = instance.program.stages[stage]
-        self.thread = threading.get_native_id()
+        self.stage, self.thread = stage, threading.get_native_id()
         self.kernels = dict(_kernels(instance, stage, operator))
         """By position in the stage."""
         self._tallies = np.zeros((len(steps) + 1, 4), np.int64)  # The last is for the lap that starts the watch.
@@ -73,6 +73,10 @@ class Stopwatch:
         self._log[meters.LOGGED] = 0
         instance.walk(table)
         return self._log[meters.FIRST_ENTRY :].reshape(-1, 2)[: self._log[meters.LOGGED]]
+
+    def totals(self) -> dict[int, int]:
+        """The nanoseconds of each step, by position."""
+        return {position: int(self._tallies[position, meters.TOTAL]) for position in self.kernels}
 
     def tallies(self) -> Iterator[tuple[Kernel, list[int]]]:
         """The count, and the total, shortest and longest nanoseconds, of each step that has run."""

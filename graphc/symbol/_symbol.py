@@ -121,6 +121,11 @@ class Symbol:
             return f"<Symbol {self.name}>"
         return f"<Symbol group [{', '.join(head.node.name for head in self._heads)}]>"
 
+    def _repr_html_(self) -> str | None:
+        from graphc._pictures.networks import for_notebook
+
+        return for_notebook(self._network, self._network.parameters if self._network.steps else (), repr(self))
+
     def attr(self, key: str) -> str | None:
         """One of this node's attributes as text, or None if it was not given."""
         return self.list_attr().get(key)

@@ -39,3 +39,25 @@ def classified(model, x):
 def assert_close(got, want):
     assert got.shape == want.shape
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+
+
+HOSTILE_NAMES = [
+    "</script><script>document.title='broken'</script>",
+    '<img src=x onerror="document.title=1">',
+    "<!-- \"double\" 'single' &amp; ]]> {{script}} \\N",
+    "line\nbreak\ttab\x00\x1b[2J\u2028\u202e",
+    "畳み込み層 слой طبقة 🐈",
+    "__proto__",
+    "long" * 100,
+    "twin",
+    "twin",
+]
+
+
+def with_hostile_names():
+    """A chain of products, on an input of four columns."""
+    x, params = mx.sym.var("<data>"), {}
+    for number, name in enumerate(HOSTILE_NAMES):
+        params[f"{name}{number}_weight"] = random(4, 4, seed=number)
+        x = mx.sym.FullyConnected(x, mx.sym.var(f"{name}{number}_weight"), num_hidden=4, no_bias=True, name=name)
+    return mx.Model(x, params)

@@ -1,8 +1,16 @@
 """A network as a table and as a picture."""
 
+import itertools
+import random
+import re
+import shutil
+from xml.etree import ElementTree
+
 import pytest
 
 import graphc as mx
+from graphc._pictures import layout
+from small_models import HOSTILE_NAMES, classifier, with_hostile_names
 
 
 def residual(name="norm"):
@@ -38,3 +46,40 @@ def test_the_picture_keeps_names_as_text():
     assert r'label="<a:\"b\">\\N\nBatchNorm"' in picture.source
     assert "conv_weight" not in picture.source
     assert "conv_weight" in mx.viz.plot_network(residual(), hide_weights=False).source
+
+
+def boxes_in(text):
+    """The name and the position of each, from markup that must be well-formed."""
+    groups = [x for x in ElementTree.fromstring(text).iter() if x.get("class", "").startswith("box")]
+    return [(x[0].text.rpartition(": ")[0], tuple(map(int, re.findall(r"\d+", x.get("transform"))))) for x in groups]
+
+
+def test_symbols_and_models_draw_themselves(tmp_path):
+    assert [name for name, _ in boxes_in(residual()._repr_html_())] == ["data", "conv", "norm", "sum", "fc"]
+    assert len(boxes_in(mx.sym.var("x_weight")._repr_html_())) == 1
+    assert [name for name, _ in boxes_in(classifier()._repr_html_())][-2:] == ["fc", "softmax"]
+    mx.viz.draw_network(residual(), {"data": (2, 3, 8, 8)}, hide_weights=False).save(tmp_path / "net.svg")
+    assert "conv_weight" in (svg := (tmp_path / "net.svg").read_text()) and "2\u00d73\u00d78\u00d78" in svg
+
+
+def test_hostile_names_stay_text_everywhere(capsys):
+    model = with_hostile_names()
+    assert [name for name, _ in boxes_in(model._repr_html_())][1:4] == HOSTILE_NAMES[:3]
+    mx.viz.print_summary(model.symbol, {"<data>": (1, 4)})
+    lines = capsys.readouterr().out.split("\n")
+    assert len(lines) == 2 * len(HOSTILE_NAMES) + 8 and all(map(str.isprintable, lines))
+    picture = mx.viz.plot_network(model.symbol, title=HOSTILE_NAMES[3])
+    if shutil.which("dot"):
+        assert {*HOSTILE_NAMES[:3], HOSTILE_NAMES[4]} <= set(ElementTree.fromstring(picture.pipe("svg")).itertext())
+
+
+@pytest.mark.parametrize("reach", [3, 40, 2000])
+def test_boxes_never_overlap_and_edges_point_down(reach):
+    chance = random.Random(reach)
+    sources = [
+        [chance.randrange(max(0, i - reach), i) for _ in range(min(i, chance.randint(0, 3)))] for i in range(2000)
+    ]
+    centres = layout.lay_out(sources).centres
+    assert all(centres[source][1] < y for (_, y), reads in zip(centres, sources, strict=True) for source in reads)
+    for (x, y), (next_x, next_y) in itertools.pairwise(sorted(centres, key=lambda centre: centre[::-1])):
+        assert y != next_y or next_x - x > layout.WIDTH
