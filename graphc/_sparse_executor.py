@@ -10,6 +10,7 @@ from graphc._ir.value import Budget
 from graphc._network import arrays, inference, sparse_form
 from graphc._network.bound import SharedArena
 from graphc._network.network import Network
+from graphc._network.precision import in_active_precision
 from graphc._network.sparse_form import part_name
 from graphc.context import Context
 from graphc.executor import Executor
@@ -32,6 +33,7 @@ def bind(
     budget: Budget,
 ) -> Executor:
     """The kind of executor that suits these arrays. An ordinary one reads and writes sparse arrays as dense ones."""
+    network = in_active_precision(network)
     wanted = {name: grad for name, grad in grads.items() if name in requests}
     csr = [name for name, array in args.items() if array.stype == "csr" and name not in wanted]
     tapped = {name for name, grad in wanted.items() if grad.stype == "row_sparse"}
@@ -68,6 +70,7 @@ class SparseExecutor(Executor):
         self._watching: tuple[Any, ...] | None = None
         self._outputs = self._output_list = []
         self._inner: Executor | None = None
+        self._scale: float | None = None
         self._ready()
 
     def _unbind(self, *_: object) -> None:
@@ -110,6 +113,8 @@ class SparseExecutor(Executor):
                 tensor.array[: len(entries)], tensor.array[len(entries) :] = entries, spare
                 tensor.touch()
         self._counts = {name: len(matrix.values) for name, matrix in matrices.items()}
+        if self._scale is not None:
+            inner._scale_loss(self._scale)
         inner.forward(is_train)
         return self._output_list
 
@@ -134,6 +139,9 @@ class SparseExecutor(Executor):
     def _watch_with(self, *arguments: Any) -> None:
         self._watching = arguments
         self._ready()._watch_with(*arguments)
+
+    def _scale_loss(self, scale: float) -> None:
+        self._scale = scale
 
     def _share_arena(self, arena: SharedArena) -> None:
         self._arena = arena

@@ -12,7 +12,7 @@ from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import Bound, Runner, SharedArena
 from graphc._network.groups import ArrayDict
-from graphc._network.lowering import Task, gradient_key
+from graphc._network.lowering import LOSS_SCALE_KEY, Task, gradient_key
 from graphc._network.network import Network
 from graphc._network.watching import Watch
 from graphc._ops.slots import from_mxnet
@@ -54,6 +54,7 @@ class Executor:
         self._last_pass: tuple[str, Runner] | None = None
         self._monitor: Watch | None = None
         self._arena = SharedArena()
+        self._loss_scale: Tensor | None = None
         if isinstance(budget, int) and not network.may_ask:  # A budget that cannot be met is an error of binding.
             self._prepare("training" if self._requests else "inference")
             self._runners.clear()
@@ -246,6 +247,15 @@ class Executor:
         """Call before the first pass."""
         self._arena = arena
 
+    def _scale_loss(self, scale: float) -> None:
+        """Have gradients carry this factor inside `backward`. Call before a forward pass."""
+        if self._loss_scale is None:
+            self._loss_scale = Tensor.zeros((), np.float32)
+            self._runners.clear()
+        if self._loss_scale.array != scale:
+            self._loss_scale.array[...] = scale
+            self._loss_scale.touch()
+
     def _take_outputs(self, arrays: Sequence[NDArray]) -> list[NDArray]:
         """Write the first outputs into these arrays, and return all. Call before the first pass."""
         self._outputs[: len(arrays)] = self._output_list[: len(arrays)] = arrays
@@ -292,6 +302,8 @@ class Executor:
         if shares:
             self._arena.owner = None  # The arena may grow, which loses what it holds.
         grads = {gradient_key(name): self._grad_dict[name]._tensor for name, _ in task.requests}
+        if task.requests and self._loss_scale is not None:
+            task, grads[LOSS_SCALE_KEY] = replace(task, scales_loss=True), self._loss_scale
         return self._bound.instantiate(
             task, [array._tensor for array in results], grads, self._arena.memory if shares else None
         )

@@ -11,6 +11,7 @@ from graphc._ir import prim
 from graphc._ir.compound import COMPOUND, results_of
 from graphc._ir.control import Body, Loop, argument, make_loop
 from graphc._ir.derivatives import RULES, Gradients
+from graphc._ir.dtypes import is_float
 from graphc._ir.value import Value, origin, topological_order
 from graphc.base import MXNetError
 from graphc_runtime.extents import Extent
@@ -26,7 +27,7 @@ def gradients(
     order = topological_order(results, set(leaves))
     varying = set(sources)
     for value in order:
-        if value.dtype.kind == "f" and not varying.isdisjoint(value.inputs):
+        if is_float(value.dtype) and not varying.isdisjoint(value.inputs):
             varying.add(value)
 
     found: defaultdict[Value, list[Value]] = defaultdict(list)
@@ -100,7 +101,7 @@ def _through_loop(node: Value, grads: Mapping[int, Value], varying: Collection[V
     end, *results = results_of(node)
     histories = results[len(results) - count :]
 
-    carried = {i: x for i, x in enumerate(body.carries) if x.dtype.kind == "f"}
+    carried = {i: x for i, x in enumerate(body.carries) if is_float(x.dtype)}
     items = {i: x for i, x in enumerate(body.items) if sequences[i] in varying}
     captured = {i: x for i, x in enumerate(loop.captured) if outer[i] in varying}
     stacked = {i - 1 - count: grad for i, grad in grads.items() if i > count}

@@ -10,10 +10,9 @@ from graphc._library.c_text import Unit, braces, string
 from graphc._library.weights import bytes_of, checksum
 from graphc._models import checkpoints
 from graphc._models.model import Model
-from graphc._network.inference import DECLARABLE_DTYPES
+from graphc._network.inference import code_of
 
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*")|[ \t\r\n]+', re.DOTALL)
-_CODES = {dtype: int(code) for code, dtype in DECLARABLE_DTYPES.items()}
 
 
 def known_checkpoint(unit: Unit, model: Model, unread: Sequence[str]) -> str:
@@ -22,7 +21,10 @@ def known_checkpoint(unit: Unit, model: Model, unread: Sequence[str]) -> str:
         raise UnsupportedError(
             "The MXPred calls take MXNet checkpoints, and this model is from ONNX; leave mxpred out."
         )
-    saved = model.symbol.tojson().encode(), checkpoints.graph_text(model.symbol, model._description(None, None))
+    saved = (
+        model.symbol.tojson(remove_amp_cast=False).encode(),
+        checkpoints.graph_text(model.symbol, model._description(None, None)),
+    )
     texts = dict.fromkeys(saved, False)
     if (origin := model._origin) is not None:
         texts[origin.text] = origin.was_cut
@@ -32,7 +34,8 @@ def known_checkpoint(unit: Unit, model: Model, unread: Sequence[str]) -> str:
     ]
     arrays = {name: x._tensor.array for name, x in model._arrays().items() if name in model._network.variables}
     parameters = [
-        braces(string(name), _CODES[x.dtype], x.nbytes, f"{checksum([bytes_of(x)])}u") for name, x in arrays.items()
+        braces(string(name), int(code_of(x.dtype)), x.nbytes, f"{checksum([bytes_of(x)])}u")
+        for name, x in arrays.items()
     ]
     lists = unit.array("KnownGraph", graphs), unit.array("KnownParameter", parameters), unit.strings(unread)
     return unit.array("Checkpoint", [braces(len(graphs), len(parameters), len(unread), *lists)])

@@ -65,7 +65,7 @@ def parameters_for(prefix: str, epoch: int | None) -> str | None:
 
 def graph_text(symbol: Symbol, about: Description) -> bytes:
     """MXNet ignores a graph attribute that it does not know, provided that it is a string."""
-    text = symbol.tojson()
+    text = symbol.tojson(remove_amp_cast=False)
     if texts := description.to_texts(about):
         graph = json.loads(text)
         graph["attrs"][description.KEY] = ["str", json.dumps(texts)]

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType
+from graphc._ir.dtypes import is_float
 from graphc._models import checkpoints, onnx_files, parameters, preprocessing
 from graphc._models.description import Description, checked_metadata
 from graphc._models.interface import Pattern, TensorInfo, as_dims, as_pattern, by_input, checked_pattern, unknown_input
@@ -22,8 +23,10 @@ from graphc._network import inference
 from graphc._network.arrays import listing
 from graphc._network.network import Network, substitute
 from graphc._network.node import Entry, Node
+from graphc._network.precision import cast_of, with_casts
 from graphc._ops import OperatorError
 from graphc._ops.operator import suggest
+from graphc._ops.precision import Policy
 from graphc.ndarray import NDArray
 from graphc.ndarray._dtypes import FLOAT32, as_dtype
 from graphc.symbol import Symbol
@@ -156,6 +159,29 @@ class Model:
         symbol = Symbol(substitute(network, {old.name: stem.symbol._heads[0]}, {}))
         inputs = tuple(stem.takes if info.name == old.name else info for info in self.inputs)
         return described(symbol, self.params | stem.params, Description(self.metadata, inputs, self._declared_outputs))
+
+    def with_mixed_precision(
+        self, dtype: DTypeLike = "float16", *, exclude: Sequence[str] = (), cast_params: bool = False
+    ) -> Model:
+        """A model with the same inputs and outputs, whose products run in "float16" or "bfloat16".
+
+        The layers named in `exclude` stay in float32. `cast_params` stores the products' weights in 16 bits too.
+        """
+        arrays, outputs = self._arrays(), self.outputs
+        excluded = [exclude] if isinstance(exclude, str) else exclude
+        heads = with_casts(self._symbol._network, Policy(dtype), excluded, arrays.keys() if cast_params else ())
+        # `amp_cast` leaves integers alone, and an output of unknown dtype is float32 if it is a float.
+        restored = (
+            new
+            if new == old or not is_float(info.dtype or FLOAT32)
+            else cast_of(new, str(info.dtype or FLOAT32), new.node)
+            for new, old, info in zip(heads, self._symbol._heads, outputs, strict=True)
+        )
+        symbol = Symbol(tuple(restored))
+        declared = {node.name: inference.declared_dtype(node) for node in symbol._network.nodes if not node.operator}
+        params = {name: array.astype(declared[name] or array.dtype, copy=False) for name, array in arrays.items()}
+        names = self._declared_outputs or tuple(TensorInfo(info.name, None, None) for info in outputs)
+        return described(symbol, params, Description(self.metadata, self._declared_inputs, names))
 
     def save(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType, Value, prim
+from graphc._ir.dtypes import dtype_of, is_bfloat16
 from graphc._network.network import PARAMETER_MARK, Network, Step
 from graphc._network.node import Node
 from graphc._ops import Lowering, OperatorError
@@ -30,6 +31,9 @@ DECLARABLE_DTYPES = DTYPE_CODES | {
     str(code): np.dtype(name) for code, name in enumerate(["int16", "uint16", "uint32", "uint64"], len(DTYPE_CODES))
 }
 """With those that MXNet numbers, but that only imported operators compute with."""
+
+_CODES = {dtype: code for code, dtype in DECLARABLE_DTYPES.items()}
+_BFLOAT16_CODE = "12"  # Apart from the others, since making its dtype takes an import.
 
 _DECIDED_BY_DATA = "the data decided its size, which does not fit the operators that use it"
 
@@ -150,11 +154,16 @@ def declared_shape(variable: Node) -> Dims | None:
 
 def declared_dtype(variable: Node) -> DType | None:
     code = variable.attrs.get("__dtype__", "-1").strip()
+    if code == _BFLOAT16_CODE:
+        return dtype_of("bfloat16")
     if code != "-1" and code not in DECLARABLE_DTYPES:
-        raise OperatorError(
-            f"its __dtype__ is {code!r:.100}; the supported codes are 0 to {len(DECLARABLE_DTYPES) - 1}"
-        )
+        raise OperatorError(f"its __dtype__ is {code!r:.100}; the supported codes are 0 to {_BFLOAT16_CODE}")
     return DECLARABLE_DTYPES.get(code)
+
+
+def code_of(dtype: DType) -> str:
+    """What a variable's `__dtype__` holds for it."""
+    return _BFLOAT16_CODE if is_bfloat16(dtype) else _CODES[dtype]
 
 
 def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
@@ -171,12 +180,12 @@ def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
 def checked_dtype(name: str, dtype: Any) -> DType:
     """A dtype from the user."""
     try:
-        found: DType = np.dtype(dtype)
-        if found in DTYPE_CODES.values():
+        if (found := dtype_of(dtype)) in DTYPE_CODES.values() or found.name == "bfloat16":
             return found
     except TypeError:
         pass
-    raise BadValueError(f"The dtype of {name!r} is {dtype!r}; use one of {', '.join(map(str, DTYPE_CODES.values()))}.")
+    choices = ", ".join(map(str, DTYPE_CODES.values()))
+    raise BadValueError(f"The dtype of {name!r} is {dtype!r}; use one of {choices}, bfloat16.")
 
 
 class Survey(NamedTuple):

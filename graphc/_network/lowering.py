@@ -10,11 +10,14 @@ from graphc._ir.value import Budget
 from graphc._network.inference import survey
 from graphc._network.network import Network
 from graphc._ops import Lowering
+from graphc._ops.precision import scaled
 from graphc._ops.questions import Answer, DivergedError, Questions, UnansweredError
 from graphc._ops.slots import complete
 from graphc._program import ProgramFamily
 from graphc_runtime.extents import concrete
 from graphc_runtime.forking import new_lock
+
+LOSS_SCALE_KEY = "loss scale"
 
 _FAMILIES_KEPT = 32
 _families: OrderedDict[Hashable, tuple[ProgramFamily, Network]] = OrderedDict()
@@ -59,6 +62,8 @@ class Task:
     asks: bool = False
     """Whether all that it does is to write the value of the next question, as its first output."""
     budget: Budget = None
+    scales_loss: bool = False
+    """Whether gradients carry the factor under LOSS_SCALE_KEY on their way, and lose it at the end."""
 
 
 def family_for(
@@ -85,8 +90,9 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
     answers = [shapes[count_key(i)][0] if answer is None else answer for i, answer in enumerate(task.answers)]
     context.questions = Questions(answers, task.askers)
     parameters = frozenset() if task.is_train else frozenset(map(variable_key, network.parameters))
+    scale = prim.placeholder(LOSS_SCALE_KEY, (), "float32") if task.scales_loss else None
     try:
-        values = lower_steps(network, inputs, context, answers)
+        values = lower_steps(network, inputs, context, answers, scale)
     except DivergedError:
         fixed = {key: tuple(map(concrete, shape)) for key, shape in shapes.items()}
         return lower(network, fixed, dtypes, replace(task, askers=None))
@@ -105,7 +111,9 @@ def lower(network: Network, shapes: Mapping[str, Shape], dtypes: Mapping[str, DT
         heads = [prim.placeholder(head_key(position), x.shape, x.dtype) for position, x in enumerate(outputs)]
         losses = context.losses  # A loss counts wherever it stands, even behind BlockGrad.
         sources = [inputs[name] for name, _ in task.requests]
+        heads = heads if scale is None else [scaled(head, scale) for head in heads]
         found = gradients(outputs + losses, heads + [prim.zeros_like(loss) for loss in losses], sources)
+        found = found if scale is None else [scaled(grad, 1 / scale) for grad in found]
         stages["backward"] = {
             gradient_key(name): grad if request == "write" else _added_to(gradient_key(name), grad)
             for (name, request), grad in zip(task.requests, found, strict=True)
@@ -118,7 +126,11 @@ def _added_to(key: str, grad: Value) -> Value:
 
 
 def lower_steps(
-    network: Network, inputs: Mapping[str, Value], context: Lowering, answers: Sequence[Answer] = ()
+    network: Network,
+    inputs: Mapping[str, Value],
+    context: Lowering,
+    answers: Sequence[Answer] = (),
+    loss_scale: Value | None = None,
 ) -> dict[int, Value]:
     """The Value of each tensor. That of an auxiliary state is its contents after the last update."""
     values = {tensor: inputs[name] for name, tensor in network.variables.items()}
@@ -131,5 +143,5 @@ def lower_steps(
         context.deduced_shape = shape if complete(shape) else None
         if step.operator.deduces_shape and not complete(shape) and not (deduced and deduced.question):
             raise step.node.error("its shape cannot be deduced from its consumers; state every extent")
-        step.lower(context, values)
+        step.lower(context, values, loss_scale)
     return values

@@ -7,12 +7,15 @@ from graphc._ir import Value, prim
 from graphc._network.node import Entry, Node, depth_first
 from graphc._network.recomputation import recomputed_stages
 from graphc._ops import Lowering, Operator, OperatorError
+from graphc._ops.casts import AmpCast
+from graphc._ops.precision import convertible, with_scaled_gradient
 from graphc_runtime.forking import cached_property
 
 PARAMETER_MARK = "__parameter__"
 """The annotation of a variable that is a parameter, whatever its name."""
 
 _PARAMETER_SUFFIXES = ("weight", "bias", "gamma", "beta", "parameters", "_mean", "_var")
+_MAY_ADD_GRADIENTS = ("Custom", "IdentityAttachKLSparseReg", "_cond", "_foreach", "_while_loop")
 
 
 class Step(NamedTuple):
@@ -21,11 +24,15 @@ class Step(NamedTuple):
     tensors: tuple[int, ...]
     """The number of the tensor in each of the operator's slots, inputs first."""
 
-    def lower(self, context: Lowering, values: dict[int, Value]) -> None:
-        """Add the outputs to `values`, and replace the states that it updates."""
+    def lower(self, context: Lowering, values: dict[int, Value], loss_scale: Value | None = None) -> None:
+        """Add the outputs to `values`, and replace the states that it updates. Gradients carry `loss_scale`."""
         node, operator, tensors = self
         reads, writes = tensors[: operator.input_count], tensors[operator.input_count :]
         inputs = [values[tensor] for tensor in reads]
+        scale = loss_scale if operator.is_loss or operator.name in _MAY_ADD_GRADIENTS else None
+        if scale is not None:  # It works on true gradients, between others that are scaled.
+            for position in convertible(operator):
+                inputs[position] = with_scaled_gradient(inputs[position], scale)
         context.questions.step = tensors[-1]
         try:
             with prim.origin(node.name):
@@ -36,7 +43,8 @@ class Step(NamedTuple):
             shown = [f"{entry.name!r} {x.dtype} {x.shape}" for entry, x in zip(node.inputs[:12], inputs, strict=False)]
             details = [f"inputs: {', '.join(shown)}"] if operator.is_traced and shown else []
             raise node.error(error, *details) from error.__cause__
-        values.update(zip(writes, results, strict=True))
+        outputs = results if scale is None else [with_scaled_gradient(x, 1 / scale) for x in results]
+        values.update(zip(writes, outputs, strict=True))
         if operator.is_loss:
             context.losses.append(results[-1])
         for slot in (*operator.auxiliary, *operator.updated):
@@ -84,7 +92,8 @@ class Network:
         learned = (node for step in self.steps for node in step.node.inputs_in(step.operator.learned))
         named = (name for name in self.arguments if name.endswith(_PARAMETER_SUFFIXES))
         marked = (node.name for node in self.nodes if node.operator is None and PARAMETER_MARK in node.attrs)
-        variables = (node.name for node in learned if node.operator is None)
+        uncast = (node.inputs[0].node if isinstance(node.operator, AmpCast) else node for node in learned)
+        variables = (node.name for node in uncast if node.operator is None)
         return frozenset([*self.auxiliary_states, *named, *marked, *variables])
 
     @cached_property

@@ -1,38 +1,41 @@
 """Conversions between dtypes and between kinds of storage."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 
 from graphc._ir import DType, Value, prim
-from graphc._ops.attributes import DTypeName, Within
+from graphc._ir.dtypes import dtype_of, is_float, is_half
+from graphc._ops.attributes import Within
 from graphc._ops.operator import MOST_SLOTS, Lowering, Operator
 from graphc._ops.slots import Shapes, Types
+
+CastName: TypeAlias = Literal["bfloat16", "float16", "float32", "float64", "int8", "int32", "int64", "uint8", "bool"]
 
 
 class Cast(Operator, name="Cast", aliases=("cast",)):
     """Convert to another dtype. A float becomes an integer by truncation."""
 
-    dtype: DTypeName
+    dtype: CastName
 
     def infer_types(self, types: Types) -> None:
-        types["output"] = np.dtype(self.dtype)
+        types["output"] = dtype_of(self.dtype)
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        return prim.cast(data, self.dtype)
+        return prim.cast(data, dtype_of(self.dtype))
 
 
 class AmpCast(Operator, name="amp_cast"):
     """`Cast` for mixed precision: floats are converted, and other data is left as it is."""
 
-    dtype: DTypeName
+    dtype: CastName
 
     def infer_types(self, types: Types) -> None:
         if (dtype := types["data"]) is not None:
-            types["output"] = np.dtype(self.dtype) if dtype.kind == "f" else dtype
+            types["output"] = dtype_of(self.dtype) if is_float(dtype) else dtype
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        return prim.cast(data, self.dtype) if data.dtype.kind == "f" else data
+        return prim.cast(data, dtype_of(self.dtype)) if is_float(data.dtype) else data
 
 
 class AmpMulticast(Operator, name="amp_multicast"):
@@ -63,8 +66,10 @@ class AmpMulticast(Operator, name="amp_multicast"):
         return list(map(prim.cast, data, self._converted([x.dtype for x in data])))
 
     def _converted(self, dtypes: list[DType]) -> list[DType]:
-        floats = sorted((dtype for dtype in dtypes if dtype.kind == "f"), key=lambda dtype: dtype.itemsize)
-        return [floats[0 if self.cast_narrow else -1] if dtype.kind == "f" else dtype for dtype in dtypes]
+        floats = sorted((dtype for dtype in dtypes if is_float(dtype)), key=lambda dtype: dtype.itemsize)
+        if not self.cast_narrow and len(set(floats)) > 1 and is_half(floats[-1]):
+            floats.append(np.dtype(np.float32))  # Neither kind of half holds the other.
+        return [floats[0 if self.cast_narrow else -1] if is_float(dtype) else dtype for dtype in dtypes]
 
 
 class CastStorage(Operator, name="cast_storage"):

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from graphc._ir import Value, prim
+from graphc._ir.dtypes import is_float, is_half
 from graphc._ops.attributes import Count, Within
 from graphc._ops.common import along, widened
 from graphc._ops.operator import Lowering, Operator
@@ -47,9 +48,9 @@ class _BatchNormalization(Operator):
 
     def infer_types(self, types: Types) -> None:
         types.unify("data", "output")
-        if (dtype := types["data"]) is not None and dtype.kind == "f":
+        if (dtype := types["data"]) is not None and is_float(dtype):
             for slot in self._per_channel_slots():
-                types[slot] = np.promote_types(dtype, np.float32)
+                types[slot] = np.dtype(np.float32) if is_half(dtype) else dtype
 
     def lower(
         self, context: Lowering, data: Value, gamma: Value, beta: Value, moving_mean: Value, moving_var: Value
@@ -80,7 +81,7 @@ class BatchNorm(_BatchNormalization, name="BatchNorm"):
     A training forward uses the batch's mean and biased variance, and moves the auxiliary states towards them:
     `moving = moving * momentum + batch * (1 - momentum)`. Inference, and `use_global_stats`, use the states instead.
     `fix_gamma`, the default, takes `gamma` as 1 whatever it holds. `output_mean_var` adds two outputs that pass no
-    gradient: the mean, and `1 / sqrt(variance + eps)`. With float16 data all other slots are float32. `cudnn_off` and
+    gradient: the mean, and `1 / sqrt(variance + eps)`. With 16-bit data all other slots are float32. `cudnn_off` and
     the calibration ranges have no effect.
     """
 

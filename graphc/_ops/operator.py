@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from graphc._ir import Shape, Value, prim
+from graphc._ir.dtypes import is_bfloat16, is_float
 from graphc._ops.attributes import REQUIRED, Attribute, kind_of
 from graphc._ops.questions import Questions
 from graphc._ops.slots import OperatorError, Shapes, Types, complete
@@ -183,7 +184,7 @@ class Operator:
     def infer_allowed_types(self, types: Types) -> None:
         self.infer_types(types)
         dtype = types.values[self.input_count]
-        if self.floats_only and dtype is not None and dtype.kind != "f":
+        if self.floats_only and dtype is not None and not is_float(dtype):
             raise OperatorError(f"it needs floating-point data, not {dtype}; convert it, as in x.astype('float32')")
 
     def output_shape(self, *inputs: Value) -> Shape:
@@ -196,7 +197,21 @@ class Operator:
 
     def lowered(self, context: Lowering, inputs: Sequence[Value]) -> list[Value]:
         """Lower inputs that are known to fit."""
+        if any(is_bfloat16(x.dtype) for x in inputs):
+            return self._lowered_in_float32(context, inputs)
         return context.apply(self, inputs)
+
+    def _lowered_in_float32(self, context: Lowering, inputs: Sequence[Value]) -> list[Value]:
+        """So no operator needs to know bfloat16, and its results are rounded once."""
+        types = Types(self.positions, [*(x.dtype for x in inputs), *[None] * self.output_count])
+        self.infer_types(types)
+        wide = [prim.cast(x, "float32") if is_bfloat16(x.dtype) else x for x in inputs]
+        results = context.apply(self, wide)
+        for given, state in zip(inputs, wide, strict=True):
+            if state in context.updates:
+                context.updates[given] = prim.cast(context.updates.pop(state), given.dtype)
+        dtypes = types.values[self.input_count :]
+        return [x if dtype is None else prim.cast(x, dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Operator) and self._identity == other._identity

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphc._ir import Graph, Value, prim
 from graphc._ir.compound import COMPOUND
+from graphc._ir.dtypes import is_half
 from graphc._passes.analysis import is_empty
 
 _ARITHMETIC = (
@@ -14,7 +15,7 @@ _ARITHMETIC = (
 
 
 def legalize(graph: Graph) -> Graph:
-    """Drop the marks that were for autodiff, empty tensors, and float16 arithmetic."""
+    """Drop the marks that were for autodiff, empty tensors, and 16-bit arithmetic."""
     return graph.rewritten(_legal)
 
 
@@ -25,10 +26,10 @@ def _legal(value: Value, _: Value) -> Value:
         return prim.zeros_like(value)
     if value.op not in COMPOUND and any(map(is_empty, value.inputs)):
         return _of_nothing(value)
-    if value.op in _ARITHMETIC and value.inputs[0].dtype == np.float16:
+    if value.op in _ARITHMETIC and is_half(value.inputs[0].dtype):
         # Rounding after every operation gives a value the same bits whether it is stored or recomputed.
-        inputs = tuple(prim.cast(x, np.float32) if x.dtype == np.float16 else x for x in value.inputs)
-        dtype = inputs[0].dtype if value.dtype == np.float16 else value.dtype
+        inputs = tuple(prim.cast(x, np.float32) if is_half(x.dtype) else x for x in value.inputs)
+        dtype = inputs[0].dtype if is_half(value.dtype) else value.dtype
         return prim.cast(Value(value.op, inputs, value.attrs, value.shape, dtype), value.dtype)
     return value
 

@@ -11,9 +11,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-import numpy as np
-
 from graphc._ir import Graph, Value, prim
+from graphc._ir.dtypes import is_half
 from graphc._passes.analysis import behind_views, regroups
 from graphc._passes.levels import is_byte
 
@@ -33,6 +32,8 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
     for value in values:
         if value.op == "cast" and is_byte(value) and value.inputs[0].dtype.kind == "f" and value not in fixed:
             stored.add(value)  # Levels are the smallest form of a tensor, and can be an epilogue.
+        if _narrows_to_half(value) and value.inputs[0].op in prim.CONTRACTIONS and value not in fixed:
+            stored.add(value)  # As an epilogue, so that later readers and backward take half the bytes.
         if value.op == "gather" and value.inputs[0].op not in ("input", "constant"):
             stored.add(value.inputs[0])
         if value.op == "matmul" and regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
@@ -46,6 +47,12 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
                 continue
             if value.op in _REREADING or (source in fixed and value not in fixed):
                 stored.add(source)
+                if (
+                    _widens_half(source)
+                    and source not in fixed
+                    and _narrows_to_half(half := behind_views(source.inputs[0]))
+                ):
+                    stored.add(half)  # Backward can then widen it again, in place of keeping the wide copy.
 
     # A reader is a kernel together with the views that it looks through. Two are as good as many.
     readers: defaultdict[Value, set[Hashable]] = defaultdict(set)
@@ -75,7 +82,11 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
 
 
 def _widens_half(value: Value) -> bool:
-    return value.op == "cast" and value.inputs[0].dtype == np.float16
+    return value.op == "cast" and is_half(value.inputs[0].dtype)
+
+
+def _narrows_to_half(value: Value) -> bool:
+    return value.op == "cast" and is_half(value.dtype) and value.size != 1
 
 
 def _is_cheap(value: Value) -> bool:

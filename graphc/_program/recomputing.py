@@ -18,9 +18,8 @@ from graphc_runtime.program import PREPARE
 LEAST_BYTES = 16 << 20  # For smaller values the memory is not worth another pass.
 SMALL = 16  # A tensor with so many times fewer elements than another is small beside it.
 
-_CHEAP = COMPARISONS.union(
-    {"load", "store", "constant", "add", "sub", "mul", "fma", "neg", "maximum", "minimum", "select", "cast"}
-)
+_CONVERSION = frozenset({"load", "cast", "store"})
+_CHEAP = COMPARISONS | _CONVERSION | {"constant", "add", "sub", "mul", "fma", "neg", "maximum", "minimum", "select"}
 
 
 def recompute(schedule: Schedule, marked: Mapping[str, int]) -> Schedule:
@@ -65,23 +64,24 @@ def _is_small(buffer: Buffer, others: Collection[Buffer]) -> bool:
 def _cheap(
     forward: Sequence[AnyStep], stage: Sequence[AnyStep], own: Collection[Buffer], dropped: Collection[Buffer]
 ) -> set[Buffer]:
-    """The large values that `stage` reads, and can get from one other that it reads."""
+    """The large values that `stage` reads, and can get from one other that it reads too or that is smaller."""
     writers = Counter(buffer for step in forward for buffer in step.writes)
     read = {buffer for step in stage for buffer in step.reads}
     sources: dict[Buffer, Buffer] = {}
     for step in forward:
         if isinstance(step, Step) and (source := _source_of(step)) is not None:
             (result,) = step.writes
-            if writers[result] == 1 and result in own and source in writers and {source, result} <= read:
+            is_gain = result in read and (source in read or bytes_of(source) < bytes_of(result))
+            if is_gain and writers[result] == 1 and result in own and source in writers:
                 sources[result] = source
     return {buffer for buffer, source in sources.items() if source not in sources and source not in dropped}
 
 
 def _source_of(step: Step) -> Buffer | None:
     """The one tensor that a cheap kernel makes its one large result from."""
-    if len(step.writes) != 1 or bytes_of(step.writes[0]) < LEAST_BYTES or len(step.kernel.stores) != 1:
-        return None
-    if not all(expr.op in _CHEAP for expr in step.kernel.exprs):
+    ops = {expr.op for expr in step.kernel.exprs}
+    least = LEAST_BYTES // SMALL if ops == _CONVERSION else LEAST_BYTES
+    if len(step.writes) != 1 or bytes_of(step.writes[0]) < least or len(step.kernel.stores) != 1 or not ops <= _CHEAP:
         return None
     large = [buffer for buffer in step.reads if not _is_small(buffer, step.writes)]
     return large[0] if len(large) == 1 else None

@@ -46,7 +46,7 @@ def _describe(block: Block, numbers: Iterator[int]) -> dict[str, Any]:
         record["hybridized"] = trace is not None
         if trace is not None:
             record |= {"in_format": trace.input_form, "out_format": trace.output_form}
-            record |= {"inputs": [variable.tojson() for variable in trace.inputs], "symbol": trace.symbol.tojson()}
+            record |= {"inputs": [variable.tojson() for variable in trace.inputs], "symbol": trace.symbol.tojson(False)}
     record["children"] = {child.name: name for name, child in block._children.items()}
     for child in block._children.values():
         record |= _describe(child, numbers)

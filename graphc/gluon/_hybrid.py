@@ -13,6 +13,7 @@ from graphc import symbol as sym
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ir.value import Budget
 from graphc._network.arrays import listing
+from graphc._network.precision import in_active_precision
 from graphc._network.recomputation import checked_budget
 from graphc.attribute import AttrScope
 from graphc.base import MXNetError
@@ -211,8 +212,9 @@ class HybridBlock(Block):
                     f"{type(self).__name__}.hybrid_forward must return symbols when F is mx.sym, but returns "
                     f"{result!r:.80}. Call operators through F, and not through mx.nd."
                 )
+            symbol = Symbol(in_active_precision(sym.Group(outputs)._network).heads)
             parameters, budget = self.collect_params(), self._memory_budget
-            trace = self._traces[form] = Trace(variables, sym.Group(outputs), form, output_form, parameters, budget)
+            trace = self._traces[form] = Trace(variables, symbol, form, output_form, parameters, budget)
         vars(self)["_latest"] = trace
         return trace, inputs
 

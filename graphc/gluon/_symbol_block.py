@@ -8,6 +8,7 @@ import numpy as np
 
 from graphc import symbol as sym
 from graphc._exceptions import UnsupportedError
+from graphc._ir.dtypes import dtype_of, is_float, is_half
 from graphc._network.arrays import unknown_name
 from graphc._network.network import substitute
 from graphc.gluon._errors import MismatchError
@@ -81,14 +82,14 @@ class SymbolBlock(HybridBlock):
             raise UnsupportedError("A SymbolBlock has its marks in its symbol; or pass memory_budget to hybridize.")
 
     def cast(self, dtype: Any) -> None:
-        """Convert the floating-point parameters. Those of BatchNorm stay float32 where the rest become float16."""
+        """Convert the floating-point parameters. Those of BatchNorm stay float32 where the rest get 16 bits."""
         self._clear_cached_op()
         self._inputs = [sym.var(variable.name) for variable in self._inputs]  # They may have declared the old dtype.
         steps = self._symbol._network.steps
         norms = {entry.node.name for step in steps if "BatchNorm" in step.operator.name for entry in step.node.inputs}
         for name, parameter in self.params.items():
-            if np.dtype(parameter.dtype).kind == "f":
-                parameter.cast(np.float32 if name in norms and np.dtype(dtype) == np.float16 else dtype)
+            if is_float(dtype_of(parameter.dtype)):
+                parameter.cast(np.float32 if name in norms and is_half(dtype_of(dtype)) else dtype)
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move all parameters to other contexts."""

@@ -15,6 +15,7 @@ from graphc.gluon._parameter_dict import File, ParameterDict
 from graphc.ndarray import NDArray
 from graphc.optimizer import Optimizer, create, get_updater
 from graphc.optimizer._base import UpdateCounts
+from graphc.optimizer._loss_scaler import LossScaler
 from graphc_runtime.files import write_atomically
 
 __all__ = ["Trainer"]
@@ -66,6 +67,7 @@ class Trainer:
         optimizer.param_dict = dict(enumerate(self._params))
         self._optimizer, self._scale = optimizer, optimizer.rescale_grad
         self._replicas = [_Replica(optimizer)]
+        self._grad_scale = 1.0  # What `amp.scale_loss` has multiplied the gradients by.
         placed = (parameter for parameter in self._params if parameter._data or parameter._deferred_init)
         if len(places := {tuple(parameter.list_ctx()) for parameter in placed}) > 1:
             raise MismatchError(f"A Trainer needs all parameters on the same contexts, but they are on {places}.")
@@ -77,6 +79,14 @@ class Trainer:
     @property
     def learning_rate(self) -> float:
         return self._optimizer.learning_rate
+
+    @property
+    def _amp_loss_scaler(self) -> LossScaler | None:
+        """Scripts read the loss scale by this name."""
+        return self._replicas[0].updater._loss_scaler
+
+    def _scale_loss(self, scaler: LossScaler) -> None:
+        self._replicas[0].updater._scale_loss(scaler)
 
     def set_learning_rate(self, lr: float) -> None:
         self._optimizer.set_learning_rate(lr)
@@ -111,7 +121,7 @@ class Trainer:
                     return False
                 grads += grad
                 weights += data
-        if autograd.is_recording() or not replica.is_bound_to(grads + weights):
+        if autograd.is_recording() or replica.updater._loss_scaler or not replica.is_bound_to(grads + weights):
             return False
         self._optimizer.rescale_grad = self._scale / batch_size
         replica.repeat()
@@ -149,11 +159,16 @@ class Trainer:
 
     def _update(self, parameters: dict[int, Parameter], batch_size: float) -> None:
         optimizer, indices = self._optimizer, list(parameters)
-        optimizer.rescale_grad = self._scale / batch_size
+        optimizer.rescale_grad = self._scale / (batch_size * self._grad_scale)
         if not parameters:
             return
         weights = [parameter._arrays() for parameter in parameters.values()]
         grads = [parameter._grad or [] for parameter in parameters.values()]
+        self._grad_scale = 1.0
+        if self._replicas[0].updater._skips(grad for copies in grads for grad in copies):
+            for array in (array for copies in weights for array in copies):
+                array._fresh_grad = False
+            return
         with autograd.pause():
             if len(weights[0]) > 1 and not self._updates_once:
                 self._update_others(indices, grads, weights)

@@ -28,6 +28,7 @@ from graphc.module._inputs import described
 from graphc.module._module import DEFAULT_CONTEXT, Module
 from graphc.name import NameManager
 from graphc.ndarray import NDArray
+from graphc.optimizer._loss_scaler import LossScaler
 from graphc.symbol import Symbol
 
 Generator = Callable[[Any], tuple[Symbol, Sequence[str] | None, Sequence[str] | None]]
@@ -183,6 +184,9 @@ class BucketingModule(BaseModule):
     ) -> None:
         self._default.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
         self._follow_default()
+
+    def _scale_loss(self, scaler: LossScaler) -> None:
+        self._default._scale_loss(scaler)
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         key = self._default_bucket_key if data_batch.bucket_key is None else data_batch.bucket_key

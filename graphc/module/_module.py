@@ -29,6 +29,7 @@ from graphc.module._group import Devices, ExecutorGroup, batch_axis, is_label, m
 from graphc.module._inputs import GradRequests, checked_inputs, checked_names, grad_requests, joined, resized
 from graphc.module._updating import NO_COMPRESSION, bind_step, optimizer_for, store_for
 from graphc.ndarray import NDArray
+from graphc.optimizer._loss_scaler import LossScaler
 from graphc.symbol import Symbol
 from graphc_runtime.files import write_atomically
 
@@ -87,6 +88,7 @@ class Module(BaseModule):
         self._loaded: tuple[dict[str, NDArray], dict[str, NDArray]] = {}, {}  # From `load`, until `bind`.
         self._states_path: str | None = None  # From `load`, until `init_optimizer`.
         self._updater: optimizers.Updater | None = None
+        self._loss_scaler: LossScaler | None = None
         self._step: Callable[[], None] | None = None
 
     # Descriptions
@@ -314,6 +316,12 @@ class Module(BaseModule):
     def _use(self, updater: optimizers.Updater) -> None:
         self._updater, self._optimizer, self._step = updater, updater.optimizer, None
         self.optimizer_initialized = True
+        updater._scale_loss(self._loss_scaler or updater._loss_scaler)
+
+    def _scale_loss(self, scaler: LossScaler) -> None:
+        self._loss_scaler = scaler
+        if self._updater is not None:
+            self._updater._scale_loss(scaler)
 
     def _optimizing(self, action: str) -> optimizers.Updater:
         if self._updater is None:
@@ -331,6 +339,9 @@ class Module(BaseModule):
         shapes = [array.shape for array in arrays]
         if len(data) != len(self._data_shapes) or shapes != group.input_shapes[: len(shapes)]:
             self.reshape(*resized(data, labels, self._data_shapes, self._label_slots))
+        if self._updater is not None and (scaler := self._updater._loss_scaler):
+            for executor in group.execs:
+                executor._scale_loss(scaler.loss_scale)
         group.forward(arrays, self.for_training if is_train is None else is_train)
 
     def _training(self, action: str) -> ExecutorGroup:

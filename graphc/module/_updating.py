@@ -44,4 +44,6 @@ def bind_step(group: ExecutorGroup, updater: optimizers.Updater) -> Callable[[],
     indices: dict[str, int | str] = {name: index for index, name in enumerate(group.param_names)}
     indices.update({name: index for index, name in updater.optimizer.idx2name.items()})
     weights = [group.params[name] for name in group.grads]
-    return updater._bind([indices[name] for name in group.grads], list(group.grads.values()), weights)
+    grads = list(group.grads.values())
+    update = updater._bind([indices[name] for name in group.grads], grads, weights)
+    return lambda: None if updater._skips(grads) else update()

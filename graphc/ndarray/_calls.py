@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from graphc import _seeds
 from graphc._ops import Operator
+from graphc._ops.precision import Policy
 from graphc.base import MXNetError
 from graphc.context import _GPU, Context, _device_of
 from graphc.ndarray import _array, _eager, _tape
 from graphc.ndarray._computation import Computation, applied
 from graphc.ndarray._plans import Plan, plan_for, signature_of
+from graphc.ndarray._precision import conversions
 from graphc.ndarray._tape import Backward, Entry, state
 from graphc_runtime import Tensor, tracing
 
@@ -38,10 +40,25 @@ def invoke(
     operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None = None
 ) -> Sequence[NDArray]:
     """Apply an operator, unless the class of one of the arrays takes over."""
+    apply = _invoke if Policy.active is None else _invoke_in_mixed_precision
     if tracing.recorder is None:
-        return _invoke(operator, inputs, ctx, out)
+        return apply(operator, inputs, ctx, out)
     with tracing.recorder.span(tracing.OPERATORS, operator.name):
+        return apply(operator, inputs, ctx, out)
+
+
+def _invoke_in_mixed_precision(
+    operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None
+) -> Sequence[NDArray]:
+    policy, is_dense = Policy.active, all(array.stype == "default" for array in inputs)
+    if not (policy and is_dense and (wanted := conversions(policy, operator, [x._held.array.dtype for x in inputs]))):
         return _invoke(operator, inputs, ctx, out)
+
+    def cast(array: NDArray, dtype: object, into: Sequence[NDArray] | None = None) -> NDArray:
+        return _invoke(_eager.parse("amp_cast", {"dtype": dtype}), [array], ctx, into)[0]
+
+    results = _invoke(operator, [cast(x, wanted[i]) if i in wanted else x for i, x in enumerate(inputs)], ctx, None)
+    return results if out is None else [cast(x, to._held.array.dtype, [to]) for x, to in zip(results, out, strict=True)]
 
 
 def _invoke(

@@ -8,6 +8,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType
+from graphc._ir.dtypes import dtype_of, is_bfloat16
 from graphc._ir.interpreter import truncated
 
 FLOAT32 = np.dtype(np.float32)
@@ -33,10 +34,7 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
     if name not in NAMES:
         raise BadValueError(f"An NDArray cannot have the dtype {name}; use one of {', '.join(NAMES)}.")
     if name == "bfloat16":
-        import ml_dtypes  # Slow to import, and seldom needed.
-
-        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+        return dtype_of(name)
     return _BY_SPELLING[name]
 
 
@@ -44,6 +42,8 @@ def converted(array: Array[Any], dtype: DType) -> Array[Any]:
     """`array` in `dtype`, rounded as generated code rounds it. This is `array` itself if it has that dtype."""
     if array.dtype == dtype:
         return array
+    if is_bfloat16(array.dtype):
+        array = array.astype(np.float32)
     if array.dtype.kind == "f" and dtype.kind in "iu":
         with np.errstate(invalid="ignore"):
             return truncated(array, dtype)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphc._checks import wanted_checks
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc._ir import DType, Value, prim, topological_order
 from graphc._ir.interpreter import region
 from graphc._ops import RANDOM_KEY
@@ -92,10 +92,6 @@ class Plan:
     """Making one checks the inputs."""
 
     def __init__(self, computation: Computation, signature: Signature) -> None:
-        if any(dtype.name == "bfloat16" for _, dtype in signature):
-            raise UnsupportedError(
-                f"{computation.name} does not support bfloat16 yet; convert with x.astype('float32')."
-            )
         self.computation, self.signature = computation, signature
         outline = computation.outline(signature)
         self.specs: list[Spec] = outline or [(_fixed(x.shape), x.dtype) for x in self.trace.outputs]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._class_registry import Class, ClassRegistry
 from graphc._exceptions import BadValueError
+from graphc._ir.dtypes import is_half
 from graphc.ndarray import NDArray
 
 Index: TypeAlias = int | str
@@ -45,7 +46,7 @@ class Optimizer:
     """The base of optimizers. A subclass defines `create_state` and `update`.
 
     Gradients are multiplied by `rescale_grad` and clipped to `±clip_gradient`. `param_idx2name` and `sym` let names
-    and variables' attributes set multipliers. With `multi_precision`, float16 weights get a float32 master copy.
+    and variables' attributes set multipliers. With `multi_precision`, 16-bit weights get a float32 master copy.
     """
 
     opt_registry: ClassVar[dict[str, type["Optimizer"]]]
@@ -149,7 +150,7 @@ class Optimizer:
         weight[:] = master
 
     def _has_master(self, weight: NDArray) -> bool:
-        return self.multi_precision and weight.dtype is np.float16
+        return self.multi_precision and is_half(np.dtype(weight.dtype))
 
     def _declared(self, key: str) -> dict[Index, float]:
         return {name: float(attributes[key]) for name, attributes in self._attributes.items() if key in attributes}

@@ -11,6 +11,7 @@ from graphc._exceptions import UnsupportedError
 from graphc.base import MXNetError
 from graphc.ndarray import NDArray, _format
 from graphc.optimizer._base import Index
+from graphc.optimizer._loss_scaler import LEAST_SCALE, MOST_SCALE
 
 VERSION = 2
 HEADER_NAME = "graphc:optimizer-states"
@@ -31,6 +32,8 @@ class Saved(NamedTuple):
     names: Mapping[Index, str]
     settings: dict[str, Any]
     """What `_settings.describe` gives."""
+    loss_scale: tuple[float, int] | None = None
+    """The scale, and the good steps since it last changed."""
 
 
 def encode(saved: Saved) -> bytes:
@@ -63,6 +66,8 @@ def encode(saved: Saved) -> bytes:
     ]
     header = {"version": VERSION, "optimizer": saved.optimizer, "num_update": int(saved.num_update)}
     header["settings"] = describe(saved.settings)
+    if saved.loss_scale is not None:
+        header["loss_scale"] = saved.loss_scale
     text = np.frombuffer(json.dumps({**header, "parameters": parameters}).encode(), np.uint8)
     stream = io.BytesIO()
     _format.write(stream, [text, *(array.asnumpy() for array in arrays.values())], [HEADER_NAME, *arrays])
@@ -116,7 +121,14 @@ def _interpret(header: Any, arrays: dict[str, NDArray]) -> Saved:
         counts={index: _count(entry["count"]) for index, entry in entries.items() if entry["count"] is not None},
         names={index: entry["name"] for index, entry in entries.items() if entry["name"] is not None},
         settings=settings,
+        loss_scale=_loss_scale(*header["loss_scale"]) if "loss_scale" in header else None,
     )
+
+
+def _loss_scale(scale: Any, steps: Any) -> tuple[float, int]:
+    if not LEAST_SCALE <= scale <= MOST_SCALE:
+        raise ValueError(f"{scale!r} is no loss scale")
+    return float(scale), _count(steps)
 
 
 def _count(value: Any) -> int:

@@ -1,6 +1,6 @@
 """An optimizer together with its states."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from graphc._exceptions import BadValueError
@@ -9,10 +9,14 @@ from graphc.context import Context
 from graphc.ndarray import NDArray
 from graphc.optimizer import _settings, _state_format
 from graphc.optimizer._base import Index, Optimizer, UpdateCounts
+from graphc.optimizer._loss_scaler import LossScaler
 
 
 class Updater:
     """Applies `optimizer`, and keeps each weight's state in `states`."""
+
+    _loss_scaler: LossScaler | None = None
+    _saved_scale: tuple[float, int] | None = None  # From a file, until there is a scaler to take it.
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
@@ -47,7 +51,9 @@ class Updater:
         name, counts = _settings.class_name(optimizer), dict(optimizer._index_update_count)
         settings = _settings.describe(optimizer, dump_optimizer)
         saved = _state_format.Saved(name, optimizer.num_update, self.states, counts, optimizer.idx2name, settings)
-        return _state_format.encode(saved)
+        scaler = self._loss_scaler
+        scale = self._saved_scale if scaler is None else (scaler._loss_scale, scaler._unskipped)
+        return _state_format.encode(saved._replace(loss_scale=scale))
 
     def set_states(self, states: bytes) -> None:
         """Restore what `get_states` returned. After an error, nothing has changed."""
@@ -67,6 +73,17 @@ class Updater:
                 )
         restored.num_update, restored._index_update_count = saved.num_update, UpdateCounts(saved.counts)
         self.states, self.optimizer = saved.states, _adopt(optimizer, restored)
+        self._saved_scale = saved.loss_scale
+        self._scale_loss(self._loss_scaler)
+
+    def _scale_loss(self, scaler: LossScaler | None) -> None:
+        self._loss_scaler = scaler
+        if scaler is not None and self._saved_scale is not None:
+            (scaler._loss_scale, scaler._unskipped), self._saved_scale = self._saved_scale, None
+
+    def _skips(self, grads: Iterable[NDArray]) -> bool:
+        """Ask once for each step, after any sum over workers, so that all skip the same ones."""
+        return self._loss_scaler is not None and self._loss_scaler._skips(grads)
 
     def _state(self, index: Index, weight: NDArray) -> Any:
         if self.states.get(index) is None:  # A run saved without momentum may resume with it.

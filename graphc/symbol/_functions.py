@@ -17,8 +17,6 @@ from graphc.attribute import AttrScope
 from graphc.ndarray._compressed import STORAGE_TYPES
 from graphc.symbol._symbol import NUMBERS, Symbol, compose, with_scalar
 
-_CODES = {dtype: code for code, dtype in inference.DTYPE_CODES.items()}
-
 
 def var(
     name: str,
@@ -50,7 +48,7 @@ def var(
         "__shape__": None if shape is None else inference.checked_shape(name, shape),
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
-        "__dtype__": None if dtype is None else _CODES[inference.checked_dtype(name, dtype)],
+        "__dtype__": None if dtype is None else inference.code_of(inference.checked_dtype(name, dtype)),
         "__init__": init if init is None or isinstance(init, str) else init.dumps(),
         "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
     }

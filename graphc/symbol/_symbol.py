@@ -15,6 +15,7 @@ from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
 from graphc._network.network import Network, duplicate, substitute
 from graphc._network.node import Entry, Node, caller, describe_source, listed_form, stored_form
+from graphc._network.precision import without_casts
 from graphc._network.reading import from_json
 from graphc._network.recomputation import checked_budget
 from graphc._network.writing import to_json
@@ -385,8 +386,8 @@ class Symbol:
     # Text and files
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
-        """The graph as JSON that MXNet 1.9.1 reads too. No graph has amp casts to remove."""
-        return to_json(self._network)
+        """The graph as JSON that MXNet 1.9.1 reads too. `remove_amp_cast` leaves mixed precision's casts out."""
+        return to_json(without_casts(self._network) if remove_amp_cast else self._network)
 
     def save(self, fname: str | os.PathLike[str], remove_amp_cast: bool = True) -> None:
         """Write `tojson` to a file. A failed write leaves an earlier file as it was."""
@@ -395,7 +396,7 @@ class Symbol:
             stream.write(contents)
 
     def __getstate__(self) -> dict[str, str]:
-        return {"handle": self.tojson()}
+        return {"handle": self.tojson(remove_amp_cast=False)}
 
     def __setstate__(self, state: Mapping[str, str]) -> None:
         self._heads = from_json(state["handle"], "a pickle")

@@ -13,7 +13,8 @@ import numpy as np
 
 from graphc_kernels import maths
 from graphc_kernels.builder import Function, Reg, mangled, split_type, vector_of
-from graphc_kernels.expr import BOOL, DType, Expr, bitcast, cast, rewrite
+from graphc_kernels.expr import BOOL, DType, Expr, bitcast, cast, is_bfloat16, rewrite
+from graphc_kernels.maths.halves import bfloat_to_float, to_bfloat
 
 _FLOAT_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _FLOAT_TESTS = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
@@ -22,7 +23,7 @@ _BOOLEAN_MEANING = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"
 
 
 def register_type(dtype: DType) -> str:
-    """float16 is only ever moved and converted, so it travels as its bits."""
+    """16-bit floats are only ever moved and converted, so they travel as their bits."""
     if dtype.kind == "f" and dtype.itemsize > 2:
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype == BOOL else f"i{dtype.itemsize * 8}"
@@ -40,12 +41,17 @@ def literal(number: Any, dtype: DType) -> Reg:
 
 
 def legalize(roots: Sequence[Expr], converts_half: bool) -> list[Expr]:
-    """Spell out the functions and the float16 conversions that the target lacks."""
+    """Spell out the functions and the 16-bit conversions that the target lacks."""
 
     def rule(expr: Expr) -> Expr:
         if expr.op != "cast":
             return maths.expand(expr)
         (x,) = expr.operands
+        if is_bfloat16(x.dtype):
+            wide = bfloat_to_float(bitcast(x, np.uint16))
+            return wide if expr.dtype == np.float32 else rule(cast(wide, expr.dtype))
+        if is_bfloat16(expr.dtype):
+            return bitcast(to_bfloat(x if x.dtype == np.float32 else rule(cast(x, np.float32))), expr.dtype)
         if x.dtype == np.float16:
             wide = cast(x, np.float32) if converts_half else maths.half_to_float(bitcast(x, np.uint16))
             return cast(wide, expr.dtype)

@@ -116,6 +116,16 @@ class Expr:
     __lshift__, __rshift__ = _operator("shift_left"), _operator("shift_right")
 
 
+def is_bfloat16(dtype: DType) -> bool:
+    """numpy does not know it for a float, and no other dtype of its kind gets this far."""
+    return dtype.kind == "V"
+
+
+def is_half(dtype: DType) -> bool:
+    """float16 or bfloat16."""
+    return dtype.itemsize == 2 and dtype.kind in "fV"
+
+
 def constant(number: Any, dtype: DTypeLike) -> Expr:
     return Expr("constant", np.dtype(dtype), detail=np.array(number, dtype).tobytes())
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from graphc._ir.dtypes import dtype_of, is_half
 from graphc.gluon.block import HybridBlock
 from graphc.gluon.parameter import Parameter, ParameterDict
 
@@ -61,8 +60,8 @@ class _BatchNorm(_Normalization):
         self.running_var = self._vector("running_var", in_channels, running_variance_initializer, False)
 
     def cast(self, dtype: Any) -> None:
-        """For float16 data the parameters stay float32, since statistics need its range."""
-        super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
+        """For 16-bit data the parameters stay float32, since statistics need its range."""
+        super().cast("float32" if is_half(dtype_of(dtype)) else dtype)
 
     def _settings(self) -> dict[str, Any]:
         return {**self._kwargs, "in_channels": super()._settings()["in_channels"] or None}

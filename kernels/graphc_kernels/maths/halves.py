@@ -1,4 +1,4 @@
-"""float16, for targets that cannot convert it. It has 10 bits of mantissa and a bias of 15."""
+"""Converting 16-bit floats. float16 has 10 bits of mantissa and a bias of 15; bfloat16 is half of a float32."""
 
 from __future__ import annotations
 
@@ -33,3 +33,15 @@ def to_half(x: Expr) -> Expr:
     number = cast(select(a < _HALF_SMALLEST_NORMAL, subnormal, normal), np.int32)
     sign = cast(raw(x) >> (8 * form.bits.itemsize - 16), np.int32) & 0x8000
     return cast(select(apply("not_equal", x, x), nan, number) | sign, np.uint16)
+
+
+def bfloat_to_float(bits: Expr) -> Expr:
+    """The float32 that a bfloat16, given as its uint16 bits, stands for."""
+    return bitcast(cast(bits, np.int32) << 16, np.float32)
+
+
+def to_bfloat(x: Expr) -> Expr:
+    """The uint16 bits of the bfloat16 nearest to a float32, with ties to even."""
+    bits = bitcast(x, np.uint32)
+    rounded = bits + 0x7FFF + ((bits >> 16) & 1)
+    return cast(select(apply("not_equal", x, x), bits | 0x400000, rounded) >> 16, np.uint16)
