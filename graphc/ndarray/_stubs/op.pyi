@@ -32,7 +32,7 @@ def BatchNorm(
     A training forward uses the batch's mean and biased variance, and moves the auxiliary states towards them:
     `moving = moving * momentum + batch * (1 - momentum)`. Inference, and `use_global_stats`, use the states instead.
     `fix_gamma`, the default, takes `gamma` as 1 whatever it holds. `output_mean_var` adds two outputs that pass no
-    gradient: the mean, and `1 / sqrt(variance + eps)`. With float16 data all other slots are float32. `cudnn_off` and
+    gradient: the mean, and `1 / sqrt(variance + eps)`. With 16-bit data all other slots are float32. `cudnn_off` and
     the calibration ranges have no effect.
 
     Inputs: `data`, `gamma` (learned), `beta` (learned), `moving_mean` (auxiliary state), `moving_var` (auxiliary state).
@@ -116,7 +116,7 @@ def Cast(
 
     Inputs: `data`.
 
-    - `dtype`: one of 'float16', 'float32', 'float64', 'int8', 'int32', 'int64', 'uint8', 'bool'; required
+    - `dtype`: one of 'bfloat16', 'float16', 'float32', 'float64', 'int8', 'int32', 'int64', 'uint8', 'bool'; required
     """
 
 def Concat(
@@ -882,7 +882,7 @@ def amp_cast(
 
     Inputs: `data`.
 
-    - `dtype`: one of 'float16', 'float32', 'float64', 'int8', 'int32', 'int64', 'uint8', 'bool'; required
+    - `dtype`: one of 'bfloat16', 'float16', 'float32', 'float64', 'int8', 'int32', 'int64', 'uint8', 'bool'; required
     """
 
 def amp_multicast(
