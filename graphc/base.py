@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphc_runtime.errors import MXNetError
+
 __all__ = [
     "MXNetError",
     "NotImplementedForSymbol",
@@ -25,10 +27,6 @@ string_types = (str,)
 integer_types = (int, np.int32, np.int64)
 numeric_types = (float, int, np.generic)
 mx_real_t = np.float32
-
-
-class MXNetError(RuntimeError):
-    """Every error that graphc raises on purpose derives from this class."""
 
 
 class _MissingFunctionError(MXNetError):

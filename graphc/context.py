@@ -8,14 +8,14 @@ from graphc.base import MXNetError, classproperty
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
-_GPU = 2
+_GPU, _PINNED = 2, 3
 _entered: ContextVar[tuple["Context", ...]] = ContextVar("entered_contexts", default=())
 
 
 class Context:
     """A device. Naming one always works; placing data on a GPU that is not there raises an error."""
 
-    devtype2str: ClassVar[dict[int, str]] = {1: "cpu", _GPU: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devtype2str: ClassVar[dict[int, str]] = {1: "cpu", _GPU: "gpu", _PINNED: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar[dict[str, int]] = {name: code for code, name in devtype2str.items()}
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
@@ -58,6 +58,10 @@ class Context:
         from graphc_runtime import recycling
 
         recycling.release()
+        if self.device_typeid in (_GPU, _PINNED):
+            from graphc._devices import release_idle
+
+            release_idle()
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -66,7 +70,7 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """Host memory meant for transfers to a GPU; here it is ordinary memory."""
+    """Host memory that GPUs copy while the host goes on. Until the process uses a GPU, it is ordinary memory."""
     return Context("cpu_pinned", device_id)
 
 
@@ -83,7 +87,7 @@ def num_gpus() -> int:
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """The free and the total bytes of a GPU's memory."""
+    """The free and the total bytes of a GPU's memory. What `Context.empty_cache` would release is not free."""
     from graphc._devices import memory_info
 
     return memory_info(device_id)

@@ -1,4 +1,4 @@
-"""MXNet's hints to its asynchronous engine. Every call here has finished when it returns, so they change nothing."""
+"""MXNet's hints to its asynchronous engine. There is no such engine here, so they change nothing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -18,7 +18,7 @@ from graphc._network.watching import Watch
 from graphc._ops.slots import from_mxnet
 from graphc.base import MXNetError
 from graphc.context import Context, _device_of
-from graphc.ndarray import NDArray, sparse
+from graphc.ndarray import NDArray, _on_gpu, sparse
 from graphc_runtime import Tensor
 
 __all__ = ["Executor"]
@@ -354,6 +354,8 @@ def _copy(copies: Sequence[tuple[str, Any, NDArray]]) -> None:
     for _, source, target in copies:
         if target.stype != "default":
             target[:] = source
+        elif target._tensor.device is not None:
+            _on_gpu.spread(target._tensor, source._tensor if isinstance(source, NDArray) else source)
         else:
             target._tensor.array[...] = source._tensor.array if isinstance(source, NDArray) else source
             target._tensor.touch()

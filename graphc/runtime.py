@@ -4,6 +4,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from graphc.base import MXNetError
+from graphc.context import num_gpus
 
 __all__ = ["Feature", "Features", "feature_list"]
 
@@ -28,10 +29,11 @@ class Feature(NamedTuple):
 
 
 def feature_list() -> list[Feature]:
-    """Every feature. Those of the CPU say what generated code may use on this machine."""
+    """Every feature. Those of the CPU say what generated code may use here, and CUDA whether a GPU can be used."""
     from graphc_kernels.target import host_target
 
     flags = {flag[1:].upper().replace(".", "_") for flag in host_target().features.split(",") if flag[:1] == "+"}
+    flags |= {"CUDA"} if num_gpus() else set()
     return [Feature(name, name in _ALWAYS or name.removeprefix("CPU_") in flags) for name in _NAMES]
 
 

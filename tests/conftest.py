@@ -56,3 +56,12 @@ def simulated_gpu(gpu):
     if "simulator" not in gpu.name:
         pytest.skip("needs the GPU simulator")
     return gpu
+
+
+@pytest.fixture
+def second_gpu(gpu):
+    from graphc_runtime import cuda
+
+    if cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    return cuda.device(1)

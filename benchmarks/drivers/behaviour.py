@@ -83,6 +83,9 @@ class _Collector:
         if _arena(instance) < LARGEST_ARENA_RUN:
             instance.walk(instance.table(instance.program.stages[stage]))
 
+    def walk_on_gpu(self, instance: Any, stage: str) -> None:
+        instance.walk(stage)
+
 
 def arena_and_live_set(driver: str, job: str, settings: Mapping[str, Any]) -> tuple[int, int, int]:
     """The bytes of a job's largest arena, of its live set, and of that if no stage could run twice."""

@@ -39,8 +39,11 @@ class Caller:
         self._has_key = False
         self._host_state: dict[Any, Any] = {}
 
-    def run(self, arrays: list[Array[Any]], sizes: Sizes) -> list[Array[Any]]:
-        """`arrays` go with the planner's `feeds`, and are C-ordered, of their dtypes and of these shapes."""
+    def run(self, arrays: list[Any], sizes: Sizes) -> list[Array[Any]]:
+        """`arrays` go with the planner's `feeds`, and are C-ordered, of their dtypes and of these shapes.
+
+        A GPU takes Tensors too.
+        """
         self._has_key = False
         first = self._passes.get((sizes, ())) or self._bind(sizes, ())
         if first.plan.question is None:
@@ -50,14 +53,15 @@ class Caller:
         )
         return self._run_pass(arrays, self._pass(sizes, answers))
 
-    def _compute(self, arrays: list[Array[Any]], sizes: Sizes, question: Question, before: Answers) -> Array[Any]:
+    def _compute(self, arrays: list[Any], sizes: Sizes, question: Question, before: Answers) -> Array[Any]:
         outputs = self._run_pass(arrays, self._pass(sizes, before))
         if question.variable is None:
             return outputs[0]
         key = variable_key(question.variable)
-        return arrays[self._keys.index(key)] if key in self._keys else self._planner.weights[key].array
+        given = arrays[self._keys.index(key)] if key in self._keys else self._planner.weights[key]
+        return given.array if isinstance(given, Tensor) else given
 
-    def _run_pass(self, arrays: list[Array[Any]], current: _Pass) -> list[Array[Any]]:
+    def _run_pass(self, arrays: list[Any], current: _Pass) -> list[Array[Any]]:
         plan, instance, is_random = current
         if is_random and not self._has_key:  # All passes of one call draw the same numbers.
             self._key.array[...], self._has_key = _seeds.next_key(), True

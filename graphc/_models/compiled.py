@@ -11,7 +11,7 @@ import numpy as np
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._models.callers import Caller
-from graphc._models.feeds import as_feed
+from graphc._models.feeds import as_feed_on_any_device
 from graphc._models.interface import TensorInfo, unknown_input
 from graphc._models.model import Dtypes, Model, Shapes
 from graphc._models.planning import Planner
@@ -77,7 +77,7 @@ class Compiled:
     def __call__(self, /, *args: Any, **named: Any) -> Outputs:
         """Return new numpy arrays. Give inputs by name, in the order of `inputs`, or as one dict.
 
-        An input is a numpy array in any memory order, an NDArray, a list, or anything on the CPU that has DLPack.
+        An input is a numpy array in any memory order, an NDArray, a list, or anything that has DLPack.
         """
         if not args and named.keys() == self._required:
             given: Iterable[Any] = map(named.__getitem__, self._required)
@@ -88,7 +88,7 @@ class Compiled:
         arrays, sizes = [], []
         for x, (name, dtype) in zip(given, self._feeds):  # noqa: B905 - The keyword would cost a tiny call 5%.
             if not (type(x) is np.ndarray and x.dtype is dtype and x.flags.carray):
-                x = as_feed(name, x, dtype)
+                x = as_feed_on_any_device(name, x, dtype, self._planner.device)
             arrays.append(x)
             sizes.append(x.shape)
         try:
@@ -174,7 +174,7 @@ def compile(
     `shapes` gives those of the inputs, where the model does not declare them; a string names a dimension, which one
     compilation then serves at every size. If all sizes are known, the code is compiled now, and otherwise at the first
     call. `dtypes` gives those of inputs that do not follow from the parameters. `threads` bounds the threads of a call.
-    `target` is "cpu", or "cuda" for the first GPU and "cuda:1" for the second; inputs and outputs stay on the host.
+    `target` is "cpu", or "cuda" for the first GPU and "cuda:1" for the second; outputs come back to the host.
     """
     if not isinstance(model, Model):
         raise TypeError(f"compile takes a Model, not a {type(model).__name__}; make one with graphc.load or Model.")

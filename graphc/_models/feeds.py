@@ -8,6 +8,8 @@ from numpy.typing import NDArray as Array
 from graphc._exceptions import BadValueError
 from graphc._ir import DType
 from graphc.ndarray import NDArray
+from graphc.ndarray._exchange import from_gpu
+from graphc_runtime import Tensor
 
 
 def as_array(name: str, value: Any) -> Array[Any]:
@@ -24,6 +26,17 @@ def as_array(name: str, value: Any) -> Array[Any]:
         given = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else f"{value!r:.40}"
         raise BadValueError(f"The input {name!r} is {given}, but must be an array of numbers.")
     return array
+
+
+def as_feed_on_any_device(name: str, value: Any, dtype: DType, device: int | None) -> Array[Any] | Tensor:
+    """What a GPU holds is left there, if it needs no conversion and `device` is a GPU too."""
+    try:
+        tensor = value._tensor if isinstance(value, NDArray) else from_gpu(value, may_copy=True)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise BadValueError(f"The input {name!r}, a {type(value).__name__}, cannot be read: {error}") from None
+    if tensor is None:
+        return as_feed(name, value, dtype)
+    return tensor if device is not None and tensor.dtype == dtype else as_feed(name, tensor.array, dtype)
 
 
 def as_feed(name: str, value: Any, dtype: DType) -> Array[Any]:

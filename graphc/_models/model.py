@@ -277,7 +277,7 @@ class Model:
 
     def _types(self, inputs: Mapping[str, DType | None]) -> list[DType | None]:
         given = {info.name: info.dtype for info in self._declared_inputs} | dict(inputs)
-        given |= {name: array._tensor.array.dtype for name, array in self._arrays().items()}
+        given |= {name: array._tensor.dtype for name, array in self._arrays().items()}
         return inference.infer_types(self._network, given, default=FLOAT32)
 
     def _inputs_with(self, shapes: Shapes | None, dtypes: Dtypes | None) -> tuple[TensorInfo, ...]:

@@ -57,8 +57,8 @@ class Planner:
         params = {name: array._tensor for name, array in model._arrays().items() if name in network.variables}
         self.weights = {variable_key(name): tensor for name, tensor in params.items()}
 
-        self._weight_shapes = {name: tensor.array.shape for name, tensor in params.items()}
-        self._types = self.feeds | {name: tensor.array.dtype for name, tensor in params.items()}
+        self._weight_shapes = {name: tensor.shape for name, tensor in params.items()}
+        self._types = self.feeds | {name: tensor.dtype for name, tensor in params.items()}
         self._patterns = {name: shape for name, shape, _ in self.inputs if name in self.feeds}
         self._varying = {
             (variable_key(name), axis): n or f"{name}[{axis}]"

@@ -16,7 +16,7 @@ from graphc._ops.operator import suggest
 from graphc._ops.slots import Dims, complete
 from graphc.base import MXNetError
 from graphc.context import Context
-from graphc.ndarray import NDArray
+from graphc.ndarray import NDArray, _memory
 from graphc_runtime import Tensor
 
 T = TypeVar("T")
@@ -100,12 +100,12 @@ def warn_of_tied_parameters(network: Network) -> None:
 
 
 def zeros(shape: Shape, dtype: DType, ctx: Context) -> NDArray:
-    return NDArray(Tensor.zeros(shape, dtype), ctx)
+    return NDArray(_memory.zeros(shape, np.dtype(dtype), ctx), ctx)
 
 
 def leading_view(array: NDArray, shape: Shape, dtype: DType) -> NDArray | None:
     """An array of `shape` in the first part of `array`'s memory, if it fits there."""
-    memory = array._tensor.array
+    memory = array._tensor.form
     if memory.dtype != dtype or memory.size < math.prod(shape):
         return None
     if memory.shape == shape:
@@ -135,7 +135,7 @@ def check_disjoint(tensors: Mapping[str, Tensor], written: Container[str]) -> No
         blocks[id(tensor.version)].append(key)
     for keys in blocks.values():
         for a, b in combinations(keys, 2):
-            if (a in written or b in written) and np.may_share_memory(tensors[a].array, tensors[b].array):
+            if (a in written or b in written) and tensors[a].overlaps(tensors[b]):
                 raise BadValueError(
                     f"{a!r} and {b!r} are bound to the same memory, which the executor would overwrite. "
                     "Give each its own array; to tie weights, use one variable in both places."

@@ -13,7 +13,7 @@ from graphc._network.lowering import Task, family_for, head_key, output_key, var
 from graphc._network.network import Network
 from graphc._ops import RANDOM_KEY
 from graphc._program import BoundProgram, Workspace, instantiate
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, placing
 
 _SURVEYS_KEPT = 64
 
@@ -50,8 +50,8 @@ class Bound:
 
     def __init__(self, network: Network, variables: Mapping[str, Tensor], device: int | None = None) -> None:
         self.network, self._variables, self._device = network, dict(variables), device
-        self.variable_shapes = {name: tensor.array.shape for name, tensor in variables.items()}
-        self.variable_dtypes = {name: tensor.array.dtype for name, tensor in variables.items()}
+        self.variable_shapes = {name: tensor.shape for name, tensor in variables.items()}
+        self.variable_dtypes = {name: tensor.dtype for name, tensor in variables.items()}
         self.runners: dict[str, Runner] = {}
         """For the caller to keep its runners in. It is emptied when they no longer fit."""
         self._retired: list[Runner] = []
@@ -72,8 +72,8 @@ class Bound:
     def allocate(self, tensors: Sequence[int], old: Sequence[Tensor] = ()) -> list[Tensor]:
         """Memory for those tensors of the network: the one of `old` in the same place, if it still fits."""
         specs = [(self.shapes[tensor], np.dtype(self.dtypes[tensor] or np.float32)) for tensor in tensors]
-        kept = {i: x for i, x in enumerate(old) if (x.array.shape, x.array.dtype) == specs[i]}
-        return [kept.get(i) or Tensor.zeros(*spec) for i, spec in enumerate(specs)]
+        kept = {i: x for i, x in enumerate(old) if (x.shape, x.dtype) == specs[i]}
+        return [kept.get(i) or placing.zeros(*spec, self._device) for i, spec in enumerate(specs)]
 
     def forward(self) -> list[Tensor]:
         """Run an inference pass. The next one overwrites the tensors that it returns."""
@@ -153,7 +153,7 @@ class Bound:
         task = with_answers(task, answers, self.network, lambda: self._survey(task.is_train, answers))
         tensors = {variable_key(name): tensor for name, tensor in self._variables.items()} | carriers(answers)
         family, source = family_for(self.network, self.variable_dtypes, task, self._device)
-        program = family.program_for({key: tensor.array.shape for key, tensor in tensors.items()})
+        program = family.program_for({key: tensor.shape for key, tensor in tensors.items()})
         written = {output_key(position): tensor for position, tensor in enumerate(results)} | dict(others)
         tensors |= written
         arrays.check_disjoint(tensors, {*written, *program.destinations.get("forward", ())})

@@ -93,7 +93,7 @@ def build_program(
     with recording_guards() as traced:
         graph = make_graph()
     is_watched = dump.is_on or checks or observer is not None
-    entry = None if target or locate or is_watched else backend.entry_for(graph, dimensions)
+    entry = None if isinstance(target, Target) or locate or is_watched else backend.entry_for(graph, dimensions)
     if entry and (kept := entry.load()):
         return replace(kept, guards=kept.guards | traced)
 

@@ -9,7 +9,7 @@ from typing import ClassVar, cast
 from graphc._ir import Graph, Value
 from graphc._program.backends import Code
 from graphc._program.chaining import chain
-from graphc._program.keeping import Entry
+from graphc._program.keeping import Entry, entry_for
 from graphc._program.reader import Reader
 from graphc._program.rules import work_for
 from graphc._program.schedule import AnyStep, Schedule, Step
@@ -71,4 +71,4 @@ class CudaBackend:
         return Code(lambda call: positions[compiler.signature(call)], tuple(kernels))
 
     def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
-        return None
+        return entry_for(graph, dimensions, self.gpu, self.disabled)

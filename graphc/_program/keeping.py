@@ -20,6 +20,7 @@ from graphc._ir.compound import HostFunction
 from graphc._program.fingerprint import Fingerprint, UnknownError
 from graphc_kernels import cache, llvm
 from graphc_kernels.cpu.emitting import ENTRY
+from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.target import Target
 from graphc_kernels.version import cache_key, source_hash
 from graphc_runtime.extents import Dimension, Extremum, Polynomial, Quotient, Symbolic
@@ -48,7 +49,7 @@ class Entry:
 
 
 def entry_for(
-    graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]], target: Target, disabled: Collection[str]
+    graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]], target: Target | Gpu, disabled: Collection[str]
 ) -> Entry | None:
     if len(graph.values()) < LEAST_VALUES:
         return None
@@ -74,11 +75,19 @@ class _Writer:
         self._functions = {id(function): position for position, function in enumerate(functions)}
         self._bytes = bytearray()
         self._extents: dict[Symbolic, int] = {}
-        kernels = [code for code in program.code if isinstance(code, llvm.LoadedCode)]
-        self._kernels = {code.addresses[ENTRY]: position for position, code in enumerate(kernels)}
-        spans = [{"kernel": self._span(code.code)} for code in kernels]
+        self._positions: dict[int, int] = {}  # Of each launch's kernel, by its address. On a GPU those are the same.
+        spans = [self._kernel(position, code) for position, code in enumerate(program.code)]
         text = json.dumps([spans, self._plain(dataclasses.replace(program, code=()))], separators=(",", ":"))
         self.contents = text.encode() + b"\n" + self._bytes
+
+    def _kernel(self, position: int, code: Any) -> object:
+        if isinstance(code, llvm.LoadedCode):
+            self._positions[code.addresses[ENTRY]] = position
+            return {"kernel": self._span(code.code)}
+        self._positions[position] = position
+        return {
+            "ptx": [*self._span(code.ptx.encode()), *map(self._plain, (code.dimensions, code.blocks, code.threads))]
+        }
 
     def _span(self, contents: bytes) -> list[int]:
         self._bytes += contents
@@ -93,7 +102,7 @@ class _Writer:
             return [*map(self._plain, thing)]
         if (name := type(thing).__name__) in _RECORDS:
             if isinstance(thing, Launch):
-                thing = dataclasses.replace(thing, address=self._kernels[thing.address])
+                thing = dataclasses.replace(thing, address=self._positions[thing.address])
             return {name: [self._plain(getattr(thing, field.name)) for field in dataclasses.fields(thing)]}
         if isinstance(thing, Symbolic):
             if thing in self._extents:
@@ -134,7 +143,8 @@ class _Reader:
         text, self._bytes = contents.split(b"\n", 1)
         self._functions, self._jit = functions, llvm.Jit()
         self._extents: list[Symbolic] = []
-        self._kernels: list[llvm.LoadedCode] = []
+        self._kernels: list[object] = []
+        self._addresses: list[int] = []
         program: Program = json.loads(text, object_hook=self._thing)[1]
         self.program = dataclasses.replace(program, code=tuple(self._kernels))
 
@@ -142,7 +152,7 @@ class _Reader:
         ((kind, members),) = written.items()
         fields = _tuples(members)
         if kind == "Launch":
-            return Launch(self._kernels[fields[0]].addresses[ENTRY], *fields[1:])
+            return Launch(self._addresses[fields[0]], *fields[1:])
         if kind in _RECORDS:
             return _RECORDS[kind](*fields)
         match kind:
@@ -160,7 +170,14 @@ class _Reader:
                 dtype, shape, start, end = fields
                 return Tensor.copy_of(np.frombuffer(self._bytes[start:end], dtype).reshape(shape))
             case "kernel":
-                self._kernels.append(llvm.LoadedCode(self._bytes[fields[0] : fields[1]], [ENTRY], self._jit))
+                self._kernels.append(code := llvm.LoadedCode(self._bytes[fields[0] : fields[1]], [ENTRY], self._jit))
+                self._addresses.append(code.addresses[ENTRY])
+                return None
+            case "ptx":
+                from graphc_runtime.cuda.code import DeviceCode
+
+                self._addresses.append(len(self._kernels))
+                self._kernels.append(DeviceCode(self._bytes[fields[0] : fields[1]].decode(), *fields[2:]))
                 return None
         self._extents.append(_EXTENTS[kind](*fields))
         return self._extents[-1]

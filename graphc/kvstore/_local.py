@@ -12,6 +12,7 @@ import numpy as np
 from graphc import ndarray as nd
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc.base import MXNetError
+from graphc.context import Context, _device_of
 from graphc.kvstore._base import KVStoreBase
 from graphc.ndarray import NDArray
 from graphc.ndarray._compressed import Compressed
@@ -20,7 +21,6 @@ from graphc.optimizer import Optimizer, Updater
 from graphc_runtime.files import write_atomically
 
 Key = int | str
-# All contexts are one memory, so these differ only in name.
 _LOCAL_TYPES = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 
 
@@ -52,8 +52,9 @@ def _grouped(key: Any, value: Any) -> list[tuple[Key, list[NDArray]]]:
 class KVStore(KVStoreBase):
     """Arrays under integer or string keys; `mx.kv.create` makes one.
 
-    Methods take one key or a list, and for each key one array or a list with one for each context. Every call has
-    finished when it returns, so `priority` changes nothing.
+    Methods take one key or a list, and for each key one array or a list with one for each context. Calls take effect in
+    their order, so `priority` changes nothing. A store of the type "device" deals its keys out to the GPUs that push
+    them, and sums, updates and keeps each one there. A "local" one does so where the key's first value was.
     """
 
     def __init__(self, handle: str = "local") -> None:
@@ -62,6 +63,7 @@ class KVStore(KVStoreBase):
         self._updater: Callable[[Key, NDArray, NDArray], None] | None = None
         self._threshold: float | None = None
         self._residuals: dict[tuple[Key, int], NDArray] = {}
+        self._homes: dict[Key, Context] = {}
 
     @property
     def type(self) -> str:
@@ -101,11 +103,21 @@ class KVStore(KVStoreBase):
         for name, arrays in self._checked(key, value):
             if self._threshold is not None:
                 arrays = [self._compressed((name, i), array, self._threshold) for i, array in enumerate(arrays)]
-            total = functools.reduce(operator.add, arrays)
+            total = self._sum(name, arrays)
             if self._updater is None:
                 total.copyto(self._values[name])
             else:
                 self._updater(name, total, self._values[name])
+
+    def _sum(self, name: Key, arrays: list[NDArray]) -> NDArray:
+        gpus = [array.context for array in arrays if _device_of(array.context) is not None]
+        if gpus and name not in self._homes and self._type.endswith("device") and self._values[name].stype == "default":
+            self._homes[name] = gpus[len(self._homes) % len(gpus)]
+            self._values[name] = self._values[name].as_in_context(self._homes[name])
+        first, *others = arrays
+        if first.stype == "default" and _device_of(first.context) != _device_of(home := self._values[name].context):
+            first = first.copyto(home)  # An operator runs where its first input is.
+        return functools.reduce(operator.add, others, first)
 
     def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copy each key's value into its arrays in `out`. With `ignore_sparse`, sparse ones are left as they are."""
@@ -161,6 +173,7 @@ class KVStore(KVStoreBase):
     def _share(self, arrays: Mapping[str, NDArray], updater: Updater) -> None:
         """Hold a Module's own parameters, which it updates in place."""
         self._values.update(arrays.items())
+        self._homes.update((name, array.context) for name, array in arrays.items())
         self._updater = updater
 
     def _barrier(self) -> None:

@@ -10,11 +10,14 @@ from graphc import ndarray as nd
 from graphc._exceptions import BadValueError
 from graphc._network.binding import declared_stypes, sparse_gradients
 from graphc._network.bound import SharedArena
-from graphc.context import Context
+from graphc._program import BoundProgram
+from graphc.context import Context, _device_of
 from graphc.executor import Executor
 from graphc.io import DataDesc
+from graphc.module._summing import bind_sum
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
+from graphc_runtime.forking import cached_property
 
 # Training, its last short batch, validation and its last short batch can alternate without binding again.
 _SHAPES_KEPT = 4
@@ -72,8 +75,9 @@ def _share_of(desc: DataDesc, part: slice) -> DataDesc:
 
 
 class ExecutorGroup:
-    """All contexts are one memory, so every executor shares `params`, and they sum their gradients into `grads`.
+    """Every executor shares `params`, which are on the first context; another GPU keeps copies that follow them.
 
+    Executors on the first's device sum their gradients into `grads` as they go. Those of the others are added after.
     Each context has its own auxiliary states, as in MXNet, whose scripts also know `execs` and the `_arrays` lists.
     """
 
@@ -95,12 +99,18 @@ class ExecutorGroup:
         self.grads: dict[str, NDArray] = {}
         self._monitor: Any = None
         self._first: list[Executor] = []
+        self._home = _device_of(devices.contexts[0])
+        self._grads_elsewhere: list[dict[str, NDArray]] = []
         for position, (ctx, part) in enumerate(zip(devices.contexts, devices.slices(inputs), strict=True)):
             args, aux = _allocate(symbol, ctx, [_share_of(d, part) for d in inputs if d.name in self._arguments])
-            grads = _allocate_grads(symbol, args, grad_req)
+            grads, is_home = _allocate_grads(symbol, args, grad_req), _device_of(ctx) == self._home
             if shared is not None:
                 twin = shared._first[min(position, len(shared._first) - 1)]
-                for own, theirs in ((args, shared.params), (aux, twin.aux_dict), (grads, shared.grads)):
+                for own, theirs in (
+                    (args, shared.params),
+                    (aux, twin.aux_dict),
+                    (grads, shared.grads if is_home else {}),
+                ):
                     _adopt(own, theirs)
                 for name in (name for name in state_names if name in twin.arg_dict):
                     args[name] = twin.arg_dict[name] if twin.arg_dict[name].shape == args[name].shape else args[name]
@@ -109,10 +119,12 @@ class ExecutorGroup:
                 self.params = {name: args[name] for name in param_names}
                 self.grads = {name: grads[name] for name in param_names if name in grads}
             _adopt(args, {name: self.params[name] for name in learned})
-            requests = {**grad_req, **dict.fromkeys(self.grads if position else (), "add")}
-            self._first.append(
-                symbol.bind(ctx, args, grads | self.grads or None, requests, aux, memory_budget=memory_budget)
-            )
+            if is_home:
+                grads |= self.grads
+            else:
+                self._grads_elsewhere.append(grads)
+            requests = {**grad_req, **dict.fromkeys(self.grads if position else (), "add" if is_home else "write")}
+            self._first.append(symbol.bind(ctx, args, grads or None, requests, aux, memory_budget=memory_budget))
         self.aux: dict[str, NDArray] = dict(self._first[0].aux_dict)
         self._executors = {tuple(inputs): self._adopted(self._first)}
         self.reshape(inputs)
@@ -158,20 +170,37 @@ class ExecutorGroup:
 
     def forward(self, arrays: Sequence[NDArray], is_train: bool) -> None:
         """Copy the leading inputs in, and run. A label that only a metric reads has no place in the graph."""
-        for executor, targets, part in zip(self.execs, self._targets, self.slices, strict=False):
+        for targets, part in zip(self._targets, self.slices, strict=False):
             for target, array, axis in zip(targets, arrays, self.axes, strict=False):
                 if target is not None:
                     _copy(array if part.stop is None else part_of(array, axis, part), target)
+        if self._grads_elsewhere:
+            self._send_params()
+        for executor in self.execs:
             executor.forward(is_train)
+
+    def _send_params(self) -> None:
+        """Before any GPU has its pass queued, so that all work at once."""
+        from graphc._devices import prefetch
+
+        for device in map(_device_of, self._devices.contexts):
+            if device is not None and device != self._home:
+                prefetch((array._tensor for array in self.params.values()), device)
+
+    @cached_property
+    def _sum(self) -> BoundProgram:
+        return bind_sum(self.grads, self._grads_elsewhere, self._home)
 
     def backward(self, out_grads: Any, axes: Sequence[int]) -> None:
         if out_grads is None or len(self.execs) == 1:
             for executor in self.execs:
                 executor.backward(out_grads)
-            return
-        heads = list(zip(out_grads if isinstance(out_grads, list | tuple) else [out_grads], axes, strict=False))
-        for executor, part in zip(self.execs, self.slices, strict=True):
-            executor.backward([None if grad is None else part_of(grad, axis, part) for grad, axis in heads])
+        else:
+            heads = list(zip(out_grads if isinstance(out_grads, list | tuple) else [out_grads], axes, strict=False))
+            for executor, part in zip(self.execs, self.slices, strict=True):
+                executor.backward([None if grad is None else part_of(grad, axis, part) for grad, axis in heads])
+        if self._grads_elsewhere and self.grads:
+            self._sum.run("add")
 
     def mean_aux(self) -> dict[str, NDArray]:
         """Copies of the auxiliary states, averaged over the contexts."""
@@ -205,9 +234,12 @@ def merged(parts: Sequence[NDArray], axis: int) -> NDArray:
 
 
 def _copy(source: Any, target: NDArray) -> None:
-    if type(source) is type(target) is NDArray and source._tensor.array.dtype == target._tensor.array.dtype:
-        target._tensor.array[...] = source._tensor.array
-        target._tensor.touch()
+    if (
+        type(source) is type(target) is NDArray
+        and source._tensor.dtype == target._tensor.dtype
+        and source.shape == target.shape
+    ):
+        target._tensor.assign(source._tensor)
     else:
         target[:] = source
 

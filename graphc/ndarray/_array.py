@@ -14,14 +14,14 @@ from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._ops import Operator
-from graphc.context import Context, _usable, cpu
-from graphc.ndarray import _backward, _calls, _eager, _exchange, _indexing, _tape
+from graphc.context import _PINNED, Context, _device_of, _usable, cpu
+from graphc.ndarray import _backward, _calls, _eager, _exchange, _indexing, _memory, _on_gpu, _tape
 from graphc.ndarray._computation import reshaped
 from graphc.ndarray._dtypes import as_dtype, converted
-from graphc.ndarray._layout import ChannelsLast, copy_of
+from graphc.ndarray._layout import ChannelsLast, row_major
 from graphc.ndarray._one_element import OneElement
-from graphc.ndarray._writing import write
-from graphc_runtime import Tensor
+from graphc.ndarray._writing import assign
+from graphc_runtime import Tensor, placing
 
 _CPU = cpu()
 NUMBERS = (int, float, np.number, np.bool_)
@@ -49,7 +49,7 @@ def _three_ways(name: str) -> tuple[Callable[[NDArray, Any], NDArray], ...]:
 class NDArray:
     """A dense array in C order. Make one with `mx.nd.array`, `zeros` and the like.
 
-    Every operation has finished by the time it returns.
+    On the CPU, an operation has finished by the time it returns. On a GPU it is queued, and reading waits for it.
     """
 
     __slots__ = ("__weakref__", "_ctx", "_entry", "_held")
@@ -65,27 +65,27 @@ class NDArray:
     def _tensor(self) -> Tensor:
         """Its memory, in C order. What it holds may still be channels-last, which eager calls can read as it is."""
         if type(self._held) is ChannelsLast:
-            self._held = copy_of(self._held.array)
+            self._held = row_major(self._held)
         return self._held
 
     # Description
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._held.array.shape
+        return self._held.form.shape
 
     @property
     def ndim(self) -> int:
-        return self._held.array.ndim
+        return self._held.form.ndim
 
     @property
     def size(self) -> int:
-        return self._held.array.size
+        return self._held.form.size
 
     @property
     def dtype(self) -> Any:
         """The numpy scalar class of the elements, such as `numpy.float32`."""
-        return self._held.array.dtype.type
+        return self._held.form.dtype.type
 
     @property
     def context(self) -> Context:
@@ -101,10 +101,10 @@ class NDArray:
     @property
     def writable(self) -> bool:
         """False only for an array on read-only memory from elsewhere."""
-        return self._tensor.array.flags.writeable
+        return self._tensor.form.flags.writeable
 
     def __len__(self) -> int:
-        return len(self._held.array)
+        return len(self._held.form)
 
     def __repr__(self) -> str:
         return f"\n{self._tensor.array}\n<NDArray {'x'.join(map(str, self.shape))} @{self._ctx}>"
@@ -113,20 +113,20 @@ class NDArray:
 
     def asnumpy(self) -> Array[Any]:
         """A copy as a numpy array."""
-        copy = self._held.array.copy()
+        copy = self._held.read()
         return copy.view(OneElement) if copy.size == 1 and copy.ndim else copy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array[Any]:
         """A copy, unless `copy=False` asks for the memory itself."""
         if copy is False:
             return np.asarray(_exchange.lend(self), dtype, copy=False)
-        return np.array(self._tensor.array, dtype)
+        return np.asarray(self._tensor.read(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return _exchange.lend(self).__dlpack__(**options)
+        return _exchange.offer(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _exchange.CPU_DEVICE
+        return _exchange.dlpack_device(self._ctx)
 
     def to_dlpack_for_read(self) -> Any:
         """A DLPack capsule on its memory, which its user must not write."""
@@ -169,34 +169,41 @@ class NDArray:
         return array, (self._tensor.array, self._ctx, self.dtype)
 
     def wait_to_read(self) -> None:
-        """Return at once, since no work is ever pending."""
+        """Wait for the GPU that works on it, if any."""
+        if (device := _device_of(self._ctx)) is not None or self._ctx.device_typeid == _PINNED:
+            _memory.wait_for(device)
 
     # Copies
 
     def copy(self) -> NDArray:
-        return self._recorded_copy(copy_of(self._tensor.array), self._ctx)
+        return self._recorded_copy(_memory.copy_on(self._tensor, self._ctx), self._ctx)
 
     def _recorded_copy(self, tensor: Tensor, ctx: Context) -> NDArray:
         """Wrap the same elements, which may be in other memory or under another shape."""
         result = wrap(tensor, ctx)
         if self._entry is not None and _tape.state.recording:
-            _calls.record(reshaped(tensor.array.shape), [self], [result])
+            _calls.record(reshaped(tensor.shape), [self], [result])
         return result
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """A copy in another dtype. With `copy=False`, the array itself if it already has that dtype."""
         wanted = as_dtype(dtype)
-        if not copy and self._held.array.dtype == wanted:
+        if not copy and self._held.form.dtype == wanted:
             return self
         if self._entry is not None and _tape.state.recording:
             return _calls.invoke(_cast(wanted), [self], self._ctx)[0]
-        array = self._tensor.array
-        return wrap(copy_of(array) if array.dtype == wanted else Tensor(converted(array, wanted)), self._ctx)
+        tensor = self._tensor
+        if tensor.dtype == wanted:
+            return wrap(_memory.copy_on(tensor, self._ctx), self._ctx)
+        if tensor.device is None:
+            return wrap(Tensor(converted(tensor.array, wanted)), self._ctx)
+        _on_gpu.spread(result := placing.empty(tensor.shape, wanted, tensor.device), tensor)
+        return wrap(result, self._ctx)
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copy into an array of the same shape, converting to its dtype, or into a new array on a context."""
         if not isinstance(other, NDArray):
-            return self._recorded_copy(copy_of(self._tensor.array), _usable(other))
+            return self._recorded_copy(_memory.copy_on(self._tensor, ctx := _usable(other)), ctx)
         if other.shape != self.shape:
             raise BadValueError(f"Cannot copy an array of shape {self.shape} into one of shape {other.shape}.")
         other[...] = self
@@ -208,6 +215,8 @@ class NDArray:
 
     def tostype(self, stype: str) -> NDArray:
         """A copy with the storage type "default", "csr" or "row_sparse"."""
+        if stype == self.stype == "default":
+            return self.copy()
         from graphc.ndarray.sparse._array import copy_as
 
         return copy_as(self, stype, self._ctx)
@@ -232,11 +241,10 @@ class NDArray:
         shape = _shape_after(name, self.shape, **hashable)
         if inplace:
             return self._view_as(shape)
-        return self._recorded_copy(copy_of(self._tensor.array.reshape(shape)), self._ctx)
+        return self._recorded_copy(_memory.copy_on(self._tensor.reshaped(shape), self._ctx), self._ctx)
 
     def _view_as(self, shape: tuple[int, ...]) -> NDArray:
-        tensor = self._tensor
-        return self._recorded_copy(tensor.view(tensor.array.reshape(shape)), self._ctx)
+        return self._recorded_copy(self._tensor.reshaped(shape), self._ctx)
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Merge all axes but the first. The result is a copy, or with `inplace` a view."""
@@ -334,7 +342,7 @@ class NDArray:
 
     def _assign(self, value: NDArray) -> None:
         """Take the contents of an array of the same shape and dtype, off the record."""
-        write(self._tensor, value._held.array)
+        assign(self._tensor, value._held)
 
     if TYPE_CHECKING:
 
@@ -388,7 +396,7 @@ def _operand(value: Any, model: NDArray) -> NDArray:
     if not (isinstance(value, NUMBERS) and isinstance(model, NDArray)):
         raise TypeError(f"Expected an NDArray or a number, not a {type(value).__name__}; convert it with mx.nd.array.")
     # A number is passed as data and not as an attribute, so that a new value compiles nothing.
-    dtype = model._held.array.dtype if type(model) is NDArray else np.dtype(model.dtype)
+    dtype = model._held.form.dtype if type(model) is NDArray else np.dtype(model.dtype)
     if dtype.kind == "f" and -_SAFE_IN_EVERY_FLOAT < value < _SAFE_IN_EVERY_FLOAT:
         return wrap(Tensor(np.array(value, dtype)), model._ctx)
     if dtype == np.bool_ and value not in (0, 1):

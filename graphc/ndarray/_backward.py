@@ -10,12 +10,12 @@ import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
+from graphc.context import Context, _device_of, cpu, gpu
 from graphc.ndarray import _array, _calls, _tape
 from graphc.ndarray._computation import gradient_of
-from graphc.ndarray._layout import copy_of
 from graphc.ndarray._plans import Plan, plan_for, signature_of
 from graphc.ndarray._tape import Call, Entry, Node, Stated, Variable
-from graphc_runtime import Tensor, tracing
+from graphc_runtime import Tensor, placing, tracing
 
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
@@ -112,7 +112,8 @@ def _seed(result: NDArray, head: NDArray | None) -> NDArray:
         raise MXNetError(f"Cannot differentiate an array that was not recorded. {_HOW}")
     if head is None:
         kept = entry[0].plan.ones[entry[1]] if type(entry[0]) is Call else None
-        return _array.wrap(kept or Tensor(np.ones(result.shape, result.dtype)), result._ctx)
+        ones = kept or placing.full(result.shape, np.dtype(result.dtype), _device_of(result._ctx), 1)
+        return _array.wrap(ones, result._ctx)
     if head.size != result.size:
         raise BadValueError(
             f"A result has shape {result.shape}, but its head gradient has {head.shape}; they must be alike."
@@ -203,14 +204,21 @@ class _Walk:
             if value is not None:
                 self._send(node.sources[position], value)  # type: ignore[arg-type]
 
+    def _context_of(self, node: Call) -> Context:
+        """One walk may pass through several devices."""
+        if (device := node.plan.computation.device) == _device_of(self._ctx):
+            return self._ctx
+        return cpu() if device is None else gpu(device)
+
     def _recorded(
         self, node: Call, heads: Sequence[NDArray | None], headed: tuple[int, ...], wanted: tuple[int, ...]
     ) -> Sequence[NDArray]:
         gradient = gradient_of(node.plan.computation, len(node.sources), headed, wanted)
-        arrays = [_array.wrap(tensor, self._ctx) for tensor in node.tensors]
+        ctx = self._context_of(node)
+        arrays = [_array.wrap(tensor, ctx) for tensor in node.tensors]
         for array, entry in zip(arrays, [*node.sources, *((node, i) for i in range(node.count))], strict=True):
             array._entry = entry
-        return _calls.call(gradient, arrays + [head for head in heads if head is not None], self._ctx, key=node.key)
+        return _calls.call(gradient, arrays + [head for head in heads if head is not None], ctx, key=node.key)
 
     def _compute(
         self, node: Call, heads: Sequence[NDArray | None], headed: tuple[int, ...], wanted: tuple[int, ...]
@@ -226,7 +234,7 @@ class _Walk:
             tensors = node.tensors + [head._held if is_cpu else head._tensor for head in heads if head is not None]
             plan = plan_for(gradient_of(node.plan.computation, len(sources), headed, wanted), signature_of(tensors))
             if plan.region is not None:
-                self._add_to_part(sources[wanted[0]], plan, tensors[-1])
+                self._add_to_part(sources[wanted[0]], plan, tensors[-1], self._context_of(node))
                 return
             results = _from_inputs_and_outputs(plan, tensors, node.key, buffers)
         for i, result in enumerate(results):
@@ -237,16 +245,19 @@ class _Walk:
                 source[0].is_fresh = True
                 del self.pending[source[0]]
             else:
-                self._send(source, _array.wrap(result, self._ctx))
+                self._send(source, _array.wrap(result, self._context_of(node)))
 
-    def _add_to_part(self, entry: Entry, plan: Plan, part: Tensor) -> None:
+    def _add_to_part(self, entry: Entry, plan: Plan, part: Tensor, ctx: Context) -> None:
         """Padded with zeros, the gradients of n slices would cost n whole arrays."""
-        total = self.sums.get(entry)
-        if total is None or entry not in self._own:
-            memory = Tensor(np.zeros(*plan.specs[0])) if total is None else copy_of(total._held.array)
-            total = self.sums[entry] = _array.wrap(memory, self._ctx)
+        total, device = self.sums.get(entry), plan.computation.device
+        if total is None or entry not in self._own or total._held.device != device:
+            memory = placing.zeros(*plan.specs[0], device) if total is None else placing.copy_on(total._held, device)
+            total = self.sums[entry] = _array.wrap(memory, ctx)
             self._own.add(entry)
-        there = total._held.array[plan.region]
+        there = total._held.form[plan.region]
+        if device is not None:
+            total[plan.region] = total[plan.region] + _array.wrap(part.reshaped(there.shape), ctx)
+            return
         with np.errstate(all="ignore"):
             there += part.array.reshape(there.shape)
 

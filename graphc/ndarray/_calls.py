@@ -15,7 +15,7 @@ from graphc.ndarray._computation import Computation, applied
 from graphc.ndarray._plans import Plan, plan_for, signature_of
 from graphc.ndarray._precision import conversions
 from graphc.ndarray._tape import Backward, Entry, state
-from graphc_runtime import Tensor, tracing
+from graphc_runtime import Tensor, placing, tracing
 
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
@@ -110,7 +110,7 @@ def call(
     tensors, specs = [], []
     for array in inputs:  # One plain loop, as a small call's time is all spent on such things.
         tensors.append(tensor := array._held if computation.takes_images else array._tensor)
-        specs.append((tensor.array.shape, tensor.array.dtype))
+        specs.append((tensor.form.shape, tensor.form.dtype))
     plan: Plan = computation.plans.get(signature := tuple(specs)) or plan_for(computation, signature)
     sources = _tape.sources_of(inputs) if state.recording else None
     if sources is not None and plan.keeps_values and computation.takes_images:
@@ -139,7 +139,7 @@ def _recorded(
         runner, given = plan.runner, tensors
         node.key = key or (Tensor(_seeds.next_key()) if runner.is_random else None)
         if runner.updated:  # The gradient is that of the states as they were.
-            tensors = [Tensor(x.array.copy()) if i in runner.updated else x for i, x in enumerate(tensors)]
+            tensors = [placing.copy_on(x, x.device) if i in runner.updated else x for i, x in enumerate(tensors)]
         results = runner.run(given, node.key)
         node.tensors = tensors + results
         for position, stand_in in plan.unread(node.wanted) if plan.has_images else ():

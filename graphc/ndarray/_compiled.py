@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,9 @@ from graphc._program import BoundProgram, ProgramFamily, Workspace, instantiate
 from graphc.ndarray import _tape
 from graphc.ndarray._computation import Computation, Signature, Spec, placeholders
 from graphc.ndarray._layout import ChannelsLast, logical_shape, stored_shape, with_channels_last
-from graphc.ndarray._writing import require_writable, write
-from graphc_runtime import Tensor
+from graphc.ndarray._writing import assign, require_writable
+from graphc_runtime import Tensor, placing
 from graphc_runtime.program import HostCall
-from graphc_runtime.recycling import empty
 
 _MOST_LAYERS = 24
 _FIXED_SIZES_PER_LAYER = 2
@@ -72,10 +71,6 @@ def _named(prefix: str, specs: Sequence[Spec], images: Collection[str] = ()) -> 
     return {name: stored_shape(shape) if name in images else shape for name, shape in shapes.items()}
 
 
-def _plain(shape: tuple[int, ...], dtype: DType) -> Tensor:
-    return Tensor(empty(shape, dtype))
-
-
 class _Lease:
     """An arena, the state of host calls, and the Programs bound to them. One call at a time holds it."""
 
@@ -108,10 +103,13 @@ class Compiled:
         self._program = program = family.program_for(inputs)
         self._device = computation.device
         self._specs, self._grad_specs = specs, [signature[i] for i in wanted]
-        self._makers = [partial(ChannelsLast if f"output{i}" in images else _plain, *x) for i, x in enumerate(specs)]
+        self._makers: list[Callable[[], Tensor]] = [
+            partial(ChannelsLast, *spec) if f"output{i}" in images else partial(placing.empty, *spec, self._device)
+            for i, spec in enumerate(specs)
+        ]
         self._idle: list[_Lease] = shared.setdefault(_Lease, []) if wanted or computation.is_network else _idle
 
-        # A GPU keeps a copy of what is bound, whereas what is lent goes there at every call.
+        # Of a tensor that is elsewhere, a GPU keeps a copy if it is bound, and makes one at every call if it is lent.
         bound = program.parameters | {f"input{i}" for i in computation.parameters if self._device is not None}
         self._parameters = {name: i for i, name in enumerate(inputs) if name in bound}
         self._lent_inputs = [i for i, name in enumerate(inputs) if name not in bound]
@@ -135,17 +133,17 @@ class Compiled:
         self._give_back(lease)
         for i, target in enumerate(out):
             if target is not None and target is not outputs[i]:
-                outputs[i] = write(target, outputs[i].array)
+                outputs[i] = assign(target, outputs[i])
         return outputs
 
     def _destinations(self, inputs: Sequence[Tensor], out: Sequence[Tensor | None]) -> list[Tensor]:
         outputs: list[Tensor] = []
         for target, make in zip(out, self._makers, strict=True):
-            if target is None or any(np.may_share_memory(x.array, target.array) for x in (*inputs, *outputs)):
+            if target is None or target.device != self._device or any(map(target.overlaps, (*inputs, *outputs))):
                 outputs.append(make())
             else:
                 require_writable(target)
-                target.touch()
+                target.version.count += 1
                 outputs.append(target)
         return outputs
 
@@ -177,26 +175,33 @@ class Compiled:
                 del lease.instances[next(iter(lease.instances))]
             bound = lease.instances[self] = instance, parameters
         lent = [inputs[i] for i in self._lent_inputs] if parameters else inputs
-        arrays = [tensor.array for tensor in (*lent, *others)]
+        on_cpu = self._device is None
+        arrays: list[Any] = [tensor.array for tensor in (*lent, *others)] if on_cpu else [*lent, *others]
         if self._calls_host:
             with _tape.Scope(False, None):
                 bound[0].run_on(stage, arrays)
         else:
             bound[0].run_on(stage, arrays)
+        if self.updated and on_cpu and stage == "forward":
+            for state in self.updated:  # One of them may belong on a GPU.
+                inputs[state].touch()
 
     def _with_states_apart(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """A Program assumes that what it writes is nothing else that it reads."""
         for state in self.updated:
             require_writable(inputs[state])
-            inputs[state].touch()
+            inputs[state].version.count += 1
         if len({tensor.version for tensor in inputs}) == len(inputs):
             return inputs
         apart = list(inputs)
         for state in self.updated:
             for i, tensor in enumerate(apart):
-                if i != state and np.may_share_memory(tensor.array, apart[state].array):
-                    make = ChannelsLast if type(tensor) is ChannelsLast else _plain
-                    apart[i] = write(make(tensor.array.shape, tensor.array.dtype), tensor.array)
+                if i == state or not tensor.overlaps(apart[state]):
+                    continue
+                if type(tensor) is ChannelsLast:
+                    apart[i] = assign(ChannelsLast(tensor.shape, tensor.dtype), tensor)
+                else:
+                    apart[i] = placing.copy_on(tensor, tensor.device)
         return apart
 
 
@@ -207,14 +212,16 @@ class Kept:
         self._runner, self._lease, self.tensors = runner, lease, tensors
 
     def backward(self, heads: Sequence[Tensor | None], out: Sequence[Tensor | None]) -> list[Tensor]:
-        """The gradients, each in its entry of `out` if it has one. Those overlap nothing else."""
+        """The gradients, each in its entry of `out` if that is on this device. Those overlap nothing else."""
         runner, tensors, grads = self._runner, self.tensors, []
-        others = tensors[-len(heads) - 1 :]
+        others, device = tensors[-len(heads) - 1 :], runner._device
         inputs = tensors[: -len(others)]
         for i, head in enumerate(heads):
-            others.append(head or Tensor(np.zeros(*runner._specs[i])))
+            others.append(head or placing.zeros(*runner._specs[i], device))
         for i, target in enumerate(out):
-            grads.append(grad := target or _plain(*runner._grad_specs[i]))
+            grads.append(
+                grad := target if target and target.device == device else placing.empty(*runner._grad_specs[i], device)
+            )
             grad.version.count += 1
         runner._run("backward", self._lease, inputs, others + grads)
         return grads

@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 from graphc._exceptions import BadValueError
 from graphc._ops import OperatorError
 from graphc.context import Context, _usable
+from graphc.ndarray import _memory
 from graphc.ndarray._array import NDArray, numeric
 from graphc.ndarray._dtypes import as_dtype
 from graphc.ndarray._operators import function_for
-from graphc_runtime import Tensor
 
 ShapeLike: TypeAlias = int | Sequence[int]
 
@@ -66,7 +66,7 @@ def zeros(
         return sparse.zeros(stype, shape, ctx, dtype)
     if out is not None:
         return full(shape, 0, ctx, dtype, out)
-    return NDArray(Tensor.zeros(as_shape(shape), as_dtype(dtype)), _usable(ctx))
+    return NDArray(_memory.zeros(as_shape(shape), as_dtype(dtype), ctx := _usable(ctx)), ctx)
 
 
 def empty(
@@ -160,4 +160,5 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 
 
 def waitall() -> None:
-    """Return at once, since no work is ever pending."""
+    """Wait for all work on GPUs. On the CPU, none is ever pending."""
+    _memory.wait_for(None)

@@ -45,7 +45,7 @@ def with_extra_input(operator: Operator, inputs: Sequence[Tensor]) -> tuple[Oper
     """The operator to run instead, and its last input: an update's settings, or a size that the data decide."""
     if isinstance(operator, Update):
         return _fed(operator)
-    counted, extended = sized.resolved(operator, inputs, call)
+    counted, extended = sized.resolved(operator, inputs, functools.partial(call, device=inputs[0].device))
     return counted, extended[-1]
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
-from graphc.context import cpu
+from graphc.context import Context, _device_of, _usable, cpu, gpu
 from graphc.ndarray import _array
 from graphc.ndarray._dtypes import as_dtype
 from graphc.ndarray._writing import require_writable
+from graphc_runtime.exchange import CPU, CUDA, Offer, header_of
 from graphc_runtime.tensor import Tensor, Version
-
-CPU_DEVICE = 1, 0
 
 _readings = count(1)
 
@@ -39,11 +38,39 @@ def _dense(data: _array.NDArray) -> Tensor:
     return data._tensor
 
 
-def lend(data: _array.NDArray) -> Array[Any]:
-    """The array's memory, for someone who may write to it."""
+def _shared(data: _array.NDArray) -> Tensor:
     tensor = _dense(data)
     tensor.version.__class__ = _Shared
-    return tensor.array.view()
+    return tensor
+
+
+def lend(data: _array.NDArray) -> Array[Any]:
+    """The array's memory, for someone who may write to it."""
+    if _device_of(data._ctx) is not None:
+        raise BadValueError(f"numpy cannot share the memory of an array on {data._ctx}; copy it with asnumpy().")
+    return _shared(data).array.view()
+
+
+def dlpack_device(ctx: Context) -> tuple[int, int]:
+    return (CPU, 0) if _device_of(ctx) is None else (CUDA, ctx.device_id)
+
+
+def offer(data: _array.NDArray, **options: Any) -> Any:
+    """`__dlpack__`."""
+    if _device_of(data._ctx) is None:
+        return lend(data).__dlpack__(**options)
+    wanted, copy = tuple(options.pop("dl_device", None) or ()), options.pop("copy", None)
+    if wanted == (CPU, 0) and copy is not False:
+        return data._tensor.read().__dlpack__(**options)
+    if wanted not in ((), dlpack_device(data._ctx)):
+        raise BufferError(f"An array on {data._ctx} cannot be shared with the device {wanted}; use as_in_context.")
+    return _export(data.copy()._tensor if copy else _shared(data), options.pop("stream", None), **options)
+
+
+def _export(tensor: Any, stream: int | None, **options: Any) -> Any:
+    from graphc_runtime.cuda import dlpack
+
+    return dlpack.export(tensor, stream, **options)
 
 
 def from_numpy(ndarray: Array[Any], zero_copy: bool = True, array_cls: Any = None) -> _array.NDArray:
@@ -66,17 +93,23 @@ def from_numpy(ndarray: Array[Any], zero_copy: bool = True, array_cls: Any = Non
     return _array.wrap(Tensor(ndarray.view(np.ndarray), _IMPORTED), cpu())
 
 
-class _Capsule:
-    """Offers a bare capsule through the protocol that numpy reads."""
+def from_gpu(source: Any, *, may_copy: bool = False) -> Tensor | None:
+    """The memory of a capsule, or of an object with DLPack, if that is on a GPU."""
+    if is_capsule := type(source).__name__ == "PyCapsule":
+        kind, index = (header.device_type, header.device_id) if (header := header_of(source)) else (CPU, 0)
+    else:
+        kind, index = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (CPU, 0)
+    if kind != CUDA:
+        return None
+    from graphc_runtime.cuda import device, dlpack
 
-    def __init__(self, capsule: Any) -> None:
-        self._capsule = capsule
-
-    def __dlpack__(self, **_: Any) -> Any:
-        return self._capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return CPU_DEVICE
+    _usable(gpu(index))
+    as_dtype("bfloat16")  # So that numpy knows it by name.
+    if is_capsule:  # Nobody says which stream fills it.
+        device(index).context.wait("cuCtxSynchronize")
+    tensor = dlpack.take(source if is_capsule else dlpack.capsule_of(source, index), _IMPORTED, may_copy=may_copy)
+    as_dtype(tensor.dtype)
+    return tensor
 
 
 def from_dlpack(dlpack: Any) -> _array.NDArray:
@@ -88,10 +121,13 @@ def from_dlpack(dlpack: Any) -> _array.NDArray:
         return dlpack.detach()
     is_unversioned = is_capsule and '"dltensor"' in repr(dlpack)
     try:
-        array = np.from_dlpack(_Capsule(dlpack) if is_capsule else dlpack)
+        if (tensor := from_gpu(dlpack)) and tensor.device is not None:
+            return _array.wrap(tensor, gpu(tensor.device))
+        array = np.from_dlpack(Offer(dlpack) if is_capsule else dlpack)
     except (ValueError, RuntimeError, BufferError) as error:
         raise BadValueError(
-            f"Cannot take this DLPack tensor ({error}). It must be on the CPU, and a capsule can be used only once."
+            f"Cannot take this DLPack tensor ({error}). It must be on the CPU or an NVIDIA GPU, "
+            "and a capsule can be used only once."
         ) from None
     if is_unversioned and array.flags.c_contiguous and array.size:
         # That format cannot say read-only, so numpy assumes it. MXNet's scripts write to such arrays.
@@ -103,6 +139,8 @@ def from_dlpack(dlpack: Any) -> _array.NDArray:
 
 def to_dlpack_for_read(data: _array.NDArray) -> Any:
     """A DLPack capsule on the array's memory, which its user must not write."""
+    if _device_of(data._ctx) is not None:
+        return _finished(data if data.writable else data.copy())
     array = _dense(data).array
     return (array if array.flags.writeable else array.copy()).__dlpack__()
 
@@ -110,4 +148,13 @@ def to_dlpack_for_read(data: _array.NDArray) -> Any:
 def to_dlpack_for_write(data: _array.NDArray) -> Any:
     """A DLPack capsule on the array's memory, which its user may write."""
     require_writable(_dense(data))
-    return lend(data).__dlpack__()
+    if _device_of(data._ctx) is None:
+        return lend(data).__dlpack__()
+    _shared(data)
+    return _finished(data)
+
+
+def _finished(data: _array.NDArray) -> Any:
+    """A capsule for a user whose stream is unknown."""
+    data.wait_to_read()
+    return _export(data._tensor, stream=-1)

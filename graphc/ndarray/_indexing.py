@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
-from graphc._ir import Value, indexing, prim
-from graphc.ndarray import _array, _calls, _tape
+from graphc._ir import Value, prim
+from graphc.ndarray import _array, _calls, _on_gpu, _tape
 from graphc.ndarray._computation import Computation, Trace
 from graphc.ndarray._dtypes import converted
+from graphc.ndarray._positions import PICKED, PLACED, flat_positions
 from graphc.ndarray._tape import state
-from graphc.ndarray._writing import require_writable
+from graphc.ndarray._writing import assign, require_writable
 from graphc_runtime import Tensor
 
 if TYPE_CHECKING:
@@ -41,56 +40,35 @@ class Sliced(Computation):
         return Trace(inputs, [prim.reshape(part, self.shape)], {})
 
 
-class Picked(Computation):
-    """The elements at flat positions."""
-
-    name = "indexing"
-
-    def trace(self, inputs: Sequence[Value], wanted: Sequence[int] = ()) -> Trace:
-        x, positions = inputs
-        return Trace(inputs, [indexing.gather(prim.reshape(x, [x.size]), [positions])], {})
-
-
-class Placed(Computation):
-    """An array with values, which broadcast, written at flat positions."""
-
-    name = "assignment"
-
-    def trace(self, inputs: Sequence[Value], wanted: Sequence[int] = ()) -> Trace:
-        x, positions, values = inputs
-        updates = prim.broadcast_to(prim.cast(values, x.dtype), positions.shape)
-        flat = indexing.scatter("set", prim.reshape(x, [x.size]), [positions], updates)
-        return Trace(inputs, [prim.reshape(flat, x.shape)], {})
-
-
 _sliced = functools.lru_cache(maxsize=1024)(Sliced)
-_PICKED, _PLACED = Picked(), Placed()
 
 
 def get(array: NDArray, key: Any) -> NDArray:
     tensor = array._tensor
     key, is_basic = _numpy_key(key)
-    part = tensor.array[key]
+    part = (tensor.array if tensor.device is None else tensor.form)[key]
     part = part if part.ndim else part.reshape(1)
     if is_basic and part.flags.c_contiguous:
         result = _array.wrap(tensor.view(part), array._ctx)
         if state.recording:
             result._entry = _tape.UNRECORDED_VIEW
-    else:
+    elif tensor.device is None:
         result = _array.wrap(Tensor(np.ascontiguousarray(part)), array._ctx)
+    else:
+        result = _array.wrap(_on_gpu.pick(tensor, key, part), array._ctx)
     if state.recording and _tape.is_tracked(array):
         if is_basic:
             _calls.record(_sliced(_ranges(key, array.shape), part.shape), [array], [result])
         else:
-            _calls.record(_PICKED, [array, _positions(array, key, part.shape)], [result])
+            _calls.record(PICKED, [array, _positions(array, key, part.shape)], [result])
     return result
 
 
 def put(array: NDArray, key: Any, value: Any) -> None:
     tensor = array._tensor
     is_array = isinstance(value, _array.NDArray)
-    source = value._tensor.array if is_array else _array.numeric(value)
-    if not (type(key) is slice and tensor.array.ndim) or state.recording:
+    source: Any = value._tensor if is_array else _array.numeric(value)
+    if not (type(key) is slice and tensor.form.ndim) or state.recording:
         key = ... if isinstance(key, slice) and key == slice(None) else _numpy_key(key)[0]
     if state.recording:
         # A marked array stays marked when it gets constants.
@@ -98,6 +76,21 @@ def put(array: NDArray, key: Any, value: Any) -> None:
             _put_recorded(array, key, value if is_array else _array.wrap(Tensor.copy_of(source), array._ctx))
             return
         _tape.preserve(tensor)
+    if tensor.device is not None:
+        part = tensor.form[key]
+        _padded(source.shape, part.shape)
+        require_writable(tensor)
+        _on_gpu.place(tensor, key, part, source)
+        return
+    if is_array:
+        if (
+            source.device is not None
+            and _is_whole(key)
+            and (source.shape, source.dtype) == (tensor.shape, tensor.dtype)
+        ):
+            assign(tensor, source)  # Into pinned memory, this does not wait.
+            return
+        source = source.array
     if source.dtype.kind == "f" and tensor.array.dtype.kind in "iu":
         source = converted(source, tensor.array.dtype)
     try:
@@ -112,23 +105,31 @@ def _misfit(value: tuple[int, ...], part: tuple[int, ...]) -> BadValueError:
     return BadValueError(f"Cannot assign a value of shape {value} to a part of shape {part}.")
 
 
+def _is_whole(key: Any) -> bool:
+    return (
+        key is ...
+        or (type(key) is slice and key == slice(None))
+        or (type(key) is tuple and key[0] is ... and len(key) == 1)
+    )
+
+
+def _padded(value: tuple[int, ...], part: tuple[int, ...]) -> tuple[int, ...]:
+    """The part's shape with as many axes as the value has, which must broadcast to it."""
+    padded = (1,) * (len(value) - len(part)) + part
+    if any(n not in (1, wanted) for n, wanted in zip(reversed(value), reversed(padded), strict=False)):
+        raise _misfit(value, part)
+    return padded
+
+
 def _put_recorded(array: NDArray, key: Any, value: NDArray) -> None:
     _calls.check_writable(array)
-    shape = array._tensor.array[key].shape
-    extra = max(value.ndim - len(shape), 0)
-    padded = (1,) * extra + shape
-    if any(n not in (1, wanted) for n, wanted in zip(reversed(value.shape), reversed(padded), strict=False)):
-        raise _misfit(value.shape, shape)
-    (result,) = _calls.call(_PLACED, [array, _positions(array, key, padded), value], array._ctx)
+    padded = _padded(value.shape, array._tensor.form[key].shape)
+    (result,) = _calls.call(PLACED, [array, _positions(array, key, padded), value], array._ctx)
     _calls.overwrite(array, result)
 
 
 def _positions(array: NDArray, key: Any, shape: tuple[int, ...]) -> NDArray:
-    """The flat position of each element that `key` selects. It costs by their number, not by the array's size."""
-    positions: Array[np.int64] = np.zeros(shape, np.int64)
-    for axis, line in enumerate(np.indices(array.shape, np.int64, sparse=True)):
-        positions += np.broadcast_to(line * math.prod(array.shape[axis + 1 :]), array.shape)[key]
-    return _array.wrap(Tensor(positions), array._ctx)
+    return _array.wrap(flat_positions(array.shape, key, shape), array._ctx)
 
 
 def _ranges(key: Key, shape: tuple[int, ...]) -> tuple[range, ...]:

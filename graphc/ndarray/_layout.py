@@ -6,14 +6,13 @@ Only generated code and the interpreter see such memory. Whoever asks an array f
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from graphc._ir import DType, Graph, Value, prim, topological_order
 from graphc.ndarray._computation import Trace
-from graphc_runtime import Tensor, recycling
+from graphc_runtime import Tensor, placing, recycling
 from graphc_runtime.tensor import Version
 
 T = TypeVar("T")
@@ -57,17 +56,8 @@ class Absent(Tensor):
         self.array, self.version = np.broadcast_to(np.zeros((), dtype), shape), Version()
 
 
-def copy_of(array: NDArray[Any]) -> Tensor:
-    """In C order."""
-    if array.nbytes < recycling.SMALLEST:
-        return Tensor(array.copy())
-    copy = recycling.empty(array.shape, array.dtype)
-    copy[...] = array
-    return Tensor(copy)
-
-
 def row_major(tensor: Tensor) -> Tensor:
-    return copy_of(tensor.array) if type(tensor) is ChannelsLast else tensor
+    return placing.copy_on(tensor, None) if type(tensor) is ChannelsLast else tensor
 
 
 def image_outputs(trace: Trace, image_inputs: Collection[int]) -> list[int]:

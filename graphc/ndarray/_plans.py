@@ -24,7 +24,7 @@ from graphc.ndarray._compiled import Compiled
 from graphc.ndarray._computation import Computation, Signature, Spec, Trace, gradient_of, placeholders
 from graphc.ndarray._layout import Absent, ChannelsLast, image_outputs
 from graphc.ndarray._script import Script, cost_of, unmarked
-from graphc_runtime import Tensor, recycling
+from graphc_runtime import Tensor, placing, recycling
 from graphc_runtime.forking import cached_property
 
 _PLANS_KEPT = 256
@@ -166,7 +166,10 @@ class Plan:
     @cached_property
     def ones(self) -> list[Tensor | None]:
         """The default gradient of each output, where that is small enough to keep."""
-        return [Tensor(np.ones(*spec)) if math.prod(spec[0]) <= _MOST_ONES_KEPT else None for spec in self.specs]
+        device = self.computation.device
+        return [
+            placing.full(*spec, device, 1) if math.prod(spec[0]) <= _MOST_ONES_KEPT else None for spec in self.specs
+        ]
 
     @cached_property
     def zero_outputs(self) -> frozenset[int]:
@@ -213,7 +216,7 @@ def _is_zero(value: Value) -> bool:
 
 
 def signature_of(tensors: Sequence[Tensor]) -> Signature:
-    return tuple([(tensor.array.shape, tensor.array.dtype) for tensor in tensors])
+    return tuple([(tensor.form.shape, tensor.form.dtype) for tensor in tensors])
 
 
 def plan_for(computation: Computation, signature: Signature) -> Plan:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, placing
 
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
@@ -162,4 +162,4 @@ def preserve(tensor: Tensor) -> None:
             for held in call.tensors, call.kept.tensors if call.kept else []:
                 for i, old in enumerate(held):
                     if old is not None and old.version is tensor.version:
-                        held[i] = copies.get(old) or copies.setdefault(old, Tensor.copy_of(old.array))
+                        held[i] = copies.get(old) or copies.setdefault(old, placing.copy_on(old, old.device))

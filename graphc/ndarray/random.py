@@ -97,10 +97,10 @@ def _draw(
     if out is None:
         ctx = _usable(ctx)
         (drawn,) = _eager.call(_refill(distribution), [like, *columns], device=_device_of(ctx))
-        return wrap(Tensor(drawn.array.reshape(leading + each or (1,))), ctx)
+        return wrap(drawn.reshaped(leading + each or (1,)), ctx)
     result = destination(leading + each or (1,), ctx, kind, out)
     (drawn,) = _eager.call(_refill(distribution), [like, *columns], device=_device_of(result._ctx))
-    result[...] = drawn.array.reshape(result.shape)
+    result[...] = wrap(drawn.reshaped(result.shape), result._ctx)
     return result
 
 

@@ -55,7 +55,7 @@ class BoundRules:
             if tensor is not self._tensors[position][role]:
                 self._tensors[position][role] = tensor
                 if self._instance is not None:
-                    self._instance.rebind(f"{position}.{role}", _reshaped(tensor, shape))
+                    self._instance.rebind(f"{position}.{role}", tensor.reshaped(shape))
 
     def run(self, settings: Mapping[str, float], rows: Array[np.float64] | None = None) -> None:
         """All weights take the values of `settings`, or else each its own of `rows`."""
@@ -75,14 +75,10 @@ class BoundRules:
         tensors = {"settings": self._table, RANDOM_KEY: self._key}
         for position, (layout, group) in enumerate(zip(self.layouts, self._tensors, strict=True)):
             for role, (tensor, shape) in enumerate(zip(group, layout.shapes, strict=True)):
-                tensors[f"{position}.{role}"] = _reshaped(tensor, shape)
+                tensors[f"{position}.{role}"] = tensor.reshaped(shape)
         self._is_random = RANDOM_KEY in program.inputs
         self._instance = instantiate(program, tensors, device=self.device)
         return self._instance
-
-
-def _reshaped(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return tensor.view(tensor.array.reshape(shape))
 
 
 def _table_type(names: Sequence[str], layouts: Sequence[Layout]) -> tuple[tuple[int, int], DType]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphc._exceptions import BadValueError
 from graphc.base import MXNetError
-from graphc.context import Context
+from graphc.context import Context, _device_of
 from graphc.ndarray import NDArray
 from graphc.optimizer import _settings, _state_format
 from graphc.optimizer._base import Index, Optimizer, UpdateCounts
@@ -88,6 +88,8 @@ class Updater:
     def _state(self, index: Index, weight: NDArray) -> Any:
         if self.states.get(index) is None:  # A run saved without momentum may resume with it.
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
+        elif _is_elsewhere(self.states[index], _device_of(weight.context)):  # As after loading.
+            self.states[index] = self.sync_state_context(self.states[index], weight.context)
         return self.states[index]
 
     def _bind(
@@ -109,6 +111,12 @@ class Updater:
             bound()
 
         return step
+
+
+def _is_elsewhere(state: Any, device: int | None) -> bool:
+    if type(state) in (tuple, list):
+        return any(_is_elsewhere(part, device) for part in state)
+    return type(state) is NDArray and _device_of(state.context) != device
 
 
 def _adopt(current: Optimizer, restored: Optimizer) -> Optimizer:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,9 +16,13 @@ from numpy.typing import NDArray as Array
 from graphc.profiler._stopwatch import Kernel, Stopwatch
 from graphc_kernels.cpu.meters import lap_kernel, now
 from graphc_runtime import tracing
+from graphc_runtime.binding import BoundProgram
 from graphc_runtime.instance import Instance, Table
 from graphc_runtime.program import Program
 from graphc_runtime.tracing import COMPILING, DATA, KERNELS, OPERATORS
+
+if TYPE_CHECKING:
+    from graphc_runtime.cuda.instance import DeviceInstance
 
 MOST_EVENTS = 500_000  # About the most that trace viewers open.
 MEMORY, MEMORY_COUNTER = "Device Storage", "Memory: cpu/0"
@@ -122,6 +126,16 @@ class Recording:
         stopwatch, table = self._stopwatch(instance, stage)
         with self.span(KERNELS, stage):
             laps = stopwatch.run(instance, table)
+        self._log(stopwatch, laps)
+
+    def walk_on_gpu(self, instance: "DeviceInstance", stage: str) -> None:
+        laps: list[tuple[int, float]] = []
+        with self.span(KERNELS, stage):
+            instance.walk(stage, laps)
+        stopwatch = self._shared_stopwatch(instance, stage)
+        self._log(stopwatch, stopwatch.count(now() - round(1e9 * sum(seconds for _, seconds in laps)), laps))
+
+    def _log(self, stopwatch: Stopwatch, laps: Array[np.int64]) -> None:
         if self.kernels_wanted and self.room > 0:
             with self._lock:
                 self.laps.append((stopwatch, laps.copy()))
@@ -157,18 +171,24 @@ class Recording:
             self.add_count(MEMORY, MEMORY_COUNTER, pages * os.sysconf("SC_PAGE_SIZE"))
 
     def _stopwatch(self, instance: Instance, stage: str) -> tuple[Stopwatch, Table]:
-        """Instances that do the same work share one, or else a loop of `mx.nd` calls would make one for each call."""
         place = stage, threading.get_native_id()
         with self._lock:
             known = self._by_instance.setdefault(instance, {})
             if place not in known:
-                alike = self._by_program.setdefault(instance.program, {})
-                key = place, instance.threads, tuple(instance.sizes.items()), tuple(instance.layer_names.items())
-                if key not in alike:
-                    alike[key] = Stopwatch(instance, stage, self._thread.operator)
-                    self._stopwatches.append(alike[key])
-                known[place] = alike[key], instance.table(alike[key].steps)
+                stopwatch = self._shared_stopwatch(instance, stage)
+                known[place] = stopwatch, instance.table(stopwatch.steps)
             return known[place]
+
+    def _shared_stopwatch(self, instance: BoundProgram, stage: str) -> Stopwatch:
+        """Instances that do the same work share one, or else a loop of `mx.nd` calls would make one for each call."""
+        place = stage, threading.get_native_id()
+        key = place, instance.threads, tuple(instance.sizes.items()), tuple(instance.layer_names.items())
+        with self._lock:
+            alike = self._by_program.setdefault(instance.program, {})
+            if key not in alike:
+                alike[key] = Stopwatch(instance, stage, self._thread.operator)
+                self._stopwatches.append(alike[key])
+            return alike[key]
 
     # Results
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray as Array
 
 from graphc_kernels.cpu import meters
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
+from graphc_runtime.binding import BoundProgram
 from graphc_runtime.extents import evaluate
 from graphc_runtime.instance import Instance, Table
 from graphc_runtime.program import HostCall, Jump, Launch, Pointer, Program
@@ -27,7 +28,7 @@ class Kernel(NamedTuple):
     flops: int
     bytes_moved: int
     threads: int
-    """How many it could have used."""
+    """How many of the CPU's it could have used. On a GPU it is 0."""
 
     @property
     def name(self) -> str:
@@ -38,7 +39,7 @@ class Kernel(NamedTuple):
 class Stopwatch:
     """The times of one stage of a Program at one set of sizes. One thread uses it."""
 
-    def __init__(self, instance: Instance, stage: str, operator: str) -> None:
+    def __init__(self, instance: BoundProgram, stage: str, operator: str) -> None:
         """`operator` is the `mx.nd` function that is being called, if any. It names kernels that have no layer."""
         steps = instance.program.stages[stage]
         self.stage, self.thread = stage, threading.get_native_id()
@@ -78,13 +79,23 @@ class Stopwatch:
         """The nanoseconds of each step, by position."""
         return {position: int(self._tallies[position, meters.TOTAL]) for position in self.kernels}
 
+    def count(self, start: int, laps: Sequence[tuple[int, float]]) -> Array[np.int64]:
+        """Tally the seconds that a GPU gave each position. Returns what `run` does, as if they followed `start`."""
+        rows = [(len(self._tallies) - 1, start)]
+        for position, seconds in laps:
+            tally, lap = self._tallies[position], max(1, round(seconds * 1e9))
+            tally[[meters.COUNT, meters.TOTAL]] += 1, lap
+            tally[[meters.SHORTEST, meters.LONGEST]] = min(tally[meters.SHORTEST], lap), max(tally[meters.LONGEST], lap)
+            rows.append((position, rows[-1][1] + lap))
+        return np.array(rows, np.int64)
+
     def tallies(self) -> Iterator[tuple[Kernel, list[int]]]:
         """The count, and the total, shortest and longest nanoseconds, of each step that has run."""
         rows = self._tallies.tolist()
         return ((kernel, rows[position]) for position, kernel in self.kernels.items() if rows[position][meters.COUNT])
 
 
-def _kernels(instance: Instance, stage: str, operator: str) -> Iterator[tuple[int, Kernel]]:
+def _kernels(instance: BoundProgram, stage: str, operator: str) -> Iterator[tuple[int, Kernel]]:
     program, names = instance.program, instance.layer_names
     readers = _first_named_users(program)
     for position, step in enumerate(program.stages[stage]):

@@ -19,11 +19,11 @@ peak_flops = functools.cache(meters.peak_flops)
 
 
 def rates(work: Iterable[tuple[Kernel, Tally]]) -> Row:
-    """Those of some kernels together. The peak is that of the threads that each was allowed."""
+    """Those of some kernels together. The peak is that of the threads that each was allowed; a GPU's is unknown."""
     flops = moved = at_peak = nanoseconds = 0.0
     for kernel, tally in work:
         flops, moved = flops + kernel.flops * tally.count, moved + kernel.bytes_moved * tally.count
-        at_peak += 1e9 * kernel.flops * tally.count / peak_flops(kernel.threads)
+        at_peak += 1e9 * kernel.flops * tally.count / peak_flops(kernel.threads) if kernel.threads else 0
         nanoseconds += tally.total
     nanoseconds = max(nanoseconds, 1)
     return {"GFLOP/s": flops / nanoseconds, "GB/s": moved / nanoseconds, "Of peak": at_peak / nanoseconds}

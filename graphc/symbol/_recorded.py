@@ -14,7 +14,8 @@ from graphc.ndarray import NDArray
 from graphc.ndarray._backward import reach
 from graphc.ndarray._cached import Networked
 from graphc.ndarray._computation import Applied, Reshaped
-from graphc.ndarray._indexing import Picked, Sliced
+from graphc.ndarray._indexing import Sliced
+from graphc.ndarray._positions import Picked
 from graphc.ndarray._tape import Call, Stated
 from graphc.symbol import Symbol, var
 from graphc.symbol._symbol import compose, with_scalar

@@ -55,6 +55,9 @@ class BoundProgram(ABC):
     The bindings in `lent` have only a shape: each call of `run_on` brings arrays for them, and keeps none.
     """
 
+    threads = 0
+    """How many of the CPU's may work on it."""
+
     def __init__(
         self, program: Program, tensors: Mapping[str, Tensor], host_state: dict[Any, Any], lent: Shapes
     ) -> None:
@@ -71,7 +74,7 @@ class BoundProgram(ABC):
         }
         spare = FIRST_TENSOR_SLOT + len(bindings)  # For arrays that the Program does not use.
         self._lent_slots = [self._slots.get(name, spare) for name in lent]
-        self._shapes = {name: tensors[name].array.shape for name, _ in program.dimensions.values() if name not in lent}
+        self._shapes = {name: tensors[name].shape for name, _ in program.dimensions.values() if name not in lent}
         # What is prepared depends on no size.
         self._layouts = {PREPARED_SLOT: program.plans[PREPARED_SLOT].lay_out({})}
         self._check_tensors()
@@ -101,13 +104,13 @@ class BoundProgram(ABC):
         """Kernels check nothing, so each tensor is checked here, and its shape in `_take_sizes` if that can vary."""
         self._resizable: list[int] = []
         for slot, binding in enumerate(self.program.bindings, FIRST_TENSOR_SLOT):
-            array = self._tensors[slot].array if slot in self._tensors else None
+            array = self._tensors[slot].form if slot in self._tensors else None
             if array is not None and array.dtype != binding.dtype:
                 raise ValueError(f"{binding.name!r} is {array.dtype}, but must be {binding.dtype}")
             if array is None or array.shape != binding.shape:
                 self._resizable.append(slot)
         for slot in (slot for slots in self._written.values() for slot in slots):
-            if not self._tensors[slot].array.flags.writeable:
+            if not self._tensors[slot].form.flags.writeable:
                 name = self.program.bindings[slot - FIRST_TENSOR_SLOT].name
                 raise ValueError(f"{name!r} is read-only, but the Program writes it")
 
@@ -118,7 +121,7 @@ class BoundProgram(ABC):
             raise ValueError(f"this Program was not compiled for the sizes {sizes}")
         for slot in self._resizable:
             binding = program.bindings[slot - FIRST_TENSOR_SLOT]
-            given = self._tensors[slot].array.shape if slot in self._tensors else lent[binding.name]
+            given = self._tensors[slot].shape if slot in self._tensors else lent[binding.name]
             if given != (shape := tuple(evaluate(n, sizes) for n in binding.shape)):
                 raise ValueError(f"{binding.name!r} is {binding.dtype}{given}, but must be {binding.dtype}{shape}")
         self.sizes = sizes | {size: evaluate(extent, sizes) for size, extent in program.derived.items()}
@@ -135,7 +138,7 @@ class BoundProgram(ABC):
         """Use another tensor of the same shape and dtype. A name that the Program does not use is ignored."""
         if (slot := self._slots.get(name)) is None:
             return
-        old, new = self._tensors[slot].array, tensor.array
+        old, new = self._tensors[slot], tensor
         if name in self.program.parameters or new.shape != old.shape or new.dtype != old.dtype:
             raise ValueError(f"{name!r} is a parameter, or {new.dtype}{new.shape} is not {old.dtype}{old.shape}")
         self._tensors[slot] = tensor

@@ -57,8 +57,9 @@ class Instance(BoundProgram):
         self._prepared: Prepared[NDArray[np.uint8]] = Prepared.of(program, parameters, memory)
         self._bases = (ctypes.c_size_t * (FIRST_TENSOR_SLOT + len(program.bindings) + 1))()
         self._bases[PREPARED_SLOT] = address_of(self._prepared.memory)
-        for slot, tensor in self._tensors.items():
-            self._bases[slot] = address_of(tensor.array)
+        self._remote: set[int] = set()  # The slots whose tensors a GPU holds, or may be copying.
+        for slot in self._tensors:
+            self._rebound(slot)
         self._bases_address, self._generation = ctypes.addressof(self._bases), -1
 
     def _lay_out(self) -> None:
@@ -80,10 +81,12 @@ class Instance(BoundProgram):
     def _memory(self, slot: int) -> NDArray[Any]:
         if slot < FIRST_TENSOR_SLOT:
             return self._workspace.arena if slot == ARENA_SLOT else self._prepared.memory
-        return self._tensors[slot].array if slot in self._tensors else self._lent[self._lent_slots.index(slot)]
+        return self._tensors[slot].form if slot in self._tensors else self._lent[self._lent_slots.index(slot)]
 
     def _rebound(self, slot: int) -> None:
-        self._bases[slot] = address_of(self._tensors[slot].array)
+        self._bases[slot] = address_of(self._tensors[slot].form)
+        if not self._tensors[slot].is_plain:
+            self._remote.add(slot)
 
     def run_on(self, stage: str, arrays: Sequence[NDArray[Any]]) -> None:
         bases = self._bases
@@ -98,11 +101,17 @@ class Instance(BoundProgram):
     def run(self, stage: str) -> None:
         if self._generation != self._workspace.generation:
             self._bases[ARENA_SLOT], self._generation = address_of(self._workspace.arena), self._workspace.generation
+        if self._remote:
+            for slot in self._remote:
+                _ = self._tensors[slot].array
         if PREPARE in self._tables and self._prepared.is_stale():
             self._prepared.refresh(partial(self._walk_stage, PREPARE))
         for slot in self._written[stage]:  # First, so that an interrupt cannot leave a write uncounted.
             self._tensors[slot].version.count += 1
         self._walk_stage(stage)
+        if self._remote:
+            for slot in self._remote.intersection(self._written[stage]):
+                self._tensors[slot].touch()
 
     def _walk_stage(self, stage: str) -> None:
         if (recorder := tracing.recorder) is None:

@@ -8,7 +8,7 @@ import mmap
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -29,9 +29,19 @@ class Version:
 
 
 class Tensor:
-    """A C-contiguous array, and the version that it shares with its views."""
+    """A C-contiguous array, and the version that it shares with its views.
+
+    Host code gets at the elements through `array`, and calls `touch` after it has written them. That is right for
+    a tensor on a GPU too, which is copied for it; the other methods, and `form`, copy no more than they must.
+    """
 
     __slots__ = ("__weakref__", "array", "version")
+    form: NDArray[Any]
+    """`array` for its shape, dtype and flags, and for views. Its elements may be out of date."""
+    device: int | None = None
+    """The number of the GPU that holds it."""
+    is_plain: ClassVar[bool] = True
+    """Whether `array` only names memory, so that its address may be kept."""
 
     def __init__(self, array: NDArray[Any], version: Version | None = None) -> None:
         if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
@@ -50,13 +60,46 @@ class Tensor:
         tensor.array[...] = array
         return tensor
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.form.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.form.dtype
+
     def view(self, array: NDArray[Any]) -> Tensor:
-        """Wrap a contiguous numpy view of this tensor's array."""
+        """Wrap a contiguous numpy view of this tensor's `form`."""
         return Tensor(array, self.version)
 
+    def reshaped(self, shape: tuple[int, ...]) -> Tensor:
+        return self.view(self.form.reshape(shape))
+
     def touch(self) -> None:
-        """Call after every write."""
+        """Call after every write to `array`."""
         self.version.count += 1
+
+    def read(self) -> NDArray[Any]:
+        """A copy of the elements."""
+        return self.array.copy()
+
+    def overlaps(self, other: Tensor) -> bool:
+        return np.may_share_memory(self.form, other.form)
+
+    def fill(self, value: Any) -> None:
+        self.array[...] = value
+        self.touch()
+
+    def assign(self, source: Tensor) -> None:
+        """Take the elements of a tensor of this shape and dtype, wherever it is."""
+        source.copy_to_host(self)
+
+    def copy_to_host(self, target: Tensor) -> None:
+        target.array[...] = self.array
+        target.touch()
+
+
+Tensor.form = vars(Tensor)["array"]  # A second name for the slot, so that it costs the host's tensors nothing.
 
 
 def _address_in_header(array: NDArray[Any]) -> int:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
 
 if TYPE_CHECKING:
+    from graphc_runtime.cuda.instance import DeviceInstance
     from graphc_runtime.instance import Instance
 
 P = ParamSpec("P")
@@ -23,6 +24,9 @@ class Recorder(Protocol):
 
     def walk(self, instance: Instance, stage: str) -> None:
         """Run the steps of a stage, and time each."""
+
+    def walk_on_gpu(self, instance: DeviceInstance, stage: str) -> None:
+        """Likewise."""
 
 
 recorder: Recorder | None = None

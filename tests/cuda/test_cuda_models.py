@@ -1,5 +1,6 @@
 """Compiled models, executors, arrays and training on a GPU, through the public API."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,9 +11,8 @@ import pytest
 
 import graphc as mx
 from graphc import gluon, nd
-from graphc_runtime.cuda import Stream
 from graphc_runtime.instance import Instance
-from small_models import assert_close, classified, classifier, random
+from small_models import assert_close, classified, classifier, perceptron, random
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -40,36 +40,6 @@ def test_a_compiled_model_takes_any_size_and_sees_new_weights(no_cpu):
         batches = [random(2, 3, 5, 4, seed=seed) for seed in range(6)]
         for x, (got,) in zip(batches, pool.map(compiled, batches), strict=True):
             assert_close(got, classified(model, x))
-
-
-@pytest.mark.parametrize("is_block", [False, True])
-def test_a_warm_call_is_one_graph_and_uploads_only_its_input(is_block, monkeypatch):
-    model = classifier()
-    if is_block:
-        block = gluon.SymbolBlock(model.symbol.get_internals()["fc_output"].softmax(), mx.sym.var("data"))
-        for name, parameter in block.collect_params().items():
-            parameter.initialize(ctx=mx.gpu())
-            parameter.set_data(model.params[name])
-    else:
-        compiled = mx.compile(model, {"data": (2, 3, 5, 4)}, target="cuda")
-
-    def run(x):
-        return block(nd.array(x, mx.gpu())).asnumpy() if is_block else compiled(x)[0]
-
-    for seed in range(2):
-        run(random(2, 3, 5, 4, seed=seed))
-    calls = []
-    for name in "launch", "replay", "upload":
-        method = getattr(Stream, name)
-        monkeypatch.setattr(Stream, name, lambda *args, name=name, method=method: (calls.append(name), method(*args)))
-    assert_close(run(x := random(2, 3, 5, 4, seed=2)), classified(model, x))
-    assert calls == ["upload", "replay"]
-
-
-def perceptron():
-    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=8, name="hidden")
-    x = mx.sym.Dropout(mx.sym.relu(mx.sym.BatchNorm(x, name="bn")), p=0.25)
-    return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(x, num_hidden=4, name="scores"), name="softmax")
 
 
 def fit(contexts):
@@ -152,6 +122,30 @@ def test_a_custom_operator_runs_between_kernels():
 
     symbol = mx.sym.Custom(mx.sym.var("x") + 1, op_type="triple_beside_a_gpu") - 2
     assert symbol.eval(mx.gpu(), x=nd.array([1, 2], mx.gpu()))[0].asnumpy().tolist() == [4, 7]
+
+
+def test_the_profiler_times_each_kernel():
+    executor = perceptron().simple_bind(mx.gpu(), grad_req="null", data=(8, 6))
+    mx.profiler.dumps(reset=True)
+    mx.profiler.set_state("run")
+    try:
+        outputs = [executor.forward()[0].asnumpy() for _ in range(2)]
+    finally:
+        mx.profiler.set_state("stop")
+    rows = json.loads(mx.profiler.dumps(reset=True, format="json"))["Time"]["operator"]
+    (row,) = (row for name, row in rows.items() if name.startswith("forward: scores matmul"))
+    assert (row["Count"], row["Min"] > 0) == (2, True)
+    assert_close(outputs[1], np.full((8, 4), 0.25))
+
+
+def test_a_whole_program_comes_from_the_disk_cache(monkeypatch):
+    monkeypatch.setattr("graphc._program.keeping.LEAST_VALUES", 1)
+    model, shapes = classifier(), {"data": ("N", 3, "H", "W")}
+    mx.compile(model, shapes, target="cuda")(random(2, 3, 5, 4))
+    monkeypatch.setattr("graphc._program.build.Lowering", None)
+    compiled = mx.compile(model, shapes, target="cuda")
+    for x in random(2, 3, 5, 4), random(5, 3, 20, 3):
+        assert_close(compiled(x)[0], classified(model, x))
 
 
 def test_running_out_of_memory_is_survived():

@@ -78,7 +78,7 @@ def test_numpy_semantics_raise_where_they_are_used_and_not_at_import():
 
 def test_questions_about_the_installation(tmp_path):
     features = mx.runtime.Features()
-    assert (features.is_enabled("cuda"), features["LAPACK"].enabled) == (False, True)
+    assert (features.is_enabled("cuda"), features["LAPACK"].enabled) == (mx.num_gpus() > 0, True)
     with mx.engine.bulk(7), mx.cpu(1):
         assert (mx.engine.set_bulk_size(7), mx.Context.default_ctx) == (7, mx.cpu(1))
     assert mx.operator.get_operator_arguments("Activation").names == ["data", "act_type"]

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from graphc_runtime import cuda
+from graphc_runtime.cuda import driver, staging
 from ptx_kernels import ptx, upload
 
 DOUBLE = ptx("ld.global.u32 %r0, [%e0]; add.u32 %r0, %r0, %r0; st.global.u32 [%e0], %r0;")
@@ -78,6 +79,7 @@ def test_copies_and_fills(gpu):
 
 def test_the_program_survives_running_out_of_memory(gpu):
     gc.collect()
+    gpu.release_idle()
     kept = upload(gpu, LANES)
     free, total = gpu.memory_info()
     for size in (total + 1, 2**70):
@@ -90,44 +92,68 @@ def test_the_program_survives_running_out_of_memory(gpu):
     np.testing.assert_array_equal(read(gpu.stream, kept), LANES)
 
 
-def test_a_graph_runs_when_replayed_and_reads_its_pinned_arrays_anew(gpu):
-    stream, memory, host = gpu.new_stream(), gpu.allocate(128), gpu.pinned(128).view(np.int32)
-    kernels, dropped = [gpu.load(DOUBLE).kernel("k")], [gpu.allocate(8)]
-
-    def step():
-        stream.upload(memory.address, host)
-        stream.launch(kernels.pop(), (1,), (32,), [memory.address])
-        dropped.clear()
-        stream.download(host, memory.address, wait=False)
-
-    host[:] = LANES
-    graph = stream.capture(step)
-    for factor in (1, 2, 4):
-        stream.synchronize()
-        np.testing.assert_array_equal(host, LANES * factor)
-        stream.replay(graph)
+def test_a_graph_runs_its_calls_in_order_and_a_queued_launch_keeps_its_arguments(gpu):
+    first, second, kernel = upload(gpu, LANES), upload(gpu, LANES), gpu.load(DOUBLE).kernel("k")
+    start, end = (cuda.Event(gpu.context, is_timed=True) for _ in range(2))
+    call = cuda.Call(kernel, (1,), (32,), [first.address])
+    graph = cuda.Graph(gpu.stream, [start, call, call, end])
+    graph.launch()
+    graph.update(2, call._replace(arguments=[second.address]))
+    graph.launch()
+    del graph, call, kernel
+    np.testing.assert_array_equal(read(gpu.stream, first), 8 * LANES)
+    np.testing.assert_array_equal(read(gpu.stream, second), 2 * LANES)
+    assert end.seconds_since(start) > 0
 
 
-def test_a_failed_capture_leaves_the_stream_usable(gpu):
-    stream, memory = gpu.new_stream(), gpu.allocate(128)
-    with pytest.raises(cuda.CudaError, match="CAPTURE"):
-        stream.capture(stream.synchronize)
-    stream.upload(memory.address, LANES)
-    np.testing.assert_array_equal(read(stream, memory), LANES)
+def test_memory_and_code_outlive_the_work_that_was_queued_on_them(gpu):
+    kept, dropped, pinned = gpu.allocate(128), gpu.allocate(128), gpu.pinned(128).view(np.int32)
+    pinned[:] = LANES
+    gpu.stream.upload(dropped.address, pinned)
+    del pinned
+    gpu.stream.launch(gpu.load(DOUBLE).kernel("k"), (1,), (32,), [dropped.address])
+    gpu.stream.copy(kept.address, dropped.address, 128)
+    del dropped
+    np.testing.assert_array_equal(read(gpu.stream, kept), 2 * LANES)
+
+
+def test_uploads_go_round_the_ring_of_pinned_memory(gpu):
+    words = np.arange((staging.PARTS + 2) * staging.PART_BYTES // 4 + 3, dtype=np.int32)
+    small, large = gpu.allocate(12), gpu.allocate(words.nbytes)
+    gpu.upload(small.address, words[5:11:2])
+    gpu.upload(large.address, words)
+    assert np.array_equal(read(gpu.stream, large), words)
+    assert read(gpu.stream, small).tolist() == [5, 7, 9]
+
+
+def test_the_fake_driver_refuses_what_the_real_one_may(simulated_gpu):
+    gpu, call = simulated_gpu, simulated_gpu.context.call
+    gpu.stream.fill(address := int(call("cuMemAlloc", 8)), 0, 8)
+    call("cuMemFree", address)
+    with pytest.raises(cuda.CudaError, match="no device memory is allocated"):
+        gpu.stream.synchronize()
+    with pytest.raises(cuda.CudaError, match="INVALID_CONTEXT"):
+        driver.call("cuStreamSynchronize", gpu.stream.handle)
+    with pytest.raises(cuda.CudaError, match="of one device"):
+        cuda.device(1).stream.record(cuda.Event(gpu.context))
+    with pytest.raises(cuda.CudaError, match="must be timed"):
+        gpu.mark().seconds_since(gpu.mark())
+    event = gpu.stream.record(cuda.Event(gpu.context, is_timed=True))
+    with pytest.raises(cuda.CudaError, match="NOT_READY"):
+        event.seconds_since(event)
+    gpu.stream.synchronize()
 
 
 def test_a_stream_sees_the_work_of_another_device_only_if_it_waits(simulated_gpu):
     first, second = simulated_gpu, cuda.device(1)
     source, target, kernel = upload(first, LANES), second.allocate(128), first.load(DOUBLE).kernel("k")
-    start = first.stream.record()
-    start.synchronize()
+    first.stream.synchronize()
     first.stream.launch(kernel, (1,), (32,), [source.address])
     second.stream.copy(target.address, source.address, 128)
     np.testing.assert_array_equal(read(second.stream, target), LANES)
-    second.stream.wait(end := first.stream.record())
+    second.stream.wait(first.mark())
     second.stream.copy(target.address, source.address, 128)
     np.testing.assert_array_equal(read(second.stream, target), 2 * LANES)
-    assert end.seconds_since(start) > 0
     with pytest.raises(cuda.CudaError, match="of one device"):
         second.stream.launch(kernel, (1,), (32,), [target.address])
 

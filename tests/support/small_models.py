@@ -61,3 +61,9 @@ def with_hostile_names():
         params[f"{name}{number}_weight"] = random(4, 4, seed=number)
         x = mx.sym.FullyConnected(x, mx.sym.var(f"{name}{number}_weight"), num_hidden=4, no_bias=True, name=name)
     return mx.Model(x, params)
+
+
+def perceptron():
+    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=8, name="hidden")
+    x = mx.sym.Dropout(mx.sym.relu(mx.sym.BatchNorm(x, name="bn")), p=0.25)
+    return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(x, num_hidden=4, name="scores"), name="softmax")

@@ -21,7 +21,7 @@ from graphc.ndarray._dtypes import as_dtype, converted
 from graphc.ndarray._operators import function_for
 from graphc.ndarray.sparse._cell import Cell
 from graphc.ndarray.sparse._rules import Operand, block, copied, rows_of, whole
-from graphc_runtime import Tensor
+from graphc_runtime import Tensor, placing
 
 # For each operation: with a number on the right, with one on the left, on equal shapes, and on any shapes.
 _FORMS = {
@@ -278,7 +278,8 @@ def wrap(contents: Operand, ctx: Context) -> NDArray:
         if ctx.device_type == "gpu":
             raise UnsupportedError(f"Sparse arrays cannot be on {ctx} yet; use mx.cpu(), or dense arrays.")
         return (CSRNDArray if contents.stype == CSR else RowSparseNDArray)(Cell(contents), ctx)
-    return NDArray(Tensor(np.require(contents, requirements=["C", "A", "W"])), ctx)
+    tensor = Tensor(np.require(contents, requirements=["C", "A", "W"]))
+    return NDArray(placing.copy_on(tensor, ctx.device_id) if ctx.device_type == "gpu" else tensor, ctx)
 
 
 def _recorded(source: NDArray, result: NDArray, backward: Callable[[Any], NDArray]) -> NDArray:

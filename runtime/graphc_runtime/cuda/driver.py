@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 import weakref
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from typing import Any
+
+from graphc_runtime.errors import MXNetError
 
 _OUT_OF_MEMORY = 2
 
 
-class CudaError(RuntimeError):
+class CudaError(MXNetError):
     """The driver refused a call, or a kernel failed."""
 
 
@@ -82,13 +81,25 @@ def call(name: str, *args: object) -> Any:
 class Context:
     """A device's primary context, which other CUDA libraries in the process share."""
 
-    def __init__(self, device: object) -> None:
-        self.handle = call("cuDevicePrimaryCtxRetain", device)
+    def __init__(self, device: object, reclaim: Callable[[], None]) -> None:
+        """`reclaim` frees what memory it can."""
+        self.handle, self._reclaim = call("cuDevicePrimaryCtxRetain", device), reclaim
         self._process = os.getpid()
-        self._dropped: deque[tuple[str, object]] = deque()
-        self._captures, self._lock = 0, threading.Lock()
+        self._fault: CudaError | None = None
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child, to which the context is lost."""
+        return os.getpid() != self._process
 
     def call(self, name: str, *args: object) -> Any:
+        try:
+            return self._call(name, *args)
+        except OutOfMemoryError:  # Modules, graphs and launches need memory too.
+            self._reclaim()
+        return self._call(name, *args)
+
+    def _call(self, name: str, *args: object) -> Any:
         # Pushed and popped, so that a library that relies on this thread's context keeps it.
         call("cuCtxPushCurrent", self.handle)
         try:
@@ -96,37 +107,34 @@ class Context:
         finally:
             call("cuCtxPopCurrent")
 
-    def release_with(self, owner: object, name: str, handle: object) -> weakref.finalize[..., object]:
-        """Have the driver's function `name` called on `handle` when `owner` goes, or when the result is called."""
-        finalizer: weakref.finalize[..., object] = weakref.finalize(owner, self._drop, name, handle)
-        finalizer.atexit = False
-        return finalizer
+    def wait(self, name: str, *args: object) -> None:
+        """Call a function that waits, and so is where a kernel's fault is raised."""
+        self._call(name, *args)
+        fault, self._fault = self._fault, None
+        if fault:
+            raise fault
 
-    @contextmanager
-    def capturing(self) -> Iterator[None]:
-        """Releasing waits for the device, which would spoil a capture. So it is put off until none is under way."""
-        with self._lock:
-            self._captures += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._captures -= 1
-            self.release_dropped()
+    def release_with(self, owner: object, name: str, handle: object) -> None:
+        """Have the driver's function `name` called on `handle` when `owner` goes."""
+        self._at_end_of(owner, lambda: self._call(name, handle))
 
-    def _drop(self, name: str, handle: object) -> None:
-        if os.getpid() == self._process:
-            self._dropped.append((name, handle))
-            self.release_dropped()
+    def release_when_idle(self, owner: object, release: Callable[[], object]) -> None:
+        """The same for what queued work may still use. Nothing promises that the driver would wait for that."""
 
-    def release_dropped(self) -> None:
-        # The garbage collector can get here from anywhere, this function included, so it must not wait for the lock.
-        if not self._lock.acquire(blocking=False):
-            return
-        try:
-            while self._dropped and not self._captures:
-                name, handle = self._dropped.popleft()
-                with suppress(CudaError):  # It fails only after a kernel's fault, which the next call reports too.
-                    self.call(name, handle)
-        finally:
-            self._lock.release()
+        def wait_and_release() -> None:
+            try:
+                self._call("cuCtxSynchronize")
+            finally:
+                release()
+
+        self._at_end_of(owner, wait_and_release)
+
+    def _at_end_of(self, owner: object, release: Callable[[], object]) -> None:
+        def guarded() -> None:
+            try:
+                if not self.is_inherited:
+                    release()
+            except CudaError as fault:  # A finalizer cannot raise, so the next wait does.
+                self._fault = self._fault or fault
+
+        weakref.finalize(owner, guarded).atexit = False

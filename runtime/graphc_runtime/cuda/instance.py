@@ -1,64 +1,43 @@
-"""A Program bound to tensors, on a GPU.
-
-Python walks the steps. Launches between two jumps or host calls are a segment, which is captured as a CUDA graph when
-it runs for the second time, and from then on is one call of the driver.
-"""
+"""A Program bound to tensors, on a GPU. Python walks the steps, and waits only for a jump's flag or a host call."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import takewhile
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphc_runtime import tracing
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 from graphc_runtime.binding import BoundProgram, Prepared, Shapes
-from graphc_runtime.cuda.code import DeviceCode
 from graphc_runtime.cuda.devices import Device, Memory
-from graphc_runtime.cuda.mirrors import mirror_of
-from graphc_runtime.cuda.modules import Kernel
-from graphc_runtime.cuda.streams import Graph, Stream
+from graphc_runtime.cuda.mirrors import Mirror, address_on, mirror_of
+from graphc_runtime.cuda.segments import Segment, shape_of
+from graphc_runtime.cuda.tensors import load, store
 from graphc_runtime.extents import evaluate
-from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Plan, Pointer, Program
+from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Pointer, Program
 from graphc_runtime.tensor import Tensor
 
 
 class DeviceWorkspace:
-    """One caller's stream and arena. Instances that share it take turns, as with a `Workspace`."""
+    """One caller's arena. Instances that share it take turns, as with a `Workspace`."""
 
     def __init__(self, device: Device) -> None:
-        self.device, self.stream, self.arena = device, device.new_stream(), device.allocate(0)
+        self.device, self.arena = device, device.pool.take(0)
+        self._size = 0
 
     def reserve(self, size: int) -> None:
-        if size > self.arena.size:
-            self.arena = self.device.allocate(size)
-
-
-class _Segment:
-    def __init__(self, launches: Sequence[tuple[Kernel, int, int, list[int]]]) -> None:
-        self.launches = launches
-        self._graph: Graph | None = None
-        self._has_run = False
-
-    def run(self, stream: Stream) -> None:
-        if self._graph is None and self._has_run and len(self.launches) > 1:
-            self._graph = stream.capture(partial(self._launch, stream))
-        if self._graph is None:
-            self._launch(stream)
-        else:
-            stream.replay(self._graph)
-        self._has_run = True
-
-    def _launch(self, stream: Stream) -> None:
-        for kernel, blocks, threads, arguments in self.launches:
-            stream.launch(kernel, (blocks,), (threads,), arguments)
+        if size > self._size:
+            outgrown, self.arena, self._size = self.arena, self.device.pool.take(size), size
+            if outgrown.memory.size:  # Nobody may ever ask for that size again.
+                self.device.pool.withdraw(outgrown)
 
 
 class DeviceInstance(BoundProgram):
-    """Bound tensors have mirrors on the device. Lent arrays are copied to and from a part of the arena."""
+    """Kernels use tensors of this device in place. Others are copied: at each call if lent, and if bound, mirrored."""
 
     def __init__(
         self,
@@ -68,101 +47,107 @@ class DeviceInstance(BoundProgram):
         host_state: dict[Any, Any],
         lent: Shapes | None = None,
     ) -> None:
-        self._workspace, self._device, self._stream = workspace, workspace.device, workspace.stream
+        self._workspace, self._device = workspace, workspace.device
         super().__init__(program, tensors, host_state, lent or {})
         parameters = [tensors[name] for name in sorted(program.parameters)]
         allocate = partial(self._device.allocate, self._layouts[PREPARED_SLOT][1])
         self._prepared: Prepared[Memory] = Prepared.of((program, self._device), parameters, allocate)
-        self._mirrors = {slot: mirror_of(tensor, self._device) for slot, tensor in self._tensors.items()}
+        self._bases = {PREPARED_SLOT: self._prepared.memory.address}
+        self._mirrors: dict[int, Mirror] = {}
+        for slot in self._tensors:
+            self._rebound(slot)
         inputs = {
             slot for slot, binding in self._bindings.items() if binding.constant or binding.name in program.inputs
         }
-        self._read = {name: sorted(inputs & _slots_of(steps)) for name, steps in program.stages.items()}
+        self._read = {name: inputs & _slots_of(steps) for name, steps in program.stages.items()}
+        self._destinations = {name: set(map(self._slots.get, names)) for name, names in program.destinations.items()}
 
     def _lay_out(self) -> None:
-        slots = [slot for slot in self._lent_slots if slot in self._bindings]
-        sizes = [self._bytes(self._bindings[slot].shape, self._bindings[slot].dtype) for slot in slots]
-        stacked = Plan((self._layouts[ARENA_SLOT][1], *sizes), ((), *((i,) for i in range(len(slots)))))
-        (_, *starts), size = stacked.lay_out({})
-        self._lent_starts = dict(zip(slots, starts, strict=True))
-        self._workspace.reserve(size)
-        self._segments: dict[tuple[str, int], _Segment] = {}
-        self._placed: tuple[int, ...] = ()  # The addresses that the segments were made for.
-
-    def _bytes(self, shape: Sequence[Any], dtype: np.dtype[Any]) -> int:
-        return int(np.prod([evaluate(n, self.sizes) for n in shape], dtype=np.int64)) * dtype.itemsize
+        self._workspace.reserve(self._layouts[ARENA_SLOT][1])
+        self._segments: dict[tuple[str, int], Segment] = {}
 
     def _rebound(self, slot: int) -> None:
-        self._mirrors[slot] = mirror_of(self._tensors[slot], self._device)
+        tensor = self._tensors[slot]
+        self._mirrors.pop(slot, None)
+        if (address := address_on(self._device, tensor)) is None:
+            self._mirrors[slot] = mirror = mirror_of(tensor, self._device)
+            address = mirror.memory.address
+        self._bases[slot] = address
 
-    def run_on(self, stage: str, arrays: Sequence[NDArray[Any]]) -> None:
-        lent = dict(zip(self._lent_slots, arrays, strict=False))
-        for slot in self._read[stage]:
-            if slot in lent:
-                self._stream.upload(self._base(slot), lent[slot])
+    def run_on(self, stage: str, arrays: Sequence[NDArray[Any] | Tensor]) -> None:
+        """It takes tensors too. A bare array that is written is not read first."""
+        device, read, written = self._device, self._read[stage], self._destinations[stage]
+        copies = []
+        for slot, given in zip(self._lent_slots, arrays, strict=False):
+            if slot not in read and slot not in written:
+                continue
+            tensor = given if isinstance(given, Tensor) else Tensor(given)
+            if (address := address_on(device, tensor)) is None:
+                copies.append((slot, tensor, block := device.pool.take(tensor.form.nbytes)))
+                address = block.memory.address
+                if slot in read and (tensor is given or slot not in written):
+                    load(device, address, tensor)
+            self._bases[slot] = address
         self.run(stage)
-        for slot in map(self._slots.__getitem__, self.program.destinations[stage]):
-            if slot in lent:
-                self._stream.download(lent[slot], self._base(slot))
+        for slot, tensor, block in copies:
+            if slot in written:
+                store(tensor, device, block.memory.address)
 
     def run(self, stage: str) -> None:
-        placed = self._workspace.arena.address, *(mirror.memory.address for mirror in self._mirrors.values())
-        if placed != self._placed:
-            self._segments, self._placed = {}, placed
+        self._bases[ARENA_SLOT] = self._workspace.arena.memory.address
         if PREPARE in self._read and self._prepared.is_stale():
-            self._prepared.refresh(partial(self._walk, PREPARE))
-        self._walk(stage)
+            self._prepared.refresh(partial(self._run_stage, PREPARE))
+        self._run_stage(stage)
 
-    def _walk(self, stage: str) -> None:
-        stream, steps, written, position = self._stream, self.program.stages[stage], self._written.get(stage, ()), 0
-        for slot in self._read[stage]:
-            if slot in self._mirrors:
-                self._mirrors[slot].refresh(stream)
+    def _run_stage(self, stage: str) -> None:
+        mirrors, written = self._mirrors, self._written.get(stage, ())
+        for slot in self._read[stage].intersection(mirrors):
+            mirrors[slot].refresh()
         for slot in written:  # First, so that an interrupt cannot leave a write uncounted.
-            self._tensors[slot].touch()
+            self._tensors[slot].version.count += 1
+        if (recorder := tracing.recorder) is None:
+            self.walk(stage)
+        else:
+            recorder.walk_on_gpu(self, stage)
+        for slot in filter(mirrors.__contains__, written):
+            mirrors[slot].write_back()
+
+    def walk(self, stage: str, laps: list[tuple[int, float]] | None = None) -> None:
+        """With `laps`, it waits for the steps, and lists the position and the seconds of each."""
+        steps, position = self.program.stages[stage], 0
         while position < len(steps):
             step = steps[position]
             if isinstance(step, Launch):
-                segment = self._segments.get((stage, position)) or self._new_segment(stage, position)
-                segment.run(stream)
-                position += len(segment.launches)
+                segment = self._segment(stage, position)
+                if laps is None:
+                    segment.run()
+                else:
+                    laps += segment.run_timed()
+                position = segment.end
             elif isinstance(step, Jump):
                 flag = self._fetch(Operand(step.flag, (), np.dtype(bool)))
                 position = step.position if flag == step.when else position + 1
             else:
+                start = time.perf_counter()
                 self._call_host(step)
+                if laps is not None:
+                    laps.append((position, time.perf_counter() - start))
                 position += 1
-        for slot in written:
-            self._mirrors[slot].write_back(stream)
-        stream.synchronize()
 
-    def _new_segment(self, stage: str, position: int) -> _Segment:
-        launches = []
-        for step in takewhile(lambda step: isinstance(step, Launch), self.program.stages[stage][position:]):
-            assert isinstance(step, Launch)
-            code, sizes = (
-                cast(DeviceCode, self.program.code[step.address]),
-                [evaluate(n, self.sizes) for n in step.sizes],
-            )
-            arguments = [*map(self._address, step.pointers), *sizes]
-            launches.append((code.on(self._device), code.blocks_for(sizes), code.threads, arguments))
-        return self._segments.setdefault((stage, position), _Segment(launches))
-
-    def _base(self, slot: int) -> int:
-        if slot in self._mirrors:
-            return self._mirrors[slot].memory.address
-        if slot == PREPARED_SLOT:
-            return self._prepared.memory.address
-        return self._workspace.arena.address + self._lent_starts.get(slot, 0)
+    def _segment(self, stage: str, position: int) -> Segment:
+        if (segment := self._segments.get((stage, position))) is None:
+            segment = self._segments[stage, position] = Segment(self._device, self.program, stage, position, self.sizes)
+        segment.place(self._bases, self._address)
+        return segment
 
     def _address(self, pointer: Pointer) -> int:
-        return self._base(pointer.slot) + self._offset(pointer)
+        return self._bases[pointer.slot] + self._offset(pointer)
 
     def _blank(self, operand: Operand) -> NDArray[Any]:
         return np.zeros([evaluate(n, self.sizes) for n in operand.shape], operand.dtype)
 
     def _fetch(self, operand: Operand) -> NDArray[Any]:
-        self._stream.download(array := self._blank(operand), self._address(operand.pointer))
+        self._device.stream.download(array := self._blank(operand), self._address(operand.pointer))
         array.flags.writeable = False
         return array
 
@@ -170,16 +155,13 @@ class DeviceInstance(BoundProgram):
         outputs = list(map(self._blank, call.outputs))
         call.function(self._host_state, list(map(self._fetch, call.inputs)), outputs)
         for operand, output in zip(call.outputs, outputs, strict=True):
-            self._stream.upload(self._address(operand.pointer), output)
+            self._device.upload(self._address(operand.pointer), output)
 
     def _how_launched(self, stage: str) -> Sequence[str]:
-        def blocks(step: Launch) -> int:
-            return cast(DeviceCode, self.program.code[step.address]).blocks_for(
-                [evaluate(n, self.sizes) for n in step.sizes]
-            )
+        def remark(step: Launch) -> str:
+            return f", in {shape_of(self.program, step, self.sizes)[1]} blocks on {self._device}"
 
-        steps = self.program.stages[stage]
-        return [f", in {blocks(x)} blocks on {self._device}" if isinstance(x, Launch) else "" for x in steps]
+        return [remark(step) if isinstance(step, Launch) else "" for step in self.program.stages[stage]]
 
 
 def _slots_of(steps: Sequence[Launch | Jump | HostCall]) -> set[int]:

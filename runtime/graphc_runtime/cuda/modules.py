@@ -7,6 +7,8 @@ import itertools
 import re
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -33,7 +35,7 @@ class Module:
         except CudaError as error:
             details = log.partition(b"\0")[0].decode(errors="replace")
             raise type(error)(f"{error}\n{details}".strip()) from None
-        context.release_with(self, "cuModuleUnload", self.handle)
+        context.release_when_idle(self, partial(context.call, "cuModuleUnload", self.handle))
         self._parameters: dict[str, str] = dict(_ENTRY.findall(ptx))
 
     def kernel(self, name: str) -> Kernel:
@@ -48,6 +50,7 @@ class Kernel:
         self.module, self.name, self.sizes = module, name, sizes
         self.handle = module.context.call("cuModuleGetFunction", module.handle, name.encode())
         self._offsets = list(itertools.accumulate(sizes, initial=8 * len(sizes)))[:-1]
+        self._takes_words = set(sizes) == {8}  # As generated kernels do, whose eager launches must be quick.
         self._shared_limit = _SHARED_BYTES_WITHOUT_ASKING - self._attribute("SHARED_SIZE_BYTES")
 
     def _attribute(self, name: str) -> int:
@@ -65,11 +68,16 @@ class Kernel:
         """What `cuLaunchKernel` takes, a pointer to each argument, followed by the arguments."""
         if len(arguments) != len(self.sizes):
             raise TypeError(f"the kernel {self.name} takes {len(self.sizes)} arguments, not {len(arguments)}")
-        values = b"".join(map(self._encode, arguments, self.sizes))
-        packed = ctypes.create_string_buffer(bytes(8 * len(arguments)) + values)
+        packed = ctypes.create_string_buffer(bytes(8 * len(arguments)) + self._values(arguments))
         start = ctypes.addressof(packed)
         struct.pack_into(f"{len(arguments)}P", packed, 0, *(start + offset for offset in self._offsets))
         return packed
+
+    def _values(self, arguments: Sequence[Argument]) -> bytes:
+        if self._takes_words:
+            with suppress(struct.error):
+                return struct.pack(f"{len(arguments)}q", *arguments)
+        return b"".join(map(self._encode, arguments, self.sizes))
 
     def _encode(self, value: Argument, size: int) -> bytes:
         if isinstance(value, int | np.integer) and -(1 << 8 * size - 1) <= int(value) < 1 << 8 * size:

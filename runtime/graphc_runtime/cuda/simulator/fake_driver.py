@@ -6,10 +6,13 @@ import ctypes
 import functools
 import gc
 import itertools
+import os
 import struct
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +20,7 @@ from numpy.typing import NDArray
 
 from graphc_runtime.cuda.simulator import machine
 from graphc_runtime.cuda.simulator.hardware import (
+    ILLEGAL_ADDRESS,
     INVALID_VALUE,
     OUT_OF_MEMORY,
     SHARED_KB,
@@ -34,16 +38,32 @@ from graphc_runtime.settings import whole_number
 T = TypeVar("T")
 Int = int  # An argument of 32 bits. Those that are annotated `int` have 64: pointers, handles and sizes.
 
+NOT_INITIALIZED, NOT_READY, PEER_ACCESS_ALREADY_ENABLED = 3, 600, 704
 INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, ILLEGAL_STATE, NOT_FOUND = 101, 201, 400, 401, 500
 NOT_SUPPORTED, CAPTURE_UNSUPPORTED, UNKNOWN = 801, 900, 999
 
 _VERSION = 13000
 _MULTIPROCESSORS = 8
 _MAX_DYNAMIC_SHARED = 8  # A CUfunction_attribute.
+_NO_TIMING = 2  # A CUevent_flags.
+_KERNEL_NODE = struct.Struct("=Q7I4xQ")  # The start of a CUDA_KERNEL_NODE_PARAMS.
+_BEFORE_INIT = ("cuGetProcAddress", "cuGetErrorString", "cuDriverGetVersion", "cuInit")
 
 
-class _Graph(list[Work]):
-    pass
+class _Graph(list[Any]):
+    """Work and events, in their order."""
+
+
+@dataclass
+class _Node:
+    graph: _Graph
+    position: int
+
+
+@dataclass
+class _Executable:
+    graph: _Graph
+    steps: list[Work | Event]
 
 
 class _Thread(threading.local):
@@ -90,14 +110,21 @@ class FakeDriver:
         self._contexts = [self._new(device) for device in self.devices]
         self._default_streams = [Stream(device) for device in self.devices]
         self._streams = list(self._default_streams)
-        self._functions: dict[int, list[int]] = {}  # The handles that go with each module.
+        self._parts: dict[int, list[int]] = {}  # The handles that go with each module or graph.
         self._pinned: dict[int, NDArray[np.uint8]] = {}
-        self._unreported: DriverError | None = None
+        self._peers: set[tuple[Device, Device]] = set()
+        self._process: int | None = None  # The one that called cuInit.
+        self.calls: Counter[str] = Counter()
+        self.copied: Counter[str] = Counter()
+        """Bytes, by where they went: "to device", "to host" or "between devices"."""
 
     def answer(self, function: Callable[..., None], *args: int) -> int:
         """Calls one of the functions below for C, to which no exception can go."""
         try:
+            if self._process != os.getpid() and function.__name__ not in _BEFORE_INIT:
+                raise DriverError(NOT_INITIALIZED, "cuInit was not called, or this is a forked child")
             with self._lock, _no_collection():
+                self.calls[function.__name__] += 1
                 function(self, *args)
         except BaseException as error:  # noqa: BLE001
             known = isinstance(error, DriverError)
@@ -131,7 +158,8 @@ class FakeDriver:
         return self._thread.contexts[-1]
 
     def _stream(self, handle: int) -> Stream:
-        return self._default_streams[self._current().index] if handle in (0, 1, 2) else self._get(handle, Stream)
+        current = self._current()
+        return self._default_streams[current.index] if handle in (0, 1, 2) else self._get(handle, Stream)
 
     def _owner(self, address: int) -> Device:
         if not 0 < address >> machine.SPACE_BITS <= len(self.devices):
@@ -148,17 +176,11 @@ class FakeDriver:
         if stream.captured is not None:
             raise DriverError(CAPTURE_UNSUPPORTED, "cannot wait for a stream while it is being captured")
         stream.run()
-        fault, self._unreported = self._unreported, None
-        if fault:
-            raise fault
 
-    def _wait_to_release(self) -> None:
-        """Nobody checks a release, so a fault that it meets is kept for the next wait."""
-        for stream in list(self._streams):
-            try:
-                stream.run()
-            except DriverError as fault:
-                self._unreported = self._unreported or fault
+    def _pinned_view(self, address: int, size: int) -> NDArray[np.uint8]:
+        if not (self._is_pinned(address) and self._is_pinned(address + size - 1)):
+            raise DriverError(ILLEGAL_ADDRESS, f"a copy of {size} bytes at {address:#x} met freed pinned memory")
+        return _host(address, size)
 
     # The driver itself, devices and contexts
 
@@ -173,7 +195,9 @@ class FakeDriver:
         _put(result, ctypes.addressof(self._thread.message))
 
     def cuInit(self, flags: Int) -> None:
-        pass
+        if self._process not in (None, os.getpid()):
+            raise DriverError(NOT_INITIALIZED, "this is a forked child")
+        self._process = os.getpid()
 
     def cuDriverGetVersion(self, result: int) -> None:
         _put(result, _VERSION, ctypes.c_int)
@@ -219,7 +243,16 @@ class FakeDriver:
         for stream in [stream for stream in self._streams if stream.device is self._current()]:
             self._wait(stream)
 
-    # Memory
+    def cuDeviceCanAccessPeer(self, result: int, index: Int, other: Int) -> None:
+        _put(result, self._device(index) is not self._device(other), ctypes.c_int)
+
+    def cuCtxEnablePeerAccess(self, context: int, flags: Int) -> None:
+        """Kernels still reach only their own device's memory."""
+        if (pair := (self._current(), self._get(context, Device))) in self._peers:
+            raise DriverError(PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled")
+        self._peers.add(pair)
+
+    # Memory. Releasing waits for nothing, so work that still needs it fails.
 
     def cuMemGetInfo(self, free: int, total: int) -> None:
         device = self._current()
@@ -230,7 +263,6 @@ class FakeDriver:
         _put(result, self._current().allocate(size))
 
     def cuMemFree(self, address: int) -> None:
-        self._wait_to_release()
         self._owner(address).free(address)
 
     def cuMemHostAlloc(self, result: int, size: int, flags: Int) -> None:
@@ -241,24 +273,28 @@ class FakeDriver:
         _put(result, block.ctypes.data)
 
     def cuMemFreeHost(self, address: int) -> None:
-        self._wait_to_release()
         if self._pinned.pop(address, None) is None:
             raise DriverError(INVALID_VALUE, f"{address:#x} is not the start of pinned memory")
 
     def cuMemcpyHtoDAsync(self, target: int, source: int, size: int, handle: int) -> None:
-        stream, contents = self._stream(handle), _host(source, size)
+        stream = self._stream(handle)
         self._view(target, size)
-        if not self._is_pinned(source):
-            if stream.captured is not None:
-                raise DriverError(CAPTURE_UNSUPPORTED, "a copy that is captured needs pinned host memory")
-            contents = contents.copy()
+        self.copied["to device"] += size
+        if self._is_pinned(source):
+            stream.put(lambda: np.copyto(self._view(target, size), self._pinned_view(source, size)))
+            return
+        if stream.captured is not None:
+            raise DriverError(CAPTURE_UNSUPPORTED, "a copy that is captured needs pinned host memory")
+        self.calls["upload from ordinary memory"] += 1  # The real driver may wait for the stream.
+        contents = _host(source, size).copy()
         stream.put(lambda: np.copyto(self._view(target, size), contents))
 
     def cuMemcpyDtoHAsync(self, target: int, source: int, size: int, handle: int) -> None:
         stream = self._stream(handle)
         self._view(source, size)
+        self.copied["to host"] += size
         if self._is_pinned(target):
-            stream.put(lambda: np.copyto(_host(target, size), self._view(source, size)))
+            stream.put(lambda: np.copyto(self._pinned_view(target, size), self._view(source, size)))
         else:
             self._wait(stream)
             _host(target, size)[:] = self._view(source, size)
@@ -266,6 +302,8 @@ class FakeDriver:
     def cuMemcpyDtoDAsync(self, target: int, source: int, size: int, handle: int) -> None:
         if np.may_share_memory(self._view(target, size), self._view(source, size)) and target != source:
             raise DriverError(INVALID_VALUE, "the source and the target of a copy overlap")
+        if self._owner(target) is not self._owner(source):
+            self.copied["between devices"] += size
         self._stream(handle).put(lambda: np.copyto(self._view(target, size), self._view(source, size)))
 
     def cuMemcpyAsync(self, target: int, source: int, size: int, handle: int) -> None:
@@ -288,6 +326,12 @@ class FakeDriver:
         self._view(target, size)
         self._stream(handle).put(lambda: self._view(target, size).fill(byte & 255))
 
+    def cuMemsetD32Async(self, target: int, word: Int, count: int, handle: int) -> None:
+        self._view(target, 4 * count)
+        if target % 4:
+            raise DriverError(INVALID_VALUE, f"{target:#x} is no multiple of 4")
+        self._stream(handle).put(lambda: self._view(target, 4 * count).view(np.int32).fill(word))
+
     # Kernels
 
     def cuModuleLoadData(self, result: int, text: int) -> None:
@@ -297,17 +341,16 @@ class FakeDriver:
         self.cuModuleLoadData(result, text)
 
     def cuModuleUnload(self, handle: int) -> None:
-        self._wait_to_release()
         self._take(handle, Module).unload()
-        for function in self._functions.pop(handle, []):
+        for function in self._parts.pop(handle, []):
             self._take(function, Kernel)
 
     def cuModuleGetFunction(self, result: int, handle: int, name: int) -> None:
         kernels, wanted = self._get(handle, Module).kernels, ctypes.string_at(name).decode()
         if wanted not in kernels:
             raise DriverError(NOT_FOUND, f"the module has no kernel {wanted}")
-        self._functions.setdefault(handle, []).append(self._new(kernels[wanted]))
-        _put(result, self._functions[handle][-1])
+        self._parts.setdefault(handle, []).append(self._new(kernels[wanted]))
+        _put(result, self._parts[handle][-1])
 
     def cuFuncGetAttribute(self, result: int, which: Int, handle: int) -> None:
         kernel = self._get(handle, Kernel)
@@ -340,7 +383,7 @@ class FakeDriver:
         _put(result, self._new(self._streams[-1]))
 
     def cuStreamDestroy(self, handle: int) -> None:
-        self._wait_to_release()
+        self._get(handle, Stream).run()
         self._streams.remove(self._take(handle, Stream))
 
     def cuStreamSynchronize(self, handle: int) -> None:
@@ -350,16 +393,23 @@ class FakeDriver:
         self._uncaptured(handle).put(self._get(event, Event).reach)
 
     def cuEventCreate(self, result: int, flags: Int) -> None:
-        _put(result, self._new(Event()))
+        _put(result, self._new(Event(self._current(), is_timed=not flags & _NO_TIMING)))
 
     def cuEventRecord(self, event: int, handle: int) -> None:
+        if self._get(event, Event).device is not self._stream(handle).device:
+            raise DriverError(INVALID_HANDLE, "an event and its stream must be of one device")
         self._get(event, Event).record(self._uncaptured(handle))
 
     def cuEventSynchronize(self, event: int) -> None:
         self._get(event, Event).reach()
 
     def cuEventElapsedTime(self, result: int, start: int, end: int) -> None:
-        _put(result, 1000 * (self._get(end, Event).seconds - self._get(start, Event).seconds), ctypes.c_float)
+        first, last = self._get(start, Event), self._get(end, Event)
+        if not (first.is_timed and last.is_timed and first.device is last.device):
+            raise DriverError(INVALID_HANDLE, "both events must be timed, and of one device")
+        if first.seconds is None or last.seconds is None:
+            raise DriverError(NOT_READY, "an event has not happened yet")
+        _put(result, 1000 * (last.seconds - first.seconds), ctypes.c_float)
 
     def cuEventDestroy(self, event: int) -> None:
         self._take(event, Event)
@@ -370,6 +420,8 @@ class FakeDriver:
         return stream
 
     def cuStreamBeginCapture(self, handle: int, mode: Int) -> None:
+        if handle in (0, 1):
+            raise DriverError(CAPTURE_UNSUPPORTED, "the legacy default stream cannot be captured")
         self._uncaptured(handle).captured = _Graph()
 
     def cuStreamEndCapture(self, handle: int, result: int) -> None:
@@ -381,28 +433,52 @@ class FakeDriver:
     def cuGraphCreate(self, result: int, flags: Int) -> None:
         _put(result, self._new(_Graph()))
 
-    def cuGraphAddKernelNode(self, result: int, handle: int, after: int, count: int, node: int) -> None:
-        """Its first version. A node's handle is its number, from 1."""
+    def cuGraphAddKernelNode(self, result: int, graph: int, before: int, count: int, node: int) -> None:
+        self._add_node(result, graph, before, count, self._launch_of(node))
+
+    def cuGraphAddEventRecordNode(self, result: int, graph: int, before: int, count: int, event: int) -> None:
+        self._add_node(result, graph, before, count, self._get(event, Event))
+
+    def _add_node(self, result: int, handle: int, before: int, count: int, step: Work | Event) -> None:
         graph = self._get(handle, _Graph)
-        if list(_host(after, 8 * count).view(np.uint64) if count else []) != [len(graph)][: len(graph)]:
-            raise DriverError(NOT_SUPPORTED, "a graph is simulated only if each node depends on just the one before")
-        function, *extents, shared, arguments = struct.unpack("P7IP", ctypes.string_at(node, 48))
-        graph.append(self._get(function, Kernel).bind(tuple(extents[:3]), tuple(extents[3:]), shared, arguments))
-        _put(result, len(graph))
+        nodes = [self._get(node, _Node) for node in (ctypes.c_uint64 * count).from_address(before)]
+        if [node.position for node in nodes if node.graph is graph] != [len(graph) - 1] * bool(graph):
+            raise DriverError(NOT_SUPPORTED, "only graphs whose nodes each follow the last are simulated")
+        _put(result, self._new(_Node(graph, len(graph))))
+        self._parts.setdefault(handle, []).append(ctypes.c_uint64.from_address(result).value)
+        graph.append(step)
+
+    def _launch_of(self, node: int) -> Work:
+        fields = ctypes.string_at(node, _KERNEL_NODE.size)
+        function, gx, gy, gz, bx, by, bz, shared, arguments = _KERNEL_NODE.unpack(fields)
+        if (kernel := self._get(function, Kernel)).module.device is not self._current():
+            raise DriverError(INVALID_HANDLE, "the kernel and the current context must be of one device")
+        return kernel.bind((gx, gy, gz), (bx, by, bz), shared, arguments)
 
     def cuGraphInstantiateWithFlags(self, result: int, graph: int, flags: int) -> None:
-        _put(result, self._new(tuple(self._get(graph, _Graph))))
+        _put(result, self._new(_Executable(source := self._get(graph, _Graph), list(source))))
+
+    def cuGraphExecKernelNodeSetParams(self, graph: int, handle: int, parameters: int) -> None:
+        executable, node = self._get(graph, _Executable), self._get(handle, _Node)
+        if node.graph is not executable.graph:
+            raise DriverError(INVALID_VALUE, "the node is of another graph")
+        executable.steps[node.position] = self._launch_of(parameters)
 
     def cuGraphLaunch(self, graph: int, handle: int) -> None:
         stream = self._uncaptured(handle)
-        for work in self._get(graph, tuple):
-            stream.put(work)
+        for step in self._get(graph, _Executable).steps:
+            if isinstance(step, Event):
+                step.record(stream)
+            else:
+                stream.put(step)
 
     def cuGraphDestroy(self, graph: int) -> None:
         self._take(graph, _Graph)
+        for node in self._parts.pop(graph, []):
+            self._take(node, _Node)
 
     def cuGraphExecDestroy(self, graph: int) -> None:
-        self._take(graph, tuple)
+        self._take(graph, _Executable)
 
 
 FUNCTIONS: dict[str, Callable[..., None]] = {name: f for name, f in vars(FakeDriver).items() if name.startswith("cu")}

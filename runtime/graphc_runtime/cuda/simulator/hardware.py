@@ -82,6 +82,7 @@ class Module:
     def __init__(self, device: Device, text: str, interpreter: ctypes.CDLL) -> None:
         self.device, self.interpreter = device, interpreter
         self.addresses: dict[str, int] = {}
+        self.is_loaded = True
         try:
             self.source = ptx.parse(text)
             if self.source.sm > device.sm:
@@ -96,6 +97,7 @@ class Module:
             raise DriverError(getattr(error, "code", INVALID_PTX), str(error)) from None
 
     def unload(self) -> None:
+        self.is_loaded = False
         while self.addresses:
             self.device.free(self.addresses.popitem()[1])
 
@@ -145,6 +147,8 @@ class Kernel:
 
     def _run(self, grid: tuple[int, ...], block: tuple[int, ...], dynamic_shared: int, parameters: bytes) -> None:
         code, device = self.code, self.module.device
+        if not self.module.is_loaded:
+            raise DriverError(LAUNCH_FAILED, f"the kernel {self.name} was unloaded while a launch of it was queued")
         tables = [array.array("Q", itertools.chain(*layout.regions)) for layout in code.layouts.values()]
         tables[0][-1] = dynamic_shared
         launch = machine.Launch(
@@ -200,11 +204,14 @@ class Stream:
             raise
 
 
-@dataclass
+@dataclass(eq=False)
 class Event:
+    device: Device
+    is_timed: bool
     reach: Work = lambda: None
-    seconds: float = 0.0
+    seconds: float | None = None  # None until it has happened.
 
     def record(self, stream: Stream) -> None:
+        self.seconds = None
         stream.put(lambda: setattr(self, "seconds", time.perf_counter()))
         self.reach = functools.partial(stream.run, stream.submitted)
