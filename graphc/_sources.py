@@ -116,3 +116,11 @@ def part_of(count: int, num_parts: int, part_index: int) -> range:
     size, longer = divmod(count, num_parts)
     start = size * part_index + min(part_index, longer)
     return range(start, start + size + (part_index < longer))
+
+
+def filled_part_of(count: int, num_parts: int, part_index: int) -> range:
+    """`part_of`, where every part must have an item."""
+    part = part_of(count, num_parts, part_index)
+    if count < num_parts:
+        raise BadValueError(f"There are {count} samples for {num_parts} parts, but each needs at least one.")
+    return part

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphc import ndarray as nd
 from graphc import symbol as sym
+from graphc._world import writes_checkpoints
 from graphc.base import MXNetError
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
@@ -72,7 +73,12 @@ def save_checkpoint(
     aux_params: Mapping[str, NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
-    """Write the parameters of `epoch`, and the graph unless `symbol` is None. Each file is replaced atomically."""
+    """Write the parameters of `epoch`, and the graph unless `symbol` is None. Each file is replaced atomically.
+
+    In distributed training, only rank 0 writes.
+    """
+    if not writes_checkpoints():
+        return
     path = _epoch_path(prefix, epoch, "params")
     if symbol is not None:
         symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast)

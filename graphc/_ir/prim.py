@@ -397,18 +397,30 @@ def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     return cast(mean, x.dtype), cast(maximum(square - mean * mean, 0), x.dtype)
 
 
-def normalize(x: Value, scale: Value, shift: Value, axes: Sequence[int], eps: float) -> tuple[Value, Value, Value]:
+Pooling = Callable[[Sequence[Value], Extent], list[Value]]
+"""From means over one part of a batch, and the number of their elements, to the means over the whole batch."""
+
+
+def normalize(
+    x: Value, scale: Value, shift: Value, axes: Sequence[int], eps: float, pooled: Pooling | None = None
+) -> tuple[Value, Value, Value]:
     """`(x - mean) / sqrt(variance + eps) * scale + shift`, then the `moments` over `axes`.
 
-    `scale` and `shift` have the moments' shape.
+    `scale` and `shift` have the moments' shape. With `pooled`, `x` is one part of a batch, whose moments these are.
     """
-    mean, variance = moments(x, axes)
+    (mean, variance), count = moments(x, axes), product(x.shape[axis] for axis in axes)
+    if pooled is not None:
+        wide = cast(mean, np.float64)
+        wide, square = pooled([wide, cast(variance, np.float64) + wide * wide], count)
+        mean, variance = cast(wide, x.dtype), cast(maximum(square - wide * wide, 0), x.dtype)
     inverse = 1 / sqrt(variance + eps)
-    centred, gain, count = x - mean, scale * inverse, product(x.shape[axis] for axis in axes)
+    centred, gain = x - mean, scale * inverse
 
     def gradients(grad: Value, _: Value) -> list[Value]:
         shift_grad = reduce_sum(grad, axes, keepdims=True)
         scale_grad = reduce_sum(grad * centred, axes, keepdims=True) * inverse
-        return [(grad - shift_grad / count - centred * (scale_grad * inverse / count)) * gain, scale_grad, shift_grad]
+        means = [shift_grad / count, scale_grad * inverse / count]
+        offset, slope = means if pooled is None else pooled(means, count)
+        return [(grad - offset - centred * slope) * gain, scale_grad, shift_grad]
 
     return with_gradient(centred * gain + shift, [x, scale, shift], gradients), mean, variance

@@ -1,16 +1,19 @@
 """Normalization layers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from graphc._ir import Value, prim
 from graphc._ir.dtypes import is_float, is_half
+from graphc._ops.across_workers import mean_over_workers
 from graphc._ops.attributes import Count, Within
 from graphc._ops.common import along, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import Dims, OperatorError, Shapes, Types, axis_of, divides, replaced
+from graphc._world import is_launched, world
 from graphc_runtime.extents import product
 
 
@@ -35,6 +38,9 @@ class _BatchNormalization(Operator):
 
     def third_output(self, variance: Value) -> Value:
         return variance
+
+    def pooling(self, context: Lowering) -> prim.Pooling | None:
+        return None
 
     def _per_channel_slots(self) -> tuple[str, ...]:
         return self.input_names()[1:] + self.output_names()[1:]
@@ -64,7 +70,7 @@ class _BatchNormalization(Operator):
 
         if context.is_train and not self.use_global_stats:
             others = [i for i in range(x.ndim) if i != axis]
-            result, *moments = prim.normalize(x, spread(gamma), spread(beta), others, self.eps)
+            result, *moments = prim.normalize(x, spread(gamma), spread(beta), others, self.eps, self.pooling(context))
             mean, variance = (prim.reshape(moment, gamma.shape) for moment in moments)
             context.update(moving_mean, moving_mean * self.momentum + mean * (1 - self.momentum))
             context.update(moving_var, moving_var * self.momentum + variance * (1 - self.momentum))
@@ -118,14 +124,24 @@ class BatchNormV1(_BatchNormalization, name="BatchNorm_v1"):
 
 
 class SyncBatchNorm(_BatchNormalization, name="_contrib_SyncBatchNorm"):
-    """`BatchNorm` along axis 1, with the variance itself as its third output.
+    """`BatchNorm` over the batches of all workers that mpiexec started, with the variance as its third output.
 
-    The statistics are those of the whole batch that the executor holds, so `ndev` and `key`, which name the devices
-    that share a batch in MXNet, have no effect.
+    All workers must run its training passes together. In one process, the statistics are those of the batch that the
+    executor holds, so `ndev` and `key`, which name the devices that share a batch in MXNet, have no effect. MXNet's has
+    no `axis`.
     """
 
     ndev: Count = 1
     key: str = ""
+    axis: int = 1
+
+    def channel_axis(self) -> int:
+        return self.axis
+
+    def pooling(self, context: Lowering) -> prim.Pooling | None:
+        if not is_launched() or world().size == 1:
+            return None
+        return partial(mean_over_workers, f"the statistics of SyncBatchNorm {context.new_identity()}")
 
 
 def _data_of_rank(shapes: Shapes, least: int, layout: str) -> Dims | None:

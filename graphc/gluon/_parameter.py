@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,6 +62,9 @@ class Parameter:
     "add" or "null". `init` overrides the initializer of the whole network.
     """
 
+    _on_init: "Callable[[Parameter], None] | None" = None
+    """Called when an initializer has filled it."""
+
     def __init__(
         self,
         name: str,
@@ -92,7 +95,7 @@ class Parameter:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_var": None}
+        return {**vars(self), "_var": None, "_on_init": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -188,6 +191,8 @@ class Parameter:
                 data = nd.zeros(self._shape, cpu(), self._dtype)
                 self._fill(data, own, default)
         self._place(data, contexts)
+        if self._on_init is not None:
+            self._on_init(self)
 
     def _fill(self, array: NDArray, own: Any, default: Any) -> None:
         chosen = default if own is None else own

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from graphc import autograd
+from graphc import kvstore as stores
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc.gluon._errors import MismatchError, StaleGradientError
 from graphc.gluon._parameter import Parameter
 from graphc.gluon._parameter_dict import File, ParameterDict
+from graphc.gluon._sharing import SharedParameters
 from graphc.ndarray import NDArray
 from graphc.optimizer import Optimizer, create, get_updater
 from graphc.optimizer._base import UpdateCounts
@@ -44,7 +46,8 @@ class Trainer:
 
     `optimizer` is an Optimizer, or a name with its arguments in `optimizer_params`. Parameters on several contexts get
     the sum of their gradients, unless `kvstore` is None. With `update_on_kvstore=False`, each context is updated from
-    its own copy of that sum.
+    its own copy of that sum. With the kvstore "dist_sync", the sum goes over all workers, and `batch_size` in `step` is
+    that of all together.
     """
 
     def __init__(
@@ -57,7 +60,7 @@ class Trainer:
         update_on_kvstore: bool | None = None,
     ) -> None:
         self._params = _distinct(params)
-        _check_store(kvstore, compression_params)
+        is_distributed = _is_distributed(kvstore, compression_params)
         self._sums_grads = kvstore is not None
         self._updates_once = self._sums_grads and update_on_kvstore is not False
         if not isinstance(optimizer, Optimizer):
@@ -71,6 +74,7 @@ class Trainer:
         placed = (parameter for parameter in self._params if parameter._data or parameter._deferred_init)
         if len(places := {tuple(parameter.list_ctx()) for parameter in placed}) > 1:
             raise MismatchError(f"A Trainer needs all parameters on the same contexts, but they are on {places}.")
+        self._shared = SharedParameters(self._params) if is_distributed else None
 
     @property
     def optimizer(self) -> Optimizer:
@@ -97,6 +101,10 @@ class Trainer:
         A parameter that no backward pass has reached since its last update is an error, or with `ignore_stale_grad`
         is skipped.
         """
+        if self._shared is not None:
+            self.allreduce_grads()
+            self.update(batch_size, ignore_stale_grad)
+            return
         if self._repeat_step(batch_size):
             return
         fresh = self._fresh(ignore_stale_grad)
@@ -104,12 +112,16 @@ class Trainer:
         self._update(fresh, batch_size)
 
     def allreduce_grads(self) -> None:
-        """The first half of `step`: give each context the sum of all contexts' gradients."""
+        """The first half of `step`: give each context the sum of all contexts' and all workers' gradients."""
         self._sum_grads(self._params)
+        if self._shared is not None:
+            self._shared.sum_grads()
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for after the summed gradients were clipped or otherwise changed."""
         self._update(self._fresh(ignore_stale_grad), batch_size)
+        if self._shared is not None:
+            self._shared.settle(self._optimizer)
 
     def _repeat_step(self, batch_size: float) -> bool:
         """The usual step, in few lines: on one context, all gradients are fresh and in the arrays of the last step."""
@@ -222,10 +234,9 @@ def _distinct(params: Any) -> list[Parameter]:
     return list(dict.fromkeys(found))
 
 
-def _check_store(kvstore: Any, compression_params: Mapping[str, Any] | None) -> None:
-    if compression_params:
+def _is_distributed(kvstore: Any, compression_params: Mapping[str, Any] | None) -> bool:
+    store = stores.create(kvstore) if isinstance(kvstore, str) else kvstore
+    is_distributed = isinstance(store, stores.KVStore) and store.num_workers > 1
+    if compression_params or (is_distributed and store._threshold is not None):
         raise UnsupportedError("Gradient compression is not supported; leave out compression_params.")
-    if isinstance(kvstore, str) and kvstore not in ("device", "local"):
-        from graphc import kvstore as stores
-
-        stores.create(kvstore)  # Refuses the kinds that need other machines.
+    return is_distributed

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc import _sources
 from graphc._exceptions import BadValueError
 from graphc.io._batch import DataDesc, DataIter
 from graphc.ndarray import NDArray, array
@@ -39,6 +40,7 @@ class NDArrayIter(DataIter):
     Numpy arrays become float32; an NDArray keeps its dtype, and sparse data give sparse batches. `shuffle` draws from
     `numpy.random`. When the samples do not fill the last batch, "pad" completes it from the start, "discard" drops it,
     and "roll_over" puts its samples first in the next epoch. The "N" of `layout` is the axis of samples.
+    With `num_parts`, it takes only the run of samples that has the number `part_index`.
     """
 
     def __init__(
@@ -51,6 +53,9 @@ class NDArrayIter(DataIter):
         data_name: str = "data",
         label_name: str = "softmax_label",
         layout: str = "NCHW",
+        *,
+        num_parts: int = 1,
+        part_index: int = 0,
     ) -> None:
         super().__init__(batch_size)
         if batch_size < 1:
@@ -61,9 +66,9 @@ class NDArrayIter(DataIter):
         self.label = _named_arrays(label, label_name)
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
         self._axis = DataDesc.get_batch_axis(layout)
-        self.num_data = self._count_samples()
+        self._order = np.array(_sources.filled_part_of(self._count_samples(), num_parts, part_index))
+        self.num_data = len(self._order)
         self.idx = np.arange(self.num_data)
-        self._order = self.idx.copy()
         self.hard_reset()
 
     def _count_samples(self) -> int:

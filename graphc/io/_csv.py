@@ -122,6 +122,7 @@ class CSVIter(MXDataIter):
 
     The `delimiter` is found among `;`, tab, `|`, `,` and space unless it is given. Blank lines and `#` comments are
     skipped, and so is a first line of names unless `header` says otherwise. `skip_rows` lines are dropped before that.
+    With `num_parts`, it takes only the run of rows that has the number `part_index`.
     """
 
     def __init__(
@@ -140,6 +141,8 @@ class CSVIter(MXDataIter):
         skip_rows: int = 0,
         data_name: str = "data",
         label_name: str = "softmax_label",
+        num_parts: int = 1,
+        part_index: int = 0,
         **kwargs: Any,
     ) -> None:
         warn_of_unknown(self, kwargs)
@@ -168,6 +171,8 @@ class CSVIter(MXDataIter):
                 )
         else:
             self._labels = np.zeros((len(self._data), *as_sample_shape("label_shape", label_shape)), kind)
+        part = _sources.filled_part_of(len(self._data), num_parts, part_index)
+        self._data, self._labels = self._data[part.start : part.stop], self._labels[part.start : part.stop]
         described = DataDesc(data_name, self._data.shape[1:], kind), DataDesc(label_name, self._labels.shape[1:], kind)
         super().__init__(len(self._data), batch_size, *described, round_batch=round_batch)
 

@@ -22,17 +22,22 @@ from graphc_runtime.files import write_atomically
 
 Key = int | str
 _LOCAL_TYPES = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+_DISTRIBUTED_TYPES = ("dist_sync", "dist_device_sync", "dist_sync_device", "dist", "dist_device")
 
 
 def create(name: str = "local") -> Any:
-    """A store of the type "local" or "device", or one that was registered with `KVStoreBase.register`."""
+    """A store of the type "local", "device" or "dist_sync", or one that was registered with `KVStoreBase.register`."""
     if not isinstance(name, str):
         raise TypeError(f"A kvstore's type is a string such as 'local', not {name!r}.")
     if name.lower() in KVStoreBase.kv_registry:
         return KVStoreBase.kv_registry[name.lower()]()
     if name.lower() in _LOCAL_TYPES:
         return KVStore(name.lower())
-    raise UnsupportedError(f"The kvstore {name!r} is not supported; use 'local', which uses every core of one machine.")
+    if name.lower() in _DISTRIBUTED_TYPES:
+        from graphc.kvstore._distributed import DistributedStore  # It builds on this module.
+
+        return DistributedStore(name.lower())
+    raise UnsupportedError(f"The kvstore {name!r} is not supported; use 'local', or 'dist_sync' under mpiexec.")
 
 
 def _grouped(key: Any, value: Any) -> list[tuple[Key, list[NDArray]]]:

@@ -53,8 +53,11 @@ class _SummaryMetric(PairMetric):
             self._count(self._measure(batch)[0], 1)
             return
         self._local, self._global = self._joined(self._local, batch), self._joined(self._global, batch)
-        value, self.num_inst = self._measure(self._local)
-        overall, self.global_num_inst = self._measure(self._global)
+        self._count_summaries()
+
+    def _count_summaries(self) -> None:
+        value, self.num_inst = (0.0, 0) if self._local is None else self._measure(self._local)
+        overall, self.global_num_inst = (0.0, 0) if self._global is None else self._measure(self._global)
         self.sum_metric, self.global_sum_metric = value * self.num_inst, overall * self.global_num_inst
 
 

@@ -13,9 +13,11 @@ import numpy as np
 from graphc import metric as metrics
 from graphc import ndarray as nd
 from graphc._exceptions import BadValueError
+from graphc._world import World
 from graphc.base import MXNetError
 from graphc.initializer import Uniform
 from graphc.io import DataBatch
+from graphc.metric._merging import can_merge, merged
 from graphc.model import BatchEndParam, _load_tagged, _save_tagged
 from graphc.module._progress import EpochProgress
 from graphc.ndarray import NDArray
@@ -37,6 +39,9 @@ def _listed(callbacks: Callbacks) -> list[Callable[..., Any]]:
 
 class BaseModule:
     """`fit`, `score` and `predict`, for a subclass that defines the single steps."""
+
+    _workers = World()
+    """Those who train together, as `init_optimizer` found them."""
 
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
@@ -134,13 +139,18 @@ class BaseModule:
                 arg_params, aux_params = self.get_params()
                 for callback in callbacks:
                     callback(epoch, self.symbol, arg_params, aux_params)
+            scores = []
             if eval_data is not None:
                 scores = self.score(
                     eval_data, validation_metric, None, eval_batch_end_callback, eval_end_callback, epoch=epoch
                 )
-                for name, value in scores:
-                    self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
+            overall = self._over_workers(validation_metric, takes_part=eval_data is not None)
+            for name, value in scores if overall is validation_metric else overall.get_name_value():
+                self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
+
+    def _over_workers(self, metric: metrics.EvalMetric, takes_part: bool = True) -> metrics.EvalMetric:
+        return metric if self._workers.size == 1 else merged(metric, takes_part and can_merge(metric))
 
     def _begin_epoch(self, epoch: int, train_data: Any) -> None:
         """`fit` calls this before each epoch's first batch."""
@@ -159,7 +169,7 @@ class BaseModule:
         sparse_row_id_fn: Any,
     ) -> tuple[int, list[tuple[str, float]]]:
         """Return the number of batches and the metric's values. Callbacks read the locals here by MXNet's names."""
-        data_iter = iter(train_data)
+        data_iter = iter(train_data) if self._workers.size == 1 else self._workers.in_step(train_data)
         next_data_batch = next(data_iter, None)
         if next_data_batch is None:
             raise MXNetError(
@@ -180,7 +190,8 @@ class BaseModule:
             progress.advance()
             next_data_batch = next(data_iter, None)
             if end_of_batch := next_data_batch is None:
-                values = eval_metric.get_global_name_value()  # Read now, since a callback may reset the metric.
+                # Read now, since a callback may reset the metric.
+                values = self._over_workers(eval_metric).get_global_name_value()
             if callbacks:
                 with progress.hidden():
                     param = BatchEndParam(epoch, nbatch, eval_metric, locals())
@@ -260,8 +271,8 @@ class BaseModule:
         batches = [outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)]
         if not batches or not merge_batches:
             return batches
-        merged = [nd.concatenate(parts) for parts in zip(*batches, strict=True)]
-        return merged if always_output_list or len(merged) > 1 else merged[0]
+        joined = [nd.concatenate(parts) for parts in zip(*batches, strict=True)]
+        return joined if always_output_list or len(joined) > 1 else joined[0]
 
     def forward_backward(self, data_batch: DataBatch) -> None:
         """Run a training forward pass, then compute the gradients."""

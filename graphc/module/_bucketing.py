@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphc import ndarray as nd
 from graphc import symbol as sym
 from graphc._exceptions import BadValueError
 from graphc._network.bound import SharedArena
+from graphc._world import writes_checkpoints
 from graphc.base import MXNetError
 from graphc.context import Context
 from graphc.io import DataBatch, DataDesc
@@ -140,6 +142,7 @@ class BucketingModule(BaseModule):
         default = self._default
         self.binded, self.for_training, self.inputs_need_grad = True, default.for_training, default.inputs_need_grad
         self.params_initialized, self.optimizer_initialized = default.params_initialized, default.optimizer_initialized
+        self._workers = default._workers
         for module in self._buckets.values():
             module.params_initialized = self.params_initialized
             if self.optimizer_initialized and module is not default:
@@ -233,10 +236,18 @@ class BucketingModule(BaseModule):
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         self._default.load_optimizer_states(fname)
 
+    def _resume(self, params: Path, states: Path) -> None:
+        self._default._resume(params, states)
+        self.params_initialized = True
+        if self.binded:
+            self._follow_default()
+
     def save_checkpoint(self, prefix: str | os.PathLike[str], epoch: int, remove_amp_cast: bool = False) -> None:
         """Write `PREFIX-EPOCH.params`, `PREFIX-KEY-symbol.json` for each bucket, and their keys to `PREFIX.buckets`."""
         if odd := [key for key in self._buckets if not isinstance(key, int | np.integer)]:
             raise BadValueError(f"A checkpoint takes integer bucket keys, not {odd[0]!r}; call save_params instead.")
+        if not writes_checkpoints():
+            return
         for key, module in self._buckets.items():
             module.symbol.save(f"{os.fspath(prefix)}-{key}-symbol.json", remove_amp_cast)
         nd.save(f"{os.fspath(prefix)}.buckets", nd.array(list(self._buckets), dtype=np.int32))

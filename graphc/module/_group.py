@@ -14,6 +14,7 @@ from graphc._program import BoundProgram
 from graphc.context import Context, _device_of
 from graphc.executor import Executor
 from graphc.io import DataDesc
+from graphc.kvstore._buckets import GradientSum
 from graphc.module._summing import bind_sum
 from graphc.ndarray import NDArray
 from graphc.symbol import Symbol
@@ -128,6 +129,13 @@ class ExecutorGroup:
         self.aux: dict[str, NDArray] = dict(self._first[0].aux_dict)
         self._executors = {tuple(inputs): self._adopted(self._first)}
         self.reshape(inputs)
+        self._lender = shared if shared is not None and self.grads.keys() <= shared.grads.keys() else None
+        self.sums: GradientSum | None = None
+
+    @property
+    def root(self) -> "ExecutorGroup":
+        """The group that owns these gradients, and perhaps more."""
+        return self if self._lender is None else self._lender.root
 
     def _adopted(self, executors: list[Executor]) -> list[Executor]:
         if len(executors) == 1:  # Several all keep their values from forward to backward.

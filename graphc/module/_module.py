@@ -12,6 +12,7 @@ from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network.binding import check_groups, declared_stypes
 from graphc._network.bound import SharedArena
+from graphc._world import World, world, writes_checkpoints
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu
 from graphc.io import DataBatch, DataDesc
@@ -27,6 +28,7 @@ from graphc.module._base import (
 from graphc.module._filling import fill_params, fill_states
 from graphc.module._group import Devices, ExecutorGroup, batch_axis, is_label, merged, part_of
 from graphc.module._inputs import GradRequests, checked_inputs, checked_names, grad_requests, joined, resized
+from graphc.module._sharing import bind_shared_step, share_params
 from graphc.module._updating import NO_COMPRESSION, bind_step, optimizer_for, store_for
 from graphc.ndarray import NDArray
 from graphc.optimizer._loss_scaler import LossScaler
@@ -86,7 +88,7 @@ class Module(BaseModule):
         self._label_slots: list[DataDesc] = []  # Where a batch's labels go. With none, they are left out.
         self._exec_group: ExecutorGroup | None = None
         self._loaded: tuple[dict[str, NDArray], dict[str, NDArray]] = {}, {}  # From `load`, until `bind`.
-        self._states_path: str | None = None  # From `load`, until `init_optimizer`.
+        self._read_states: Callable[[optimizers.Updater], None] | None = None  # From `load`, until `init_optimizer`.
         self._updater: optimizers.Updater | None = None
         self._loss_scaler: LossScaler | None = None
         self._step: Callable[[], None] | None = None
@@ -236,6 +238,8 @@ class Module(BaseModule):
             self.logger.warning(message)
         fill_params(group, self._symbol, initializer, arg_params, aux_params, allow_missing)
         self.params_initialized = True
+        if initializer is not None and self._workers.size > 1:
+            share_params(group)
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         """Copies of the arguments and of the auxiliary states, by name, in their declared storage types."""
@@ -289,17 +293,25 @@ class Module(BaseModule):
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        """Choose the optimizer. One given by name divides gradients by the batch size and spares biases from decay."""
+        """Choose the optimizer. One given by name divides gradients by the batch size and spares biases from decay.
+
+        With the kvstore "dist_sync", that is the batch size of all workers together, and all take rank 0's parameters.
+        """
         group = self._ready("init_optimizer")
         if self.optimizer_initialized and not force_init:
             self.logger.warning("The module keeps the optimizer that it has; pass force_init=True to init_optimizer.")
             return
         store = store_for(kvstore)
-        optimizer = optimizer_for(optimizer, optimizer_params, self._symbol, self._param_names, self._batch_size())
+        self._workers = world() if store.num_workers > 1 else World()
+        batch_size = sum(self._workers.gather("init_optimizer", self._batch_size()))
+        optimizer = optimizer_for(optimizer, optimizer_params, self._symbol, self._param_names, batch_size)
         updater = optimizers.Updater(optimizer)
-        if self._states_path is not None:
-            updater._restore(Path(self._states_path).read_bytes(), self._states_path)
-        self._states_path = None
+        if self._read_states is not None:
+            self._read_states(updater)
+        self._read_states = None
+        if self._workers.size > 1:
+            self._workers.begin_training()
+            share_params(group)
         self._use(updater)
         store._share(group.params, updater)
 
@@ -312,6 +324,7 @@ class Module(BaseModule):
     def borrow_optimizer(self, shared_module: "Module") -> None:
         """Use another module's optimizer and states."""
         self._use(shared_module._optimizing("borrow_optimizer"))
+        self._workers = shared_module._workers
 
     def _use(self, updater: optimizers.Updater) -> None:
         self._updater, self._optimizer, self._step = updater, updater.optimizer, None
@@ -358,9 +371,10 @@ class Module(BaseModule):
         group.backward(out_grads, self._output_axes)
 
     def update(self) -> None:
-        """Apply the optimizer to every parameter that has a gradient."""
+        """Apply the optimizer to every parameter that has a gradient, which is first summed over any workers."""
         if self._step is None:
-            self._step = bind_step(self._training("update"), self._optimizing("update"))
+            bind = bind_shared_step if self._workers.size > 1 else bind_step
+            self._step = bind(self._training("update"), self._optimizing("update"))
         self._step()
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
@@ -408,8 +422,18 @@ class Module(BaseModule):
         module = Module(symbol, **kwargs)
         module._preload(args, aux)
         if load_optimizer_states:
-            module._states_path = model._epoch_path(prefix, epoch, "states")
+            path = model._epoch_path(prefix, epoch, "states")
+            module._read_states = lambda updater: updater._restore(Path(path).read_bytes(), path)
         return module
+
+    def _resume(self, params: Path, states: Path) -> None:
+        """Read both files now, whether or not `bind` and `init_optimizer` are yet to come."""
+        (self.set_params if self.binded else self._preload)(*model._load_tagged(params))
+        if self.optimizer_initialized:
+            self.load_optimizer_states(states)
+        else:
+            contents = states.read_bytes()
+            self._read_states = lambda updater: updater._restore(contents, "the checkpoint's optimizer states")
 
     def save_checkpoint(
         self,
@@ -418,8 +442,8 @@ class Module(BaseModule):
         save_optimizer_states: bool = False,
         remove_amp_cast: bool = True,
     ) -> None:
-        """Write `PREFIX-symbol.json`, `PREFIX-EPOCH.params` and, if asked, `PREFIX-EPOCH.states`."""
-        if save_optimizer_states:  # First, since resuming looks for the parameters.
+        """Write `PREFIX-symbol.json`, `PREFIX-EPOCH.params` and, if asked, `PREFIX-EPOCH.states`: on rank 0 alone."""
+        if save_optimizer_states and writes_checkpoints():  # First, since resuming looks for the parameters.
             self.save_optimizer_states(model._epoch_path(prefix, epoch, "states"))
         model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from graphc import kvstore as kvstores
@@ -17,7 +17,7 @@ NO_COMPRESSION = "A Module sums its contexts' gradients in place, so it cannot c
 def store_for(kvstore: Any) -> kvstores.KVStore:
     store = kvstores.create(kvstore or "local") if kvstore is None or isinstance(kvstore, str) else kvstore
     if not isinstance(store, kvstores.KVStore):
-        raise UnsupportedError(f"A Module takes the name of a local kvstore or a KVStore, not {kvstore!r}.")
+        raise UnsupportedError(f"A Module takes the name of a kvstore or a KVStore, not {kvstore!r}.")
     if store._threshold is not None:
         raise UnsupportedError(NO_COMPRESSION)
     return store
@@ -39,11 +39,14 @@ def optimizer_for(
     return optimizer
 
 
-def bind_step(group: ExecutorGroup, updater: optimizers.Updater) -> Callable[[], None]:
+def bind_step(
+    group: ExecutorGroup, updater: optimizers.Updater, names: Collection[str] | None = None
+) -> Callable[[], None]:
+    """`names` are the parameters to update: by default, all that have a gradient."""
+    names = group.grads if names is None else names
     # A borrowed optimizer numbers the parameters as its first module did.
     indices: dict[str, int | str] = {name: index for index, name in enumerate(group.param_names)}
     indices.update({name: index for index, name in updater.optimizer.idx2name.items()})
-    weights = [group.params[name] for name in group.grads]
-    grads = list(group.grads.values())
-    update = updater._bind([indices[name] for name in group.grads], grads, weights)
+    grads, weights = ([arrays[name] for name in names] for arrays in (group.grads, group.params))
+    update = updater._bind([indices[name] for name in names], grads, weights)
     return lambda: None if updater._skips(grads) else update()

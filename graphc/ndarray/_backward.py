@@ -15,7 +15,7 @@ from graphc.ndarray import _array, _calls, _tape
 from graphc.ndarray._computation import gradient_of
 from graphc.ndarray._plans import Plan, plan_for, signature_of
 from graphc.ndarray._tape import Call, Entry, Node, Stated, Variable
-from graphc_runtime import Tensor, placing, tracing
+from graphc_runtime import Tensor, placing, tracing, watching
 
 if TYPE_CHECKING:
     from graphc.ndarray._array import NDArray
@@ -237,6 +237,7 @@ class _Walk:
                 self._add_to_part(sources[wanted[0]], plan, tensors[-1], self._context_of(node))
                 return
             results = _from_inputs_and_outputs(plan, tensors, node.key, buffers)
+        is_watched = node.kept is None and watching.watchers  # A kept Program announces its own gradients.
         for i, result in enumerate(results):
             source = sources[wanted[i]]
             if result is None:
@@ -244,6 +245,8 @@ class _Walk:
             elif result is buffers[i]:
                 source[0].is_fresh = True
                 del self.pending[source[0]]
+                if is_watched:
+                    watching.announce(result.form)
             else:
                 self._send(source, _array.wrap(result, self._context_of(node)))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc_runtime import tracing
+from graphc_runtime import tracing, watching
 from graphc_runtime.abi import ARENA_SLOT, FIRST_TENSOR_SLOT, PREPARED_SLOT, SCRATCH_SLOT
 from graphc_runtime.binding import BoundProgram, Prepared, Shapes
 from graphc_runtime.extents import evaluate
@@ -20,6 +20,8 @@ from graphc_runtime.tensor import Tensor, address_of, allocate
 from graphc_runtime.threads import ThreadPool
 
 __all__ = ["Instance", "Table", "Workspace"]
+
+_ANNOUNCING = "backward, with announcements"
 
 
 class Workspace:
@@ -70,7 +72,7 @@ class Instance(BoundProgram):
         self._workspace.reserve(self._layouts[ARENA_SLOT][1])
 
     def table(self, steps: Steps) -> Table:
-        """The profiler's version of the Program's steps, made ready for `walk`."""
+        """Another version of the Program's steps, made ready for `walk`."""
         return self._table(Template(steps, self.program.plans))
 
     def _table(self, template: Template) -> Table:
@@ -114,10 +116,14 @@ class Instance(BoundProgram):
                 self._tensors[slot].touch()
 
     def _walk_stage(self, stage: str) -> None:
-        if (recorder := tracing.recorder) is None:
-            self.walk(self._tables[stage])
-        else:
+        if (recorder := tracing.recorder) is not None:
             recorder.walk(self, stage)
+        elif stage == watching.BACKWARD and watching.watchers:
+            if _ANNOUNCING not in self._tables:
+                self._tables[_ANNOUNCING] = self.table(tuple(watching.with_announcements(self.program)))
+            self.walk(self._tables[_ANNOUNCING])
+        else:
+            self.walk(self._tables[stage])
 
     def walk(self, table: Table) -> None:
         pool, position, end = self._pool, -1, len(table.steps)

@@ -12,11 +12,23 @@ from pathlib import Path
 from graphc_runtime.settings import whole_number
 
 _CGROUPS = Path("/sys/fs/cgroup")
+# How MPICH and Intel MPI, Open MPI, and MVAPICH tell the number of a job's processes on this host.
+_WORKERS_ON_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE")
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, math.ceil(min(cores, cgroup_cores(_CGROUPS, _text("/proc/self/cgroup")))))
+    """Under mpiexec, this worker's share."""
+    cores, quota = _cores_of(0), cgroup_cores(_CGROUPS, _text("/proc/self/cgroup"))
+    if (workers := max(whole_number(name, 1) for name in _WORKERS_ON_HOST)) > 1:
+        # A launcher that has bound each worker to its share already has kept all the cores for itself.
+        cores = min(cores, int(min(max(cores, _cores_of(os.getppid())), quota) / workers))
+    return max(1, math.ceil(min(cores, quota)))
+
+
+def _cores_of(process: int) -> int:
+    with suppress(AttributeError, OSError):
+        return len(os.sched_getaffinity(process))
+    return os.cpu_count() or 1
 
 
 def cgroup_cores(root: Path, memberships: str) -> float:

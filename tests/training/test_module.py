@@ -207,7 +207,7 @@ def test_refused_parameters_change_nothing():
         (lambda: mx.mod.Module(classifier()).forward(batch(slice(8))), "Call bind"),
         (lambda: ready().update(), "Call init_optimizer"),
         (lambda: ready(for_training=False).backward(), "for_training=True"),
-        (lambda: ready().init_optimizer("dist_sync"), "not supported"),
+        (lambda: ready().init_optimizer("dist_async"), "not supported"),
         (lambda: ready().fit(NDArrayIter(X, Y, 30, last_batch_handle="discard"), num_epoch=1), "no batch"),
         (lambda: mx.mod.Module(classifier()).fit(NDArrayIter(X, Y, label_name="y"), num_epoch=1), "label_name"),
         (lambda: mx.mod.Module(classifier()).fit(NDArrayIter(X), num_epoch=1), "no labels"),

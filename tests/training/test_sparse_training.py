@@ -113,7 +113,7 @@ def test_compression_carries_the_remainder_over():
         (lambda store: store.push("v", nd.ones(2)), "no key 'v'"),
         (lambda store: store.push("w", nd.ones(1)), r"shape \(2,\)"),
         (lambda store: store.save_optimizer_states("unused"), "set_optimizer"),
-        (lambda store: mx.kv.create("dist_sync"), "not supported"),
+        (lambda store: mx.kv.create("dist_async"), "not supported"),
     ],
 )
 def test_mistakes_with_a_store_are_named(attempt, message):

@@ -6,6 +6,7 @@ import numpy as _np
 
 from graphc import _sources
 from graphc._exceptions import BadValueError as _BadValueError
+from graphc._world import world as _world
 
 __all__ = [
     "BatchSampler",
@@ -92,12 +93,20 @@ class DistributedSampler(Sampler):
     """One of `num_parts` equally long shares of the indices below `length`, for one of several processes.
 
     All shuffle alike, by `seed` and the epoch, which each pass advances and `set_epoch` sets. The shares are made equal
-    by repeating a few indices, or with `drop_last` by leaving a few out.
+    by repeating a few indices, or with `drop_last` by leaving a few out. The defaults are this worker's share.
     """
 
     def __init__(
-        self, length: int, num_parts: int, part_index: int, shuffle: bool = True, seed: int = 0, drop_last: bool = False
+        self,
+        length: int,
+        num_parts: int | None = None,
+        part_index: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
     ) -> None:
+        num_parts = _world().size if num_parts is None else num_parts
+        part_index = _world().rank if part_index is None else part_index
         _sources.part_of(length, num_parts, part_index)
         self._length, self._num_parts, self._part_index = length, num_parts, part_index
         self._shuffle, self._seed, self._drop_last, self._epoch = shuffle, seed, drop_last, 0

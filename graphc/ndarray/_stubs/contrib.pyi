@@ -370,12 +370,13 @@ def SyncBatchNorm(
     data: _NDArray | None = None, gamma: _NDArray | None = None, beta: _NDArray | None = None,
     moving_mean: _NDArray | None = None, moving_var: _NDArray | None = None, eps: float = 0.001, momentum: float = 0.9,
     fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, ndev: int = 1,
-    key: _t.Any = '', out: _t.Any = None, name: str | None = None, **kwargs: _t.Any,
+    key: _t.Any = '', axis: int = 1, out: _t.Any = None, name: str | None = None, **kwargs: _t.Any,
 ) -> _t.Any:
-    """`BatchNorm` along axis 1, with the variance itself as its third output.
+    """`BatchNorm` over the batches of all workers that mpiexec started, with the variance as its third output.
 
-    The statistics are those of the whole batch that the executor holds, so `ndev` and `key`, which name the devices
-    that share a batch in MXNet, have no effect.
+    All workers must run its training passes together. In one process, the statistics are those of the batch that the
+    executor holds, so `ndev` and `key`, which name the devices that share a batch in MXNet, have no effect. MXNet's has
+    no `axis`.
 
     Inputs: `data`, `gamma` (learned), `beta` (learned), `moving_mean` (auxiliary state), `moving_var` (auxiliary state).
 
@@ -386,6 +387,7 @@ def SyncBatchNorm(
     - `output_mean_var`: bool; default `False`
     - `ndev`: int (at least 1); default `1`
     - `key`: str; default `''`
+    - `axis`: int; default `1`
     """
 
 def allclose(

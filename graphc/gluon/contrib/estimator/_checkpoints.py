@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graphc._exceptions import BadValueError
+from graphc._world import writes_checkpoints
 from graphc.gluon._parameter_dict import File
 from graphc.gluon.contrib.estimator._handlers import Counting
 from graphc.gluon.contrib.estimator.utils import _better_direction, _is_due
@@ -66,6 +67,8 @@ class CheckpointHandler(Counting):
             estimator.logger.info(f"[Epoch {self.current_epoch}] Saved {parameters}")
 
     def _checkpoint(self, estimator: Any) -> None:
+        if not writes_checkpoints():
+            return
         if not self.saved_checkpoints and (graph := getattr(estimator.net, "_cached_graph", ())):
             graph[1].save(Path(self.model_dir, f"{self.model_prefix}-symbol.json"))
         self._save(estimator, name := f"{self.model_prefix}-epoch{self.current_epoch}batch{self.current_batch}")

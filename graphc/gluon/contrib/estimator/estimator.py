@@ -9,6 +9,7 @@ from typing import Any
 
 from graphc import metric
 from graphc._exceptions import BadValueError
+from graphc._world import world
 from graphc.gluon._parameter import DEFAULT_INIT, Contexts, as_contexts
 from graphc.gluon.block import Block
 from graphc.gluon.contrib.estimator import _events as events
@@ -129,7 +130,8 @@ class Estimator:
         self._tell(handlers, "train_begin")
         is_done = 0 in (self.max_epoch, self.max_batch)  # A resumed run may have nothing left to do.
         while not is_done:
-            is_done = self._epoch(train_data, self.batch_processor.fit_batch, batch_axis, handlers)
+            own = train_data if getattr(self.trainer, "_shared", None) is None else world().in_step(train_data)
+            is_done = self._epoch(own, self.batch_processor.fit_batch, batch_axis, handlers)
         self._tell(handlers, "train_end")
 
     def _epoch(self, batches: Iterable[Any], process: Callable[..., Any], batch_axis: int, handlers: list[Any]) -> bool:

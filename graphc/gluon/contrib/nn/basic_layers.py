@@ -74,7 +74,7 @@ class SparseEmbedding(Block):
 
 
 class SyncBatchNorm(BatchNorm):
-    """BatchNorm over the batches of `num_devices` devices together. On the CPU there is one, so it is `BatchNorm`."""
+    """BatchNorm over the batches of all workers that mpiexec started. In one process it is `BatchNorm`."""
 
     def __init__(
         self,

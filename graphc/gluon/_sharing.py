@@ -1,0 +1,56 @@
+"""Keeping a Trainer's parameters the same on all workers."""
+
+import operator
+from collections.abc import Sequence
+
+from graphc import autograd
+from graphc._world import world
+from graphc.gluon._parameter import Parameter
+from graphc.kvstore._buckets import GradientSum
+from graphc.kvstore._distributed import settle_update
+from graphc.kvstore._exchange import take_first_workers
+from graphc.optimizer import Optimizer
+
+
+def _share(parameter: Parameter) -> None:
+    if parameter._data is not None:
+        first, *others = parameter._data
+        take_first_workers(first, parameter.name)
+        with autograd.pause():
+            for array in others:
+                first.copyto(array)
+
+
+class SharedParameters:
+    """Parameters take the values of rank 0: now, whenever an initializer fills them, and before the first update."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        world().begin_training()
+        world().meet(f"a Trainer of {len(parameters)} parameters")
+        self._parameters = parameters
+        self._sum: GradientSum | None = None
+        for parameter in parameters:
+            parameter._on_init = _share
+            _share(parameter)
+
+    def sum_grads(self) -> None:
+        """Sum the gradients, which each worker has summed over its contexts. One that is stale here counts as zeros."""
+        learning = [(parameter, parameter._grad) for parameter in self._parameters if parameter._grad is not None]
+        grads = [copies[0] for _, copies in learning]
+        for parameter in self._parameters if self._sum is None else ():
+            _share(parameter)
+        if self._sum is None or len(grads) != len(self._sum.grads) or any(map(operator.is_not, grads, self._sum.grads)):
+            self._sum = GradientSum([parameter.name for parameter, _ in learning], grads)
+        stale = [i for i, (parameter, _) in enumerate(learning) if not any(x._fresh_grad for x in parameter._arrays())]
+        with autograd.pause():
+            # With no backward pass on any worker, the gradients were written by hand.
+            is_computed = world().meet("the sum of the gradients", len(stale) < len(grads))
+            nowhere = self._sum.add_up(stale if is_computed else ())
+            for index, (parameter, copies) in enumerate(learning):
+                for grad in copies[1:]:
+                    copies[0].copyto(grad)
+                for array in parameter._arrays():
+                    array._fresh_grad = is_computed and index not in nowhere
+
+    def settle(self, optimizer: Optimizer) -> None:
+        settle_update(optimizer, (array for parameter in self._parameters for array in parameter._data or ()))
