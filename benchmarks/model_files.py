@@ -1,6 +1,8 @@
 """Make the ONNX files that the benchmarks run: `model_files.py [--folder FOLDER] [MODEL ...]`.
 
-An image model is timm's, with seeded weights and a named batch axis. Any name that timm knows will do.
+An image model is timm's, with seeded weights and a named batch axis. Any name that timm knows will do; one with
+a tag, such as resnet50.a1_in1k, has its pretrained weights. MODEL-qdq, MODEL-qoperator and MODEL-dynamic are ONNX
+Runtime's own quantizations of a model.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -25,13 +28,14 @@ UNLISTED = "efficientnet_b0", "densenet121", "convnext_tiny", "mobilenetv3_large
 TIMM_NAMES = {"mobilenetv2": "mobilenetv2_100", "vit_small": "vit_small_patch16_224"}
 IMAGE = 3, 224, 224
 OPSET = 17
+PRETRAINED_RESNET = "resnet50.a1_in1k"
 
 
-def path_of(model: str) -> Path:
+def path_of(model: str, folder: Path = KEPT) -> Path:
     """The model's file. A process of its own makes it the first time, which keeps PyTorch out of this one."""
-    path = KEPT / f"{model}.onnx"
+    path = folder / f"{model}.onnx"
     if not path.exists():
-        subprocess.run([sys.executable, __file__, "--folder", KEPT, model], check=True)
+        subprocess.run([sys.executable, __file__, "--folder", folder, model], check=True)
     return path
 
 
@@ -49,6 +53,8 @@ def image_model(model: str) -> Any:
     """The same weights in every process."""
     torch: Any = importlib.import_module("torch")
     timm = import_timm()
+    if "." in model:
+        return timm.create_model(model, pretrained=True)
     torch.manual_seed(0)
     network = timm.create_model(TIMM_NAMES.get(model, model))
     with torch.no_grad():
@@ -80,9 +86,28 @@ def export_image_model(model: str, path: Path) -> None:
         )
 
 
+def quantize_with_onnx_runtime(source: Path, form: str, path: Path) -> None:
+    """With a scale for each channel, and 7-bit weights, whose products cannot saturate on AVX2."""
+    from onnxruntime import quantization
+
+    from samples import calibration_crops
+
+    weights = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, **weights)
+        return
+    batches = ({"input": crop[None]} for crop in calibration_crops())
+    reader = SimpleNamespace(get_next=lambda: next(batches, None))
+    layout = quantization.QuantFormat.QDQ if form == "qdq" else quantization.QuantFormat.QOperator
+    quantization.quantize_static(source, path, reader, layout, activation_type=quantization.QuantType.QUInt8, **weights)
+
+
 def make(model: str, path: Path) -> None:
     partial = path.with_suffix(f".{os.getpid()}.partial")
-    if model == "minilm":
+    source, _, form = model.rpartition("-")
+    if form in ("qdq", "qoperator", "dynamic"):
+        quantize_with_onnx_runtime(path_of(source, path.parent), form, partial)
+    elif model == "minilm":
         from huggingface_hub import hf_hub_download
 
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), partial)
