@@ -29,6 +29,7 @@ from mxnet_worker import run
 from operator_cases import GENERATORS, NOT_DIFFERENTIABLE, Case, draw_case
 from operator_cases.updates import OPTIMIZER_STEP
 
+NOT_COMPARED = "Custom", "_contrib_fake_quantize", "_contrib_fake_quantize_weight"
 # Without these, MXNet's fusion, its threads and oneDNN add faults of their own.
 REFERENCE_SETTINGS = {
     "MXNET_SUBGRAPH_BACKEND": "NONE",
@@ -129,7 +130,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="the seed of each operator's first case")
     parser.add_argument("-k", action="append", help="only the operators whose names hold this; may be repeated")
     options = parser.parse_args()
-    names = [name for name in GENERATORS if name != "Custom" and any(part in name for part in options.k or [""])]
+    names = [
+        name for name in GENERATORS if name not in NOT_COMPARED and any(part in name for part in options.k or [""])
+    ]
     reference, tally, known = Reference(options.python), Counter[str](), Counter[str]()
     try:
         for name in names:

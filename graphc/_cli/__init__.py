@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import graphc
-from graphc._cli import bench, cache, check, compile, convert, doctor, inspect, profile, run
+from graphc._cli import bench, cache, check, compile, convert, doctor, inspect, profile, quantize, run
 from graphc._cli.console import Report, UsageError, printable, strict_json
 from graphc._ops.operator import suggest
 from graphc_runtime import LibraryError
@@ -24,6 +24,7 @@ COMMANDS = {
     "inspect": inspect,
     "run": run,
     "convert": convert,
+    "quantize": quantize,
     "compile": compile,
     "bench": bench,
     "profile": profile,

@@ -5,18 +5,16 @@ is installed. The command fails if their outputs differ by more than --tolerance
 """
 
 import argparse
-import os
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 import numpy as np
 
 import graphc
-from graphc._cli import classes, feeding, files, options
+from graphc._cli import classes, feeding, options, saving
 from graphc._cli.comparing import deviation
-from graphc._cli.console import Report, UsageError, note, quantity, shape_text, table, working
+from graphc._cli.console import Report, note, shape_text, table, working
 from graphc._cli.files import Array
-from graphc._models import checkpoints
 from graphc._models.feeds import as_feed
 from graphc._models.interface import TensorInfo
 
@@ -27,16 +25,13 @@ graphc convert resnet features.onnx --epoch 90 --outputs pool1 --shape 1,3,224,2
 graphc convert resnet.onnx weights.safetensors
 """
 
-_GRAPHS, _PARAMETERS = (".onnx", ".json"), (".safetensors", ".npz", ".params")
 _TRIAL_BATCH, _TRIAL_SIZES = 2, (32, 224)  # For open dimensions. The first size that the model takes is used.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
     formats = "NAME.onnx or NAME-symbol.json; .safetensors, .npz or .params for the parameters alone"
-    parser.add_argument("destination", nargs="?", metavar="DESTINATION", help=formats)
-    parser.add_argument("-o", "--output", metavar="DESTINATION", help="another way to give it")
-    parser.add_argument("--opset", type=options.whole_number(1), metavar="N", help="the ONNX opset to write")
+    saving.add_options(parser, formats)
     parser.add_argument("--labels", metavar="FILE", help="store these class names, one on each line, in the model")
     feeding.add_input_option(parser, "compare on this .npy, .npz or image file (default: random numbers)")
     share = "the largest difference, as a share of each output's largest value (default: 0.001)"
@@ -44,69 +39,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-check", action="store_true", help="do not compare")
 
 
-def _files_to_write(args: argparse.Namespace) -> list[str]:
-    if (args.destination is None) == (args.output is None):
-        raise UsageError("Name one file to write, as in `graphc convert model-symbol.json model.onnx`.")
-    path = args.destination or args.output or ""
-    files.check_destination(path)
-    if not path.lower().endswith(_GRAPHS + _PARAMETERS):
-        raise UsageError(f"Cannot tell a format from {path}; end it in .onnx, -symbol.json, .safetensors or .npz.")
-    if args.opset and not _is_onnx(path):
-        raise UsageError(f"--opset is for writing ONNX, but {path} is another format.")
-    written = [path, f"{checkpoints.prefix_of(path)}-0000.params"] if path.lower().endswith(".json") else [path]
-
-    read = [args.model, args.params]
-    if not _is_onnx(args.model):
-        prefix = checkpoints.prefix_of(args.model) if os.path.isfile(args.model) else args.model
-        if graph := checkpoints.graph_for(prefix):
-            read += [graph, checkpoints.parameters_for(prefix, None), *checkpoints.epochs_of(prefix).values()]
-    for file in written:
-        if os.path.realpath(file) in map(os.path.realpath, filter(None, read)):
-            raise UsageError(f"That would replace {file}, which belongs to the source; choose another name.")
-    return written
-
-
-def _is_onnx(path: str) -> bool:
-    return path.lower().endswith(".onnx")
-
-
 def execute(args: argparse.Namespace) -> Report:
-    written = _files_to_write(args)
+    written = saving.files_to_write(args)
     path, model = written[0], options.load_model(args)
     if args.labels:
         model.metadata[classes.METADATA_KEY] = classes.read_names(args.labels)
     inputs = options.stated_inputs(model, args)
     given = feeding.read_inputs(args.input, inputs, args)
-    has_graph = path.lower().endswith(_GRAPHS)
-    with working(f"Writing {path}"):
-        _save(model, path, inputs, args)
-    last = checkpoints.parameters_for(checkpoints.prefix_of(path), None)
-    if len(written) > 1 and last and not os.path.samefile(last, written[1]):
-        note(f"{last} was there before, and loads by default. Pass --epoch 0 for the new parameters.")
-
-    report: Report = {"files": [{"path": file, "bytes": os.path.getsize(file)} for file in written], "comparison": None}
-    if args.no_check or not has_graph:
-        return report | {"not_compared": "--no-check was given" if has_graph else "the file holds no graph"}
+    report: Report = {"files": saving.save(model, written, inputs, args), "comparison": None}
+    if args.no_check or not saving.has_graph(path):
+        return report | {
+            "not_compared": "--no-check was given" if saving.has_graph(path) else "the file holds no graph"
+        }
     with working("Comparing the outputs"):
         return report | _check(model, written, inputs, given, args)
-
-
-def _save(model: graphc.Model, path: str, inputs: Sequence[TensorInfo], args: argparse.Namespace) -> None:
-    stated, dtypes = options.by_input("--shape", args.shape, inputs), options.by_input("--dtype", args.dtype, inputs)
-    if not path.lower().endswith(_GRAPHS):
-        model.save(path)
-        return
-    declared = {info.name for info in model.inputs if info.shape is not None}
-    for info in inputs if _is_onnx(path) else ():
-        if not (info.name in stated or info.name in declared or options.is_sized(info)):
-            raise UsageError(f"{options.missing_shape(info)} (a name such as N leaves a size open)")
-    shapes = {name: shape for name, shape, _ in inputs if shape is not None and (stated or _is_onnx(path))}
-    try:
-        model.save(path, shapes, dtypes=dtypes, opset=args.opset)
-    except graphc.MXNetError as error:
-        if unsized := [info for info in inputs if None in (info.shape or ()) and _is_onnx(path)]:
-            raise graphc.MXNetError(f"{error}\n{options.missing_shape(unsized[0])}") from error
-        raise
 
 
 def _check(
@@ -161,7 +107,7 @@ def _sized(info: TensorInfo, size: int) -> TensorInfo:
 
 
 def _in_onnx_runtime(path: str, arrays: Mapping[str, Array]) -> list[Array] | None:
-    if not (_is_onnx(path) and find_spec("onnxruntime")):
+    if not (saving.is_onnx(path) and find_spec("onnxruntime")):
         return None
     try:
         import onnxruntime
@@ -187,7 +133,7 @@ def _difference(name: str, expected: Array, found: Array) -> Report:
 
 
 def describe(report: Report) -> list[str]:
-    lines = [f"Wrote {file['path']} ({quantity(file['bytes'], 'B')})" for file in report["files"]]
+    lines = saving.describe(report["files"])
     if (comparison := report["comparison"]) is None:
         return [*lines, f"The outputs were not compared: {report['not_compared']}"]
     shapes = ", ".join(f"{name} {shape_text(shape)}" for name, shape in comparison["inputs"].items()) or "no inputs"

@@ -43,7 +43,7 @@ def read_inputs(words: Sequence[str], inputs: Sequence[TensorInfo], args: argpar
     for name, path, item in named:
         if not (name := name or next(free, "")) or name in arrays:
             raise UsageError(f"{path} is one array too many; give one for each of the inputs {', '.join(infos)}.")
-        arrays[name] = item if isinstance(item, np.ndarray) else _from_image(path, item, infos[name], args)
+        arrays[name] = item if isinstance(item, np.ndarray) else from_image(path, item, infos[name], args)
     for name, stated in options.by_input("--shape", args.shape, inputs).items():
         shape = arrays[name].shape if name in arrays else stated
         if len(shape) != len(stated) or any(isinstance(m, int) and m != n for m, n in zip(stated, shape, strict=True)):
@@ -61,7 +61,7 @@ def _select(path: str, arrays: Mapping[str, Array], name: str, inputs: Sequence[
     raise graphc.MXNetError(f"{path} holds {held}, but the model takes {wanted}; name its arrays after the inputs.")
 
 
-def _from_image(path: str, image: "Image", info: TensorInfo, args: argparse.Namespace) -> Array:
+def from_image(path: str, image: "Image", info: TensorInfo, args: argparse.Namespace, quiet: bool = False) -> Array:
     shape = [n if isinstance(n, int) else None for n in ((None,) * 4 if info.shape is None else info.shape)]
     problem = f"{path} is an image, but {info.name!r} takes {info.dtype} {shape_text(info.shape)}"
     if len(shape) not in (3, 4):
@@ -70,9 +70,9 @@ def _from_image(path: str, image: "Image", info: TensorInfo, args: argparse.Name
     channels, height, width = (shape[-1], *shape[-3:-1]) if channels_last else shape[-3:]
     if channels not in (*IMAGE_CHANNELS, None):
         raise UsageError(f"{problem}, which has no axis of 1, 3 or 4 channels; pass a .npy file.")
-    if not (height or width):
+    if not (height or width or quiet):
         note(f"{path} keeps its size, {image.width}x{image.height}. To resize it, pass {options.shape_flag(info)}")
-    if info.dtype != np.uint8 and not options.is_preprocessed(args):
+    if info.dtype != np.uint8 and not (options.is_preprocessed(args) or quiet):
         note("Pixels are passed as 0 to 255. If the model does not scale them itself, pass --mean and --std.")
     pixels = files.pixels(image, channels or 3, height, width)
     pixels = pixels if channels_last else pixels.transpose(2, 0, 1)

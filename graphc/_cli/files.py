@@ -27,7 +27,7 @@ def read_data(path: str) -> "Array | dict[str, Array] | Image":
         start = file.read(len(_NPY))
     if not start:
         raise MXNetError(f"{path} is empty.")
-    return _read_arrays(path) if start.startswith((_NPY, _ZIP)) else _read_image(path)
+    return _read_arrays(path) if start.startswith((_NPY, _ZIP)) else read_image(path)
 
 
 def _read_arrays(path: str) -> Array | dict[str, Array]:
@@ -47,7 +47,7 @@ def _read_arrays(path: str) -> Array | dict[str, Array]:
     return loaded if isinstance(loaded, np.ndarray) else arrays
 
 
-def _read_image(path: str) -> "Image":
+def read_image(path: str) -> "Image":
     """Upright, in RGBA."""
     from graphc import _pixels  # It loads LLVM, which most commands can do without.
 

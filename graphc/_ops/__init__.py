@@ -22,6 +22,7 @@ from graphc._ops import (  # noqa: F401
     dense,
     densities,
     detection,
+    fake_quantization,
     hawkes,
     images,
     indexing,

@@ -8,6 +8,6 @@ __all__ = ["autograd", "io", "nd", "ndarray", "onnx", "sym", "symbol", "text"]
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("amp", "svrg_optimization", "tensorboard"):
+    if name not in ("amp", "quantization", "svrg_optimization", "tensorboard"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return __import__(f"{__name__}.{name}", fromlist=[name])  # They load much, so they wait to be asked for.

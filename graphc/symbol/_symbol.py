@@ -373,7 +373,7 @@ class Symbol:
 
     def get_backend_symbol(self, backend: str) -> Symbol:
         """The symbol itself, for MXNet's backends that only make a graph faster."""
-        if backend not in ("default", "MKLDNN", "ONEDNN"):
+        if backend not in ("default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN"):
             raise UnsupportedError(f"The backend {backend!r} is not supported; bind the symbol as it is.")
         return self
 

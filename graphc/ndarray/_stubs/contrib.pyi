@@ -585,6 +585,36 @@ def div_sqrt_dim(
     Inputs: `data`.
     """
 
+def fake_quantize(
+    data: _NDArray | None = None, range: _NDArray | None = None, level_type: _DType = 'uint8', momentum: float = 0.99,
+    out: _t.Any = None, name: str | None = None, **kwargs: _t.Any,
+) -> _t.Any:
+    """Round `data` to the nearest of 256 levels, and keep its dtype. The gradient passes wherever nothing is clipped.
+
+    The state `range` holds the least value, the greatest, and the number of batches seen. A training forward first
+    moves it towards the batch's: by `1 - momentum`, or by `1 / batches` while that is more. Until then `data` passes
+    unchanged. uint8 levels span the range and 0, and int8 levels are symmetric about 0.
+
+    Inputs: `data`, `range` (auxiliary state).
+
+    - `level_type`: one of 'uint8', 'int8'; default `'uint8'`
+    - `momentum`: float (from 0 to 1); default `0.99`
+    """
+
+def fake_quantize_weight(
+    data: _NDArray | None = None, bits: int = 7, axis: int | None = 0, out: _t.Any = None, name: str | None = None,
+    **kwargs: _t.Any,
+) -> _t.Any:
+    """Round `data` to levels that are symmetric about 0, and keep its dtype. The gradient passes unchanged.
+
+    The largest magnitude, at each index of `axis` or for None in the whole array, is level `min(2 ** (bits - 1), 127)`.
+
+    Inputs: `data` (learned).
+
+    - `bits`: int (from 2 to 8); default `7`
+    - `axis`: int or None; default `0`
+    """
+
 def fft(
     data: _NDArray | None = None, compute_size: int = 128, out: _t.Any = None, name: str | None = None,
     **kwargs: _t.Any,

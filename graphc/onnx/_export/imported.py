@@ -34,6 +34,7 @@ _ONLY_EXTENDED = frozenset().union(
     },
     {"Gather", "GatherElements", "GatherND", "Reshape", "Flatten", "Transpose", "Concat", "Slice", "Pad", "Expand"},
     {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "BatchNormalization", "LSTM", "GRU", "RNN", "TopK"},
+    {"QuantizeLinear", "DequantizeLinear"},
     {"Squeeze", "Unsqueeze", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "NonMaxSuppression"},
 )
 """Their later versions are reworded or have more options, but a node that fits two means the same in both."""
@@ -71,6 +72,8 @@ def _restated(op: OnnxOperator, inputs: Sequence[Value | None], opset: int) -> t
         return None  # ONNX Runtime lacks many of these kernels, and the primitives work round that.
     if op.op_type == "Gemm" and any(x is not None and x.ndim > 2 for x in inputs):
         return None  # Only the newest Gemm takes a batch.
+    if op.op_type.endswith("uantizeLinear") and opset < 13 and any(x is not None and x.ndim for x in inputs[1:]):
+        return None  # A scale for each channel came later.
     if alike:
         return new, op.attributes
     if op.op_type in _SOFTMAXES:  # Older ones take all axes from `axis` on as one, which for the last is no matter.

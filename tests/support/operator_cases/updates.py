@@ -144,6 +144,17 @@ def quantize_calibrated(d):
     return Case(np.float32(d.within(low, 3, *d.shape())), **attrs)
 
 
+@generates("_contrib_fake_quantize", "_contrib_fake_quantize_weight")
+def fake_quantize(d):
+    """Inside the range, their gradient is that of `x`."""
+    x = d.within(-1, 1, *d.shape())
+    if "weight" in d.name:
+        case = Case(x, bits=d.int(2, 8), axis=d.pick(0, -1))
+    else:
+        case = Case(x, np.float32([-3, 2, 500]), level_type=d.pick("int8", "uint8"))
+    return case.having(objective=lambda inputs, _, heads: np.sum(inputs[0] * heads[0]))
+
+
 @generates("_contrib_dequantize", no_gradient=_ROUNDS)
 def dequantize(d):
     return Case(d.rng.integers(-127, 128, d.shape()).astype(d.pick(np.int8, np.uint8)), *_range(d))
