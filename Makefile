@@ -12,6 +12,8 @@ BENCH_ARGS ?=
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
+CTX := cpu
+GPU_TESTS := tests/cuda tests/simulator tests/library/test_cuda_libraries.py
 WITH_EMPTY_CACHE := export GRAPHC_CACHE_DIR=$$(mktemp -d) && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT &&
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
@@ -43,18 +45,18 @@ ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_libraries.py $(CONFORMANCE)
 endif
 
+# It stops at once where there is no GPU. Otherwise both halves run, whatever fails.
 test-gpu: export GRAPHC_CUDA := driver
 test-gpu: $(VENV)/.has-gpu-tests
-	$(BIN)/python -m pytest --slow tests/cuda tests/simulator tests/library/test_cuda_libraries.py $(PYTEST_ARGS)
-ifneq ($(wildcard $(CONFORMANCE)),)
-	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE) --ctx gpu
-endif
+	$(BIN)/python -c "import graphc; graphc.nd.ones(1, graphc.gpu()).wait_to_read()"
+	$(BIN)/python -m pytest --slow --numprocesses auto --maxprocesses 8 $(GPU_TESTS) $(PYTEST_ARGS); tests=$$?; \
+	$(MAKE) --no-print-directory conformance CTX=gpu && exit $$tests
 
 conformance: $(VENV)/.has-core
 ifeq ($(wildcard $(CONFORMANCE)),)
 	@echo "Skipping the results recorded from MXNet: $(CONFORMANCE) does not exist."
 else
-	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE)
+	$(WITH_EMPTY_CACHE) $(BIN)/python tools/run_conformance.py $(CONFORMANCE) --ctx $(CTX)
 endif
 
 lint: $(VENV)/.has-dev

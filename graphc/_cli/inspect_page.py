@@ -75,7 +75,7 @@ def write_page(
         ],
         "flops": report["flops"],
         "parameters": report["parameters"],
-        "weightBytes": sum(x._tensor.array.nbytes for x in params.values()),
+        "weightBytes": sum(x._tensor.form.nbytes for x in params.values()),
         "memory": programs.memory_of(built[-1]),
     }
     kernels = programs.kernels_of(built[-1], seconds)
@@ -93,5 +93,5 @@ def _layer(node: Node, counts: Report, params: Mapping[str, graphc.nd.NDArray]) 
         "parameters": counts.get("parameters", 0),
         "flops": counts.get("flops", 0),
         "attributes": [(key, shortened(text, _WIDEST_VALUE)) for key, text in node.attrs.items() if key[:2] != "__"],
-        "weights": [(name, f"{params[name]._tensor.array.dtype} {shape_text(params[name].shape)}") for name in weights],
+        "weights": [(name, f"{params[name]._tensor.dtype} {shape_text(params[name].shape)}") for name in weights],
     }

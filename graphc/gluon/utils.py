@@ -66,7 +66,8 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
     dtype = np.result_type(np.float32, *(array.dtype for array in arrays))
     with autograd.pause():
         stored: list[Any] = [array if array.stype == "default" else array.data for array in arrays]
-        norm = math.hypot(*(part.astype(dtype, copy=False).norm().asscalar() for part in stored if part.size))
+        norms = [part.astype(dtype, copy=False).norm() for part in stored if part.size]  # All before a GPU is awaited.
+        norm = math.hypot(*(each.asscalar() for each in norms))
         if check_isfinite and not math.isfinite(norm):
             warnings.warn("The arrays hold NaN or infinity, so clipping them has no meaning.", stacklevel=2)
         if (scale := max_norm / (norm + 1e-8)) < 1:

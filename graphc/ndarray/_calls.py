@@ -51,14 +51,14 @@ def _invoke_in_mixed_precision(
     operator: Operator, inputs: Sequence[NDArray], ctx: Context, out: Sequence[NDArray] | None
 ) -> Sequence[NDArray]:
     policy, is_dense = Policy.active, all(array.stype == "default" for array in inputs)
-    if not (policy and is_dense and (wanted := conversions(policy, operator, [x._held.array.dtype for x in inputs]))):
+    if not (policy and is_dense and (wanted := conversions(policy, operator, [x._held.dtype for x in inputs]))):
         return _invoke(operator, inputs, ctx, out)
 
     def cast(array: NDArray, dtype: object, into: Sequence[NDArray] | None = None) -> NDArray:
         return _invoke(_eager.parse("amp_cast", {"dtype": dtype}), [array], ctx, into)[0]
 
     results = _invoke(operator, [cast(x, wanted[i]) if i in wanted else x for i, x in enumerate(inputs)], ctx, None)
-    return results if out is None else [cast(x, to._held.array.dtype, [to]) for x, to in zip(results, out, strict=True)]
+    return results if out is None else [cast(x, to._held.dtype, [to]) for x, to in zip(results, out, strict=True)]
 
 
 def _invoke(

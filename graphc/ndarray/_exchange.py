@@ -104,12 +104,11 @@ def from_gpu(source: Any, *, may_copy: bool = False) -> Tensor | None:
     from graphc_runtime.cuda import device, dlpack
 
     _usable(gpu(index))
-    as_dtype("bfloat16")  # So that numpy knows it by name.
     if is_capsule:  # Nobody says which stream fills it.
         device(index).context.wait("cuCtxSynchronize")
-    tensor = dlpack.take(source if is_capsule else dlpack.capsule_of(source, index), _IMPORTED, may_copy=may_copy)
-    as_dtype(tensor.dtype)
-    return tensor
+    return dlpack.take(
+        source if is_capsule else dlpack.capsule_of(source, index), _IMPORTED, as_dtype, may_copy=may_copy
+    )
 
 
 def from_dlpack(dlpack: Any) -> _array.NDArray:

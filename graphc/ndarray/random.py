@@ -71,7 +71,7 @@ def _draw(
     name: str | None = None,
 ) -> NDArray:
     """The numbers of `_random_NAME` or `_sample_NAME`, without compiling one of them for each shape and parameter."""
-    arrays = [numeric(x) for x in parameters.values()]
+    arrays: list[Any] = [x._tensor if isinstance(x, NDArray) and x.ndim else numeric(x) for x in parameters.values()]
     leading = arrays[0].shape
     if any(x.shape != leading for x in arrays):
         shapes = " and ".join(str(x.shape) for x in arrays)
@@ -86,7 +86,9 @@ def _draw(
     elif distribution == "randint":
         raise BadValueError("randint takes its bounds as whole numbers, not as arrays.")
     else:
-        columns = [Tensor(x.reshape(-1, 1).copy()) for x in arrays]
+        columns = [
+            (x if isinstance(x, Tensor) else Tensor.copy_of(x)).reshaped((math.prod(leading), 1)) for x in arrays
+        ]
     if shape is None and out is not None:
         shape = out.shape[len(leading) :]
     each = () if shape is None else as_shape(shape)

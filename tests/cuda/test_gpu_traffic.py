@@ -1,5 +1,8 @@
 """Only what a script feeds or reads crosses the bus, only reading waits, and warm steps are CUDA graphs."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -93,6 +96,11 @@ def test_a_chain_of_calls():
     with traffic() as counts:
         assert_close(y[0].asnumpy(), np.maximum(want[2:4].ravel(), 0) * 2 + 1)
     assert counts["to host"] == 80 * 8
+
+
+def test_no_code_downloads_an_array_to_describe_it():
+    describing = re.compile(r"\._(held|tensor)\.array\.(shape|dtype|ndim|size|nbytes)\b")
+    assert [path for path in Path(mx.__file__).parent.rglob("*.py") if describing.search(path.read_text())] == []
 
 
 def test_waitall_runs_what_is_queued_on_every_gpu():

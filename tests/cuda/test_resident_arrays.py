@@ -163,12 +163,12 @@ import os, graphc as mx
 x, pinned = mx.nd.ones(2, mx.gpu()), mx.nd.ones(2, mx.cpu_pinned())
 if not os.fork():
     mx.nd.waitall()
-    for array in x, pinned:
+    for use in x.asnumpy, pinned.asnumpy, lambda: x.__setitem__(..., [1, 2]):
         try:
-            array.asnumpy()
+            use()
         except mx.MXNetError as error:
             print("fork" in str(error), flush=True)
-    del x, pinned, array
+    del x, pinned, use
     print(mx.nd.ones(1, mx.cpu_pinned()).asscalar(), mx.runtime.Features().is_enabled("CUDA"), flush=True)
     os._exit(0)
 os.wait()
@@ -176,4 +176,4 @@ capsule, queued = x.__dlpack__(), mx.nd.from_dlpack(x.__dlpack__()).copy()
 print(x.asnumpy(), mx.runtime.Features().is_enabled("CUDA"))"""
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.stdout, done.stderr) == ("True\nTrue\n1.0 False\n[1. 1.] True\n", "")
+    assert (done.stdout, done.stderr) == ("True\nTrue\nTrue\n1.0 False\n[1. 1.] True\n", "")

@@ -85,10 +85,11 @@ def test_the_program_survives_running_out_of_memory(gpu):
     for size in (total + 1, 2**70):
         with pytest.raises(cuda.OutOfMemoryError, match=r"gpu\(0\) is out of memory.*smaller batch"):
             gpu.allocate(size)
-    block = gpu.allocate(8 << 20)
-    assert gpu.memory_info()[0] <= free - block.size
-    del block
-    assert gpu.memory_info()[0] == free
+    if cuda.simulated():  # A real GPU has other users.
+        block = gpu.allocate(8 << 20)
+        assert gpu.memory_info()[0] == free - block.size
+        del block
+        assert gpu.memory_info()[0] == free
     np.testing.assert_array_equal(read(gpu.stream, kept), LANES)
 
 

@@ -63,7 +63,7 @@ def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
         scale = 1.0
     trainer._grad_scale = scale
     with autograd.record(autograd.is_training()):  # So that the block may also stand after the recording.
-        scaled = [(x.astype("float32") if is_half(x._held.array.dtype) else x) * scale for x in losses]
+        scaled = [(x.astype("float32") if is_half(x._held.dtype) else x) * scale for x in losses]
     yield scaled if isinstance(loss, list | tuple) else scaled[0]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -18,12 +17,12 @@ from graphc_runtime.cuda.modules import Module
 from graphc_runtime.cuda.pool import Pool
 from graphc_runtime.cuda.staging import PART_BYTES, PARTS, Staging
 from graphc_runtime.cuda.streams import Event, Stream
-from graphc_runtime.forking import cached_property
+from graphc_runtime.forking import cached_property, new_lock
 
 _PORTABLE = 1  # CU_MEMHOSTALLOC_PORTABLE: pinned for every device.
 
 _devices: dict[int, Device] = {}
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def device_count() -> int:
@@ -116,6 +115,7 @@ class Device:
 
     def upload(self, address: int, source: NDArray[Any]) -> None:
         """Without waiting. `source` may be changed as soon as this returns."""
+        api()  # A forked child does not have the pinned memory, and gets an error.
         self._staging.upload(address, source)
 
     def copy(self, target: int, holder: Device, source: int, size: int) -> None:
@@ -145,8 +145,8 @@ class Memory:
         if size < 0:
             raise ValueError(f"cannot allocate {size} bytes")
         self.size, context = size, device.context
-        # The driver refuses 0 bytes, and takes no more than a size_t.
-        self.address = int(context.call("cuMemAlloc", min(max(size, 1), 2**63)))
+        # The driver refuses 0 bytes, and may call a size near 2**64 invalid. No GPU has 2**44.
+        self.address = int(context.call("cuMemAlloc", min(max(size, 1), 2**44)))
         context.release_when_idle(self, partial(context.call, "cuMemFree", self.address))
 
 

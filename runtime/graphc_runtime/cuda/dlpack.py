@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def capsule_of(producer: Any, index: int) -> Any:
         return producer.__dlpack__(stream=stream)
 
 
-def take(capsule: Any, version: Version, *, may_copy: bool) -> Tensor:
+def take(capsule: Any, version: Version, dtype_named: Callable[[str], np.dtype[Any]], *, may_copy: bool) -> Tensor:
     """A tensor on the capsule's memory. Where that is not in C order, `may_copy` allows a copy on the host."""
     header = header_of(capsule)
     assert header is not None
@@ -63,10 +64,10 @@ def take(capsule: Any, version: Version, *, may_copy: bool) -> Tensor:
     finally:
         header.device_type, header.code = CUDA, code
     address, shape, strides, held = address_of(layout), layout.shape, layout.strides, layout.base
-    dtype = np.dtype("bfloat16") if code == _BFLOAT else layout.dtype
+    name = "bfloat16" if code == _BFLOAT else layout.dtype.name
     is_dense, is_writable = layout.flags.c_contiguous, layout.flags.writeable or not is_versioned
     del layout
-    owner = Offer(held)
+    dtype, owner = dtype_named(name), Offer(held)
     gpu.context.release_when_idle(owner, lambda: held)  # The producer gets it back after our kernels have run.
     if is_dense:
         form = np.empty(shape, dtype)

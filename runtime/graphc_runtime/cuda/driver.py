@@ -70,7 +70,11 @@ def _bindings() -> Any:
 
 def call(name: str, *args: object) -> Any:
     """Call a function of the driver. Returns its one result, or a list of them."""
-    status, *results = getattr(api(), name)(*args)
+    function = getattr(api(), name)
+    try:
+        status, *results = function(*args)
+    except RuntimeError as error:  # The bindings are newer than the driver.
+        raise CudaError(f"{error}; update NVIDIA's driver, or pip install 'cuda-bindings<13'") from None
     if status:
         _, text = api().cuGetErrorString(status)
         kind = OutOfMemoryError if status == _OUT_OF_MEMORY else CudaError

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from graphc_runtime.cuda.devices import Device
 from graphc_runtime.cuda.tensors import DeviceTensor, load, store
+from graphc_runtime.forking import new_lock
 from graphc_runtime.tensor import Tensor, address_of
 
 _ALIGNMENT = 16  # What kernels assume of every tensor.
@@ -37,7 +37,7 @@ class Mirror:
 
 
 _mirrors: WeakValueDictionary[tuple[object, ...], Mirror] = WeakValueDictionary()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def _key(tensor: Tensor, device: Device) -> tuple[object, ...]:

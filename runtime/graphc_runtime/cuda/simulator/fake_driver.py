@@ -6,6 +6,7 @@ import ctypes
 import functools
 import gc
 import itertools
+import mmap
 import os
 import struct
 import threading
@@ -267,8 +268,10 @@ class FakeDriver:
 
     def cuMemHostAlloc(self, result: int, size: int, flags: Int) -> None:
         self._current()
-        block = np.full(size + 255, machine.POISON, np.uint8)
-        block = block[-block.ctypes.data % 256 :][:size]
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        pages.madvise(mmap.MADV_DONTFORK)
+        block = np.frombuffer(pages, np.uint8)
+        block.fill(machine.POISON)
         self._pinned[block.ctypes.data] = block
         _put(result, block.ctypes.data)
 
