@@ -2,7 +2,8 @@
 
     python benchmarks/leaks.py [-k SUBSTRING]
 
-Each row is measured in a new process. The warm-up is a twentieth as long as the run, and includes the largest shape.
+Each row is measured in a new process. A warm-up of shapes is long enough to fill the 256 plans that each eager operator
+keeps, and starts with the largest.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 import graphc as mx
 
 TARGET = 0.05
-COUNTS = {"calls": 100_000, "shapes": 1000, "bindings": 1000}
+COUNTS = {"calls": (1000, 100_000), "shapes": (300, 1000), "bindings": (50, 1000)}  # To warm up, and to measure.
 OPEN_SHAPE = {"data": ("N", 3, "H", "W")}
 
 Run = Callable[[NDArray[np.float32]], object]
@@ -93,12 +94,12 @@ def resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def measure(subject: str, what: str, folder: Path, count: int) -> tuple[int, int]:
+def measure(subject: str, what: str, folder: Path, warm_up: int, count: int) -> tuple[int, int]:
     """Resident bytes after the warm-up, and at the end."""
-    shapes = [(n, 3, h, w) for n in range(1, 6) for h in range(4, 20) for w in range(4, 20)]
+    shapes = [(n, 3, h, w) for n in range(1, 7) for h in range(4, 20) for w in range(4, 20)]
     np.random.default_rng(0).shuffle(shapes)
-    shapes.insert(0, (6, 3, 20, 20))
-    warm_up, run, before = count // 20, SUBJECTS[subject](folder), 0
+    shapes.insert(0, (7, 3, 20, 20))
+    run, before = SUBJECTS[subject](folder), 0
     for turn in range(warm_up + count):
         if turn == warm_up:
             before = resident_bytes()
@@ -115,10 +116,10 @@ def main() -> int:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         save_models(Path(folder))
-        for what, count in COUNTS.items():
+        for what, (warm_up, count) in COUNTS.items():
             for subject in SUBJECTS:
                 if wanted in (name := f"{count:,} {what}: {subject}"):
-                    before, after = pool.submit(measure, subject, what, Path(folder), count).result()
+                    before, after = pool.submit(measure, subject, what, Path(folder), warm_up, count).result()
                     missed |= (growth := after / before - 1) >= TARGET
                     sizes = f"{before / 2**20:6.1f} to {after / 2**20:6.1f} MiB"
                     print(f"{name:42} {sizes} {growth:+7.1%}   target: under {TARGET:.0%}", flush=True)

@@ -303,15 +303,22 @@ def _conv_shape(image: Shape, filters: Shape, window: Window, groups: int) -> Sh
     return (image[0], filters[0], *_positions(window, image))
 
 
+def _of_window_size(filters: Value, window: Window) -> Value:
+    """Kernels need plain numbers there, though a model may name those extents."""
+    shape = (*filters.shape[:2], *window.size)
+    return reshape(filters, shape) if filters.shape != shape and _same_shape(filters.shape, shape) else filters
+
+
 def conv(x: Value, filters: Value, window: Window, groups: int = 1) -> Value:
     """Cross-correlation with zero padding. Attributes, here and for both gradients: (window, groups)."""
+    filters = _of_window_size(filters, window)
     inputs = tuple(_of_one_dtype((x, filters)))
     return Value("conv", inputs, (window, groups), _conv_shape(x.shape, filters.shape, window, groups), x.dtype)
 
 
 def conv_input_grad(grad: Value, filters: Value, image: Sequence[Extent], window: Window, groups: int = 1) -> Value:
     """The transposed convolution, whose result has the shape `image`."""
-    image = _shape(image)
+    image, filters = _shape(image), _of_window_size(filters, window)
     _require(_same_shape(grad.shape, _conv_shape(image, filters.shape, window, groups)), "wrong gradient shape", grad)
     return Value("conv_input_grad", tuple(_of_one_dtype((grad, filters))), (window, groups), image, grad.dtype)
 

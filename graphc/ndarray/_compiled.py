@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from graphc_runtime.program import HostCall
 
 _MOST_LAYERS = 24
 _FIXED_SIZES_PER_LAYER = 2
-_INSTANCES_KEPT = 2048
 _IDLE_LEASES = 4096  # A recurrent cell holds one for each step of a sequence.
 _NO_KEY = Tensor(np.zeros(2, np.int64))
 
@@ -77,7 +77,7 @@ class _Lease:
     def __init__(self) -> None:
         self.memory = Workspace()
         self.host_state: dict[Any, Any] = {}
-        self.instances: dict[Compiled, tuple[BoundProgram, list[Tensor]]] = {}
+        self.instances: WeakKeyDictionary[Compiled, tuple[BoundProgram, list[Tensor]]] = WeakKeyDictionary()
 
 
 _idle: list[_Lease] = []
@@ -171,8 +171,6 @@ class Compiled:
         if bound is None or bound[1] != parameters:
             named = dict(zip(self._parameters, parameters, strict=True))
             instance = instantiate(self._program, named, lease.host_state, None, lease.memory, self._lent, self._device)
-            if len(lease.instances) >= _INSTANCES_KEPT:
-                del lease.instances[next(iter(lease.instances))]
             bound = lease.instances[self] = instance, parameters
         lent = [inputs[i] for i in self._lent_inputs] if parameters else inputs
         on_cpu = self._device is None

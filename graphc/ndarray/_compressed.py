@@ -12,6 +12,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._exceptions import BadValueError
 from graphc_runtime.forking import cached_property
+from graphc_runtime.pages import require_memory
 
 CSR, ROW_SPARSE, DENSE = "csr", "row_sparse", "default"
 STORAGE_TYPES = (DENSE, ROW_SPARSE, CSR)
@@ -66,6 +67,7 @@ class Compressed:
         return Compressed(self.shape, values, columns, pointers_of(rows, self.shape[0]))
 
     def dense(self) -> Array[Any]:
+        require_memory(math.prod(self.shape) * self.dtype.itemsize)
         array = np.zeros(self.shape, self.dtype)
         array[self.places] = self.values
         return array

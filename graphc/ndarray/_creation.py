@@ -15,6 +15,7 @@ from graphc.ndarray import _memory
 from graphc.ndarray._array import NDArray, numeric
 from graphc.ndarray._dtypes import as_dtype
 from graphc.ndarray._operators import function_for
+from graphc_runtime.pages import require_memory
 
 ShapeLike: TypeAlias = int | Sequence[int]
 
@@ -114,7 +115,9 @@ def arange(
     if step == 0 or repeat < 1 or infer_range:
         raise BadValueError("arange needs a step that is not 0 and a repeat of at least 1, and cannot infer its range.")
     start, stop = (0, start) if stop is None else (start, stop)
-    steps = np.arange(max(0, math.ceil((stop - start) / step)))
+    count = max(0, math.ceil((stop - start) / step))
+    require_memory(8 * count * (2 + repeat))
+    steps = np.arange(count)
     whole = as_dtype(dtype).kind in "iu"  # As in MXNet, start and step are then truncated, after the counting.
     return array(np.repeat(int(start) + int(step) * steps if whole else start + step * steps, repeat), ctx, dtype)
 
@@ -128,6 +131,7 @@ def linspace(
     dtype: DTypeLike | None = np.float32,
 ) -> NDArray:
     """`num` evenly spaced numbers from `start` to `stop`."""
+    require_memory(8 * num)
     return array(np.linspace(start, stop, num, endpoint), ctx, dtype)
 
 

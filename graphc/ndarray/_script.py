@@ -17,6 +17,7 @@ from graphc._ops import RANDOM_KEY
 from graphc.ndarray._computation import Trace
 from graphc.ndarray._writing import require_writable, write
 from graphc_runtime import Tensor
+from graphc_runtime.pages import require_memory
 
 _MARKS = frozenset({"stop_gradient", "with_gradient"})
 _MOVES = prim.VIEWS | {"concat", "embed"}
@@ -175,7 +176,10 @@ class Script:
         results = []
         for place, is_own in self._results:
             array = arrays[place]
-            results.append(Tensor(array if is_own and array.flags.c_contiguous else array.copy()))
+            if not (is_own and array.flags.c_contiguous):
+                require_memory(array.nbytes)
+                array = array.copy()
+            results.append(Tensor(array))
         if self.updated:
             for position in self.updated:
                 require_writable(inputs[position])

@@ -65,11 +65,11 @@ class Instance(BoundProgram):
         self._bases_address, self._generation = ctypes.addressof(self._bases), -1
 
     def _lay_out(self) -> None:
+        self._workspace.reserve(self._layouts[ARENA_SLOT][1])
         self._tables = {
             name: (self._tables.get(name) if name == PREPARE else None) or self._table(template)
             for name, template in templates_of(self.program).items()
         }
-        self._workspace.reserve(self._layouts[ARENA_SLOT][1])
 
     def table(self, steps: Steps) -> Table:
         """Another version of the Program's steps, made ready for `walk`."""

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from graphc_runtime.pages import map_pages
+from graphc_runtime.pages import map_pages, require_memory
 
 ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
@@ -81,6 +81,7 @@ class Tensor:
 
     def read(self) -> NDArray[Any]:
         """A copy of the elements."""
+        require_memory(self.array.nbytes)
         return self.array.copy()
 
     def overlaps(self, other: Tensor) -> bool:

@@ -271,3 +271,14 @@ def test_outputs_tell_whether_they_have_a_name():
 def test_copying_is_refused_with_the_alternative(copying):
     with pytest.raises(TypeError, match="a Model can be pickled"):
         copying(mx.compile(classifier(), DYNAMIC))
+
+
+@pytest.mark.parametrize("operator", ["Convolution", "Deconvolution"])
+def test_the_extents_of_a_filter_may_be_named(operator):
+    x, w = random(2, 1, 5), random(1, 1, 3, seed=1)
+    layer = getattr(mx.sym, operator)(mx.sym.var("x"), mx.sym.var("w"), kernel=(3,), num_filter=1, no_bias=True)
+    run = mx.compile(mx.Model(layer), {"x": ("N", "C", "W"), "w": ("O", "I", "K")})
+    reference = np.correlate if operator == "Convolution" else np.convolve
+    assert_close(run(x, w)[0][:, 0], np.array([reference(row, w[0, 0]) for row in x[:, 0]]))
+    with pytest.raises(mx.MXNetError, match=r"weight has shape \(1, 1, 2\)"):
+        run(x, w[..., :2])
