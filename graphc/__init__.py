@@ -3,8 +3,11 @@
 import importlib as _importlib
 import typing as _t
 
+from graphc._launcher import report_early_failure as _report_early_failure
 from graphc.base import MXNetError
 from graphc.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
+
+_report_early_failure()
 
 # Everything else loads on first use. A name in `__all__` is a submodule, unless one of these tables has it.
 _ALIASES = {

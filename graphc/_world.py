@@ -22,13 +22,11 @@ from numpy.typing import NDArray as Array
 
 from graphc import _seeds
 from graphc._exceptions import UnsupportedError
+from graphc._launcher import is_launched, stated_sizes
 from graphc.base import MXNetError
 
 T = TypeVar("T")
 
-# What the launchers of MPICH, Intel MPI, Open MPI, MVAPICH, Slurm and Cray give each process.
-_RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 _SPIN_SECONDS, _LONGEST_SLEEP = 2e-4, 2e-3
 _MOST_ELEMENTS = 1 << 30  # Of one call, since MPI before version 4 counts in 32 bits.
 _FORWARDING_SECONDS = 0.1  # For mpiexec to pass on the last output, which an abort would cut off.
@@ -91,9 +89,9 @@ class _MpiWorld(World):
             raise MXNetError(f"mpi4py finds no MPI library; pip install 'graphc[dist]' brings one. {error}") from None
         self._comm = mpi.COMM_WORLD.Dup()
         self.rank, self.size = self._comm.rank, self._comm.size
-        if launched := [n for name in _SIZE_VARIABLES if (n := os.environ.get(name)) and n != str(self.size)]:
+        if others := stated_sizes() - {str(self.size)}:
             raise MXNetError(
-                f"mpiexec started {launched[0]} workers, but MPI counts {self.size}. "
+                f"mpiexec started {min(others)} workers, but MPI counts {self.size}. "
                 "Use the mpiexec of the MPI library that mpi4py loads."
             )
         if mpi.Query_thread() < mpi.THREAD_MULTIPLE:
@@ -187,11 +185,6 @@ def _describe(actions: list[str]) -> str:
         f"The workers are out of step: {places}. All must make the same calls in the same order, with the same shapes "
         "and settings. If they have different numbers of batches, loop over mx.distributed.in_step(batches)."
     )
-
-
-def is_launched() -> bool:
-    """Whether an MPI launcher started this process."""
-    return any(name in os.environ for name in _RANK_VARIABLES)
 
 
 @functools.cache

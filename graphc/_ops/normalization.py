@@ -8,12 +8,13 @@ import numpy as np
 
 from graphc._ir import Value, prim
 from graphc._ir.dtypes import is_float, is_half
+from graphc._launcher import is_launched
 from graphc._ops.across_workers import mean_over_workers
 from graphc._ops.attributes import Count, Within
 from graphc._ops.common import along, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import Dims, OperatorError, Shapes, Types, axis_of, divides, replaced
-from graphc._world import is_launched, world
+from graphc._world import world
 from graphc_runtime.extents import product
 
 

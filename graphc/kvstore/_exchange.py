@@ -28,7 +28,7 @@ def overwrite(array: NDArray, contents: Any) -> None:
 def take_first_workers(array: NDArray, name: object) -> None:
     """Give `array` the contents that it has on rank 0."""
     contents = array.asnumpy()
-    world().broadcast("the first values", contents, detail=f"for {name!r}")
+    world().broadcast("an initial broadcast", contents, detail=f"for {name!r}")
     if world().rank:
         overwrite(array, contents)
 
