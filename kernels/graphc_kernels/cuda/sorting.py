@@ -7,7 +7,7 @@ in each run of its group by bisection. If only the first few are wanted, each ru
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,7 +36,8 @@ HEADROOM = 64  # A symbolic length is planned for this many times its typical on
 FEWEST_SORTED = 128  # Fewer updates are quicker one after another.
 
 
-class _Runs(NamedTuple):
+@dataclass(frozen=True)
+class _Runs:
     """Rows of `length` elements, cut into runs of `width`, of which the first `kept` are stored in order."""
 
     keys: Buffer
@@ -104,7 +105,7 @@ def scatter(kernel: Kernel, gpu: Gpu) -> list[Kernel]:
 
     A thread then makes all those of one place, in their old order, so the result has the same bits.
     """
-    (update,), loops = kernel.stores, []
+    (update,), loops = kernel.stores, list[Axis]()
     while update.op == "for":
         loops, update = [*loops, *update.indices], update.operands[2]
     length, (offset,), further = volume(loops), update.indices, offset_from_data(update)

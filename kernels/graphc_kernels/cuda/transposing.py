@@ -72,12 +72,10 @@ class Transposing:
 
     def _sweep(self, thread: Thread, stores: Sequence[Expr], *, is_turned: bool) -> None:
         """Make the stores at every point of the tile."""
-        height, width = self._sides
+        (rows, columns), (height, width) = self._axes, self._sides
         for first in range(0, height * width, THREADS):
             n = first + THREAD
             down, across = (n % height, n // height) if is_turned else (n // width, n % width)
-            point = dict(
-                zip(self._axes, (self._tiles[0] * height + down, self._tiles[1] * width + across), strict=True)
-            )
-            with thread.fn.when(thread.holds([axis.extent - 1 - position for axis, position in point.items()])):
-                thread.at({**point, self._place: down * (width | 1) + across}).store(stores)
+            row, column = self._tiles[0] * height + down, self._tiles[1] * width + across
+            with thread.fn.when(thread.holds([rows.extent - 1 - row, columns.extent - 1 - column])):
+                thread.at({rows: row, columns: column, self._place: down * (width | 1) + across}).store(stores)
