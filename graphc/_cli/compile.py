@@ -83,7 +83,7 @@ def execute(args: argparse.Namespace) -> Report:
     inputs = model._inputs_with(shapes, options.by_input("--dtype", args.dtype, stated))
     check = LibraryCheck(model, feeding.read_inputs(args.input, inputs, args))
 
-    flags = vars(args) | {"freeze": options.listed_names(args.freeze), "label_shapes": labels}
+    flags: dict[str, Any] = vars(args) | {"freeze": options.listed_names(args.freeze), "label_shapes": labels}
     chosen = Options(**{field.name: flags[field.name] for field in fields(Options)})
     with working("Compiling"):
         done = export(model, inputs, args.output, chosen, None if args.no_check else check)
