@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import graphc as mx
+from graphc.contrib import amp
 
 BATCH = 50
 EPOCHS = 8
@@ -47,6 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", default="build/digits", help="where the model is saved (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="for the weights, dropout and the order of the batches")
+    parser.add_argument("--precision", choices=["float32", "float16", "bfloat16"], default="float32")
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     mx.random.seed(args.seed)
@@ -58,6 +60,9 @@ def main() -> None:
     held_out = mx.io.NDArrayIter(images[:HELD_OUT], labels[:HELD_OUT], BATCH)
 
     model = mx.mod.Module(network())
+    if args.precision != "float32":
+        amp.init(args.precision)
+        amp.init_trainer(model)
     schedule = mx.lr_scheduler.FactorScheduler(step=(len(images) - HELD_OUT) // BATCH * (EPOCHS - 2), factor=0.1)
     model.fit(
         train,

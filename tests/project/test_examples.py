@@ -37,6 +37,13 @@ def test_digits_trains_saves_and_reloads(tmp_path):
         assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow(reason="trains the digits model again")
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_digits_trains_in_mixed_precision(precision, tmp_path):
+    done = run_example("digits.py", "--prefix", "model", "--precision", precision, folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 def reference_resnet18(images, weights):
     """ResNet-18 from its definition, in float64."""
 
