@@ -1,7 +1,7 @@
 """Fitting a Program's arena to a budget, by running kernels of its first stage again where their results are needed.
 
-They are the fused kernels themselves, so they give the same bits and need no more code. A step runs only once if it is
-a loop, a routine or a host call, or if it touches a tensor that the Program writes, such as BatchNorm's statistics.
+They are the fused kernels themselves, or their epilogues, so they give the same bits. A step runs only once if it is a
+loop, a routine or a host call, or if it touches a tensor that the Program writes, such as BatchNorm's statistics.
 
 Without a budget, what `backward` reads stays to the end so that it can be called again. Here it is freed, and a second
 `backward` first repeats the forward kernels. Only the results of the steps that run once are held throughout.
@@ -10,11 +10,12 @@ Without a budget, what `backward` reads stays to the end so that it can be calle
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from graphc._exceptions import BadValueError
+from graphc._ir import prim
 from graphc._ir.value import Budget
 from graphc._program.costs import flops_and_bytes
 from graphc._program.fusion import drop_unread_stores
@@ -22,7 +23,7 @@ from graphc._program.memory import Memory, may_replace, plan_memory
 from graphc._program.rerunning import Job, Order, Planner, extra_work
 from graphc._program.schedule import AnyStep, Repeat, Schedule, Step, bytes_of
 from graphc_kernels import expr
-from graphc_kernels.expr import Buffer
+from graphc_kernels.expr import Buffer, Expr
 from graphc_kernels.spec import Kernel, store
 from graphc_runtime.abi import ARENA_SLOT
 from graphc_runtime.extents import typical
@@ -137,7 +138,12 @@ class _Jobs:
             made_by[tuple(positions)].append(buffer)
         recipes: dict[Buffer, Job] = {}
         for positions, buffers in sorted(made_by.items(), key=lambda item: (item[0][-1], len(item[0]))):
-            recipes |= dict.fromkeys(buffers, self._job([steps[i] for i in positions], buffers, len(recipes)))
+            makers = [steps[i] for i in positions]
+            epilogues = _epilogues(makers[0], buffers) if len(makers) == 1 else {}
+            rest = [buffer for buffer in buffers if buffer not in epilogues]
+            recipes |= dict.fromkeys(rest, self._job(makers, rest, len(recipes)))
+            for buffer, epilogue in epilogues.items():
+                recipes[buffer] = self._job([epilogue], [buffer], len(recipes))
         return recipes
 
     def planned(self, order: Order) -> tuple[Schedule, Memory]:
@@ -191,6 +197,18 @@ def _rerunnable(forward: Sequence[AnyStep], schedule: Schedule) -> dict[int, Ste
         if len(fewer := {key: step for key, step in steps.items() if once.isdisjoint(step.writes)}) == len(steps):
             return steps
         steps = fewer
+
+
+def _epilogues(step: Step, buffers: Collection[Buffer]) -> dict[Buffer, Step]:
+    """Kernels for those of `buffers` that follow from the earlier ones with no sum, as an activation from a product."""
+    kernel, epilogues = step.kernel, {}
+    stored: dict[Expr, Expr] = {}
+    for each in kernel.stores if kernel.sums and len(kernel.stores) == len(kernel.writes) and not kernel.phases else ():
+        if each.detail in buffers and not expr.offset_from_data(each):
+            if not (alone := Kernel(kernel.axes, tuple(expr.rewrite([each], lambda x: stored.get(x, x))))).sums:
+                epilogues[each.detail] = Step(alone, tuple(x for x in step.computes if x.op in prim.ELEMENTWISE))
+            stored[each.operands[0]] = expr.load(each.detail, each.indices[0])
+    return epilogues
 
 
 def _cost(step: Step) -> float:

@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,19 @@ def test_an_ample_budget_costs_nothing():
     assert (arena(ample), launches(ample)) == (arena(plain), launches(plain))
 
 
+def test_activations_are_recomputed_before_any_product():
+    x = mx.sym.var("data")
+    for layer in range(8):
+        x = mx.sym.sin(mx.sym.FullyConnected(x, num_hidden=WIDTH, no_bias=True, name=f"fc{layer}"))
+    plain, fitted = bound(mx.sym.MakeLoss(x)), bound(mx.sym.MakeLoss(x), memory_budget=12 * LAYER)
+    assert_same_bits(step(fitted, backwards=2), step(plain))
+    first_backward = fitted.debug_str().partition("end of loop")[2]  # That loop is for a second `backward`.
+    again = [line for line in first_backward.splitlines() if "again" in line]
+    assert again
+    assert not any("matmul" in line for line in again)
+
+
+@pytest.mark.slow("compiles for symbolic sizes")
 def test_a_budget_holds_at_every_batch_size():
     net, budget = chain(8), 7 * LAYER
     module = mx.mod.Module(net, label_names=None)
@@ -105,6 +119,7 @@ def test_a_budget_holds_at_every_batch_size():
         assert arena(executor) <= budget
 
 
+@pytest.mark.slow("simulates many kernels")
 def test_a_budget_on_a_gpu(gpu):
     net, options = chain(6), {"ctx": mx.gpu(), "batch": 64}
     executor = bound(net, memory_budget=least_budget(net, **options), **options)
@@ -229,3 +244,10 @@ def test_budgets_are_read_and_checked():
     for bad in 0, -1, True, float("nan"), float("inf"), "", "lots", "9 PB", "0MB", [1]:
         with pytest.raises(ValueError, match="memory_budget"):
             bound(chain(1), memory_budget=bad)
+
+
+@pytest.mark.slow("compiles the examples")
+def test_the_manuals_examples_run():
+    page, names = (Path(__file__).parents[2] / "docs" / "memory.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
+    assert arena(names["executor"]) <= 5 << 20

@@ -10,6 +10,7 @@ import numpy as np
 
 import graphc as mx
 from graphc import autograd, distributed, gluon, nd
+from graphc.contrib import amp
 from graphc.gluon import nn
 
 BATCH, STEPS = 8, 4
@@ -188,6 +189,26 @@ def by_hand():
     return [weight.asnumpy()]
 
 
+def overflowing():
+    """In the second step, only the last worker's gradients are NaN. All must skip it."""
+
+    def stream():
+        for step, (x, y) in enumerate(batches(5)):
+            yield x * (np.inf if step == 1 and distributed.rank() == distributed.world_size() - 1 else 1), y
+
+    amp.init_trainer(updater := started(net := perceptron()))
+    for x, y in stream():
+        with autograd.record(), amp.scale_loss(gluon.loss.SoftmaxCELoss()(net(x), y), updater) as scaled:
+            scaled.backward()
+        updater.step(BATCH)
+    model = mx.mod.Module(mx.sym.SoftmaxOutput(perceptron()(mx.sym.var("data")), name="softmax"))
+    scaler = amp.init_trainer(model)
+    weights = weights_of(net) + fitted(model, (mx.io.DataBatch([x], [y]) for x, y in stream()))
+    assert scaler.loss_scale == updater._amp_loss_scaler.loss_scale == 2**15
+    assert all(np.isfinite(x).all() for x in weights)
+    return weights
+
+
 TRAININGS = {
     "trainer": partial(trainer, perceptron, (WIDE,)),
     "module": partial(module, perceptron, (WIDE,)),
@@ -209,6 +230,7 @@ TRAININGS = {
             sparse,
             bucketing,
             by_hand,
+            overflowing,
         )
     },
 }

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import graphc as mx
+import graphc_runtime
 from graphc import gluon
 from graphc.contrib import amp
 from graphc.gluon import nn
@@ -377,6 +380,7 @@ def test_convert_bucketing_module_converts_new_buckets_too():
     np.testing.assert_allclose(converted.get_outputs()[0].asnumpy(), module.get_outputs()[0].asnumpy(), atol=1e-4)
 
 
+@pytest.mark.slow("simulates many kernels")
 @halves
 def test_a_gpu_agrees_with_the_cpu(gpu, half):
     net, gradients = amp.convert_symbol(classifier(), half), []
@@ -387,3 +391,21 @@ def test_a_gpu_agrees_with_the_cpu(gpu, half):
         executor.backward()
         gradients.append(executor.grad_dict["hidden_weight"].asnumpy())
     np.testing.assert_allclose(*gradients, atol=4 * ml_dtypes.finfo(half).eps * abs(gradients[0]).max())
+
+
+@pytest.mark.slow("compiles the examples")
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (Path(__file__).parents[2] / "docs" / "precision.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
+    assert names["loss"].mean() < 0.3
+    assert names["module"].score(names["batches"], "acc")[0][1] > 0.9
+
+
+@pytest.mark.slow("links a library")
+@halves
+def test_a_library_gives_the_results_of_the_jit(half, tmp_path):
+    model, x = imported_model(tmp_path / "plain.onnx").with_mixed_precision(half, cast_params=True), normal(4, 5)
+    compiled = mx.compile(model, {"x": x.shape})
+    compiled.export_library(tmp_path / "libnet.so")
+    np.testing.assert_array_equal(graphc_runtime.load(tmp_path / "libnet.so")(x=x), compiled(x=x))
