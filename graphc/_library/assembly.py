@@ -10,7 +10,7 @@ from numpy.typing import NDArray as Array
 
 from graphc._library import targets, weights
 from graphc._library.c_text import braces, string
-from graphc._library.kernels import Code, compile_launches
+from graphc._library.kernels import Code, compile_launches, needs_gpu_to_prepare
 from graphc._library.tables import (
     FIRST_TENSOR_SLOT,
     FIRST_VARIABLE_OFFSET,
@@ -78,7 +78,7 @@ class Assembly:
         self.tables, self.weights = Tables(), weights.Weights()
         self.kernels: dict[Code, int] = {}
         """The number of each."""
-        self._source, self._prepares = source, bool(variables)
+        self._source = source
         self._parameters = {variable_key(name): Tensor(x) for name, x in source.parameters.items()}
         self._levels: list[str] = []
 
@@ -105,8 +105,9 @@ class Assembly:
         self._levels.append(braces(string(level.name), *needs, counts, braces(*programs)))
 
     def _program(self, variant: Variant, target: Target | Gpu) -> str:
-        steps = list(steps_to_run(variant.program, prepares=self._prepares))
-        places = self._places(variant, target, [pointer for step in steps for pointer in pointers_of(step)])
+        prepares = bool(self.variables) or (isinstance(target, Gpu) and needs_gpu_to_prepare(variant.program))
+        steps = list(steps_to_run(variant.program, prepares=prepares))
+        places = self._places(variant, target, [x for step in steps for x in pointers_of(step)], prepares=prepares)
         launches = [step for step in steps if isinstance(step, Launch)]
         compiled = zip(launches, compile_launches(launches, variant.calls, target), strict=True)
         kernels = {x.address: (self.kernels.setdefault(code, len(self.kernels)), n) for x, (code, n) in compiled}
@@ -117,7 +118,7 @@ class Assembly:
         inputs = [product(shapes[port.name]) * port.dtype.itemsize for port in self._source.inputs]
         return inputs + [x.size * x.dtype.itemsize for x in variant.others.values()]
 
-    def _places(self, variant: Variant, target: Target | Gpu, pointers: Sequence[Pointer]) -> Places:
+    def _places(self, variant: Variant, target: Target | Gpu, pointers: Sequence[Pointer], *, prepares: bool) -> Places:
         program = variant.program
         keys = [*(variable_key(port.name) for port in self._source.inputs), *variant.others]
         known = {key: (slot, 0) for slot, key in enumerate(keys, FIRST_TENSOR_SLOT)}
@@ -128,7 +129,7 @@ class Assembly:
             binding = program.bindings[slot - abi.FIRST_TENSOR_SLOT]
             stored = binding.constant or (None if binding.name in known else self._parameters[binding.name])
             bindings[slot] = known[binding.name] if stored is None else (WEIGHTS_SLOT, self.weights.add(stored.array))
-        if self._prepares:
+        if prepares:
             return Places(bindings, None)
         blocks = dict.fromkeys(x.block for x in pointers if x.slot == abi.PREPARED_SLOT and x.block is not None)
         found = weights.prepare(program, variant.calls, target, self._parameters, blocks)

@@ -12,7 +12,7 @@ from graphc_kernels.expr import Expr, cast, reduce, rewrite
 from graphc_kernels.spec import Call
 from graphc_kernels.target import Target
 from graphc_runtime.extents import Extent, substitute
-from graphc_runtime.program import Launch
+from graphc_runtime.program import PREPARE, Jump, Launch, Program
 
 
 class Code(NamedTuple):
@@ -42,8 +42,13 @@ def _for_gpu(launch: Launch, call: Call, gpu: Gpu) -> tuple[Code, Extent]:
     return Code(code.ptx.encode() + b"\0", len(launch.pointers), len(launch.sizes), code.threads), blocks
 
 
+def needs_gpu_to_prepare(program: Program) -> bool:
+    """The stage `prepare` is kept to kernels that a CPU can run too, but the body of a loop in it is not."""
+    return any(isinstance(step, Jump) for step in program.stages.get(PREPARE, ()))
+
+
 def untiled(call: Call) -> Call:
-    """A GPU's kernel as one that a CPU can run. Only its products say how they are tiled."""
+    """A GPU's kernel of the stage `prepare`, as one that a CPU can run."""
 
     def as_sum(x: Expr) -> Expr:
         if x.op != "product":

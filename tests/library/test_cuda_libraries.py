@@ -31,7 +31,7 @@ from small_models import assert_close, random
 pytestmark = [needs("cc"), pytest.mark.usefixtures("gpu")]
 
 X = random(2, 3, 8, 8)
-NO_MEMORY, NO_GPU, GPU_FAILED = 6, 10, 11
+NO_MEMORY, NO_GPU = 6, 10
 
 # The fake driver answers from Python, so there a C program is a shared object, whose `main` this calls.
 SIMULATE = """if True:
@@ -126,10 +126,10 @@ def test_any_call_of_the_driver_may_fail_and_nothing_is_lost(exported, tmp_path,
             return [library([1, 3])[0].tolist() for _ in range(2)]
 
     x = mx.sym.var("x")
-    exported(mx.sym.broadcast_div(x, x.sum()), {"x": (2,)}).close()
+    exported(mx.sym.cumsum(x) / 4, {"x": (2,)}).close()
     before = held()
     calls.clear()
-    assert use() == [[0.25, 0.75]] * 2
+    assert use() == [[0.25, 1]] * 2
     usual = list(calls)
     assert "cuGraphLaunch" in usual
     for calls.failing, name in enumerate(usual[: usual.index("cuGraphExecDestroy") - 1]):
@@ -181,6 +181,16 @@ def test_a_product_of_parameters_is_prepared_while_compiling(exported, dtype, to
     net = mx.sym.dot(mx.sym.var("x"), mx.sym.dot(mx.sym.var("a"), mx.sym.var("b")).tanh())
     (y,) = exported(net, {"x": x.shape}, {"a": a / 16, "b": b}, {"x": dtype})(x)
     np.testing.assert_allclose(y, x @ np.tanh(a.astype(np.float64) / 16 @ b), atol=tolerance)
+
+
+def test_scans_and_loops_of_parameters_are_prepared(exported):
+    x, w = random(3, 40), random(3, 40, seed=1)
+    scanned = mx.sym.cumsum(mx.sym.var("w"), axis=1)
+    looped, _ = mx.sym.contrib.foreach(lambda row, _: (mx.sym.cumsum(row), []), mx.sym.var("w"), [])
+    for prepared in scanned, looped:
+        library = exported(mx.sym.var("x") * prepared, {"x": x.shape}, {"w": w})
+        for _ in range(2):
+            assert_close(library(x)[0], x * w.cumsum(1))
 
 
 def test_a_c_program_passes_device_pointers_and_chooses_its_gpu(path):
