@@ -137,7 +137,7 @@ def test_any_call_of_the_driver_may_fail_and_nothing_is_lost(exported, tmp_path,
             calls.clear()
             with pytest.raises(LibraryError, match="no usable GPU" if name == "cuInit" else f"{name}.* failed"):
                 use()
-            assert held() == before
+            assert held() == before, calls
 
 
 def test_too_old_a_card_and_too_little_memory_are_refused(exported, path, driver, monkeypatch):

@@ -76,6 +76,7 @@ static void drop_graphs(Binding *binding) {
 static void close_engine(Engine *engine, Binding *bindings) {
     if (!engine->gpu || check_process(NULL) != GRAPHC_OK) return;
     if (!driver.cuCtxPushCurrent_v2(engine->gpu->context)) {
+        if (engine->stream) driver.cuStreamSynchronize(engine->stream); /* A call's own wait may have failed. */
         for (int task = 0; task < TASK_COUNT; task++) drop_graphs(&bindings[task]);
         char *blocks[] = {engine->arena, engine->prepared, engine->state};
         for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
