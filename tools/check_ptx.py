@@ -15,7 +15,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,7 @@ def ptxas() -> str:
     return str(importlib.metadata.distribution("nvidia-cuda-nvcc-cu12").locate_file("nvidia/cuda_nvcc/bin/ptxas"))
 
 
+@cache  # Models share kernels.
 def fault_of(ptx: str, sm: int) -> str | None:
     command = [ptxas(), "--verbose", f"--gpu-name=sm_{sm}", "--output-file", os.devnull, "-"]
     done = subprocess.run(command, input=ptx, capture_output=True, text=True, check=False)

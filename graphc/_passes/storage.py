@@ -39,7 +39,7 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
         if value.op == "matmul" and regroups(value.inputs[0]) and value.inputs[0].inputs[0].op == "transpose":
             stored.add(value.inputs[0])  # It would be copied anyway, and this copy can be an epilogue.
         for source in map(behind_views, value.inputs if value.op not in prim.VIEWS - _REREADING else ()):
-            if multiplies_halves and value.op in prim.CONTRACTIONS and _widens_half(source):
+            if multiplies_halves and value.op in prim.CONTRACTIONS | {"broadcast"} and _widens_half(source):
                 source = behind_views(source.inputs[0])
             if source.op in SOURCES or source.size == 1:  # Kernels hoist a lone number out of their loops.
                 continue

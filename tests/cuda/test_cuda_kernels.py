@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from graphc._ir import Window, control, gradients, interpret, prim
 from graphc._program.build import build_program
@@ -82,6 +83,16 @@ def test_tf32_rounds_its_operands_to_ten_bits(transposed):
     stored = {name: x.T.copy() if transposed else x for name, x in (("a", a), ("b", b))}
     program, _ = check(product, [rounded(a) @ rounded(b)], TF32, **stored)
     assert "mma.sync.aligned.m16n8k8.row.col.f32.tf32" in ptx_of(program)
+
+
+@pytest.mark.parametrize("target", [LONE, pytest.param(SMALL, marks=slow)])
+def test_bfloat16_uses_tensor_cores_where_they_take_it(target):
+    a, b = normal(2, 70, 72, dtype=bfloat16), normal(1, 72, 136, dtype=bfloat16)
+    program = build_program(lambda: graph_of(lambda a, b: [prim.matmul(a, b)], a=a, b=b), {}, target)
+    want = a.astype(float) @ b.astype(float)
+    (got,) = run_on_gpu(program, {"a": a, "b": b}, {"out0": want.astype(bfloat16)}).values()
+    np.testing.assert_allclose(got.astype(float), want, rtol=2**-8, atol=1e-4)  # The result's own rounding.
+    assert ("m16n8k16.row.col.f32.bf16" in ptx_of(program)) == (target.sm >= 80)
 
 
 def test_tf32_is_used_only_when_asked(monkeypatch):

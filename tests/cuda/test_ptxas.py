@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from graphc._ir import Graph, Window, gradients, prim
 from graphc._program.build import build_program
@@ -43,11 +44,12 @@ def test_kernels_assemble_and_products_do_not_spill(tool, card, dtype):
 
 @pytest.mark.parametrize(
     ("gpu", "dtype", "width"),
-    [(Gpu(75, 40), np.float16, 64), (Gpu(80, 108), np.float32, 64), (Gpu(90, 132, tf32=True), np.float32, 128)],
+    [(Gpu(75, 40), np.float16, 64), (Gpu(80, 108), bfloat16, 64), (Gpu(90, 132, tf32=True), np.float32, 128)],
 )
 def test_attention_does_not_spill(tool, gpu, dtype, width):
     q, k, v = (prim.placeholder(name, (96, Dimension("length", 384), width), dtype) for name in "qkv")
-    graph = Graph({"run": {"y": prim.matmul(prim.softmax(prim.matmul(q, prim.swap_last_axes(k)), [2]), v)}})
+    weights = prim.softmax(prim.cast(prim.matmul(q, prim.swap_last_axes(k)), np.float32), [2])
+    graph = Graph({"run": {"y": prim.matmul(prim.cast(weights, dtype), v)}})
     (ptx,) = tool["kernels_of"]([build_program(lambda: graph, {}, gpu)])
     assert tool["fault_of"](ptx, gpu.sm) is None
 
