@@ -167,6 +167,9 @@ class Executor:
         if runner.heads or out_grads is not None:
             self._load_heads(runner.heads, out_grads)
         runner.instance.run("backward")
+        self._report_gradients()
+
+    def _report_gradients(self) -> None:
         if self._monitor is not None and self._monitor.is_active():
             for shown, name in self._monitor.gradients:
                 self._monitor.callback(shown, self._grad_dict[name])
@@ -208,19 +211,24 @@ class Executor:
             if shape != array.shape and name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{change}. If that is meant, name it too or pass partial_shaping=True.")
             if array.stype != "default":
-                return array if shape == array.shape else sparse.zeros(array.stype, shape, self._ctx, dtype)
+                return array if shape == array.shape else sparse.zeros(array.stype, shape, array.context, dtype)
             view = arrays.leading_view(array, shape, dtype)
             if view is None and not allow_up_sizing:
                 raise MXNetError(f"{change}, which needs new memory; pass allow_up_sizing=True.")
-            return arrays.zeros(shape, dtype, self._ctx) if view is None else view
+            return arrays.zeros(shape, dtype, array.context) if view is None else view
 
         args, grads, aux = (
             {name: resized(name, array) for name, array in group.items() if array is not None}
             for group in (self._arg_dict, self._grad_dict, self._aux_dict)
         )
+        return self._bind_to(args, grads, aux)
+
+    def _bind_to(
+        self, args: Mapping[str, NDArray], grads: Mapping[str, NDArray], aux: Mapping[str, NDArray]
+    ) -> "Executor":
         from graphc._sparse_executor import bind  # It builds on this module.
 
-        return bind(network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
+        return bind(self._network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
         """Have each forward pass call `callback(name, array)` for every operator's outputs.

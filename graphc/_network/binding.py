@@ -1,32 +1,16 @@
 """Choosing the arrays for `simple_bind`."""
 
-from collections.abc import Container, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Iterable, Mapping, MutableMapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from graphc._exceptions import BadValueError, UnsupportedError
+from graphc._exceptions import BadValueError
 from graphc._network import arrays, inference, sparse_form
 from graphc._network.network import Network
 from graphc._ops.slots import from_mxnet
-from graphc.context import Context, _device_of, _usable
+from graphc.context import Context
 from graphc.ndarray import NDArray, sparse
-
-
-def place(ctx: Context, group2ctx: Mapping[str, Context] | None) -> Context:
-    ctx = _usable(ctx)
-    check_groups([ctx], (group2ctx or {}).values())
-    return ctx
-
-
-def check_groups(contexts: Sequence[Context], groups: Iterable[Context]) -> None:
-    """One device runs the whole graph, so the contexts of its groups need only be checked."""
-    for placed in groups:
-        if _device_of(_usable(placed)) not in map(_device_of, contexts):
-            raise UnsupportedError(
-                f"A group is placed on {placed}, but a graph on {contexts[0]} cannot use another device yet; "
-                "leave the groups out."
-            )
 
 
 class Lent(NamedTuple):
@@ -47,7 +31,7 @@ class Lent(NamedTuple):
 
 def allocate(
     network: Network,
-    ctx: Context,
+    places: Mapping[str, Context],
     shapes: Mapping[str, Any],
     dtypes: Mapping[str, Any],
     wants_gradient: Container[str],
@@ -63,7 +47,7 @@ def allocate(
 
     def array_for(name: str, shared: Mapping[str, NDArray], pool_key: str | None) -> NDArray:
         tensor = network.variables[name]
-        shape, dtype = all_shapes[tensor], np.dtype(all_types[tensor])
+        shape, dtype, ctx = all_shapes[tensor], np.dtype(all_types[tensor]), places[name]
         if name not in shared:
             return arrays.pooled(pool, pool_key, shape, dtype, ctx) if pool_key else arrays.zeros(shape, dtype, ctx)
         if shared[name] is None:

@@ -10,8 +10,9 @@ from graphc import ndarray as nd
 from graphc._exceptions import BadValueError
 from graphc._network.binding import declared_stypes, sparse_gradients
 from graphc._network.bound import SharedArena
+from graphc._network.splitting import variable_places
 from graphc._program import BoundProgram
-from graphc.context import Context, _device_of
+from graphc.context import Context, _device_of, _usable
 from graphc.executor import Executor
 from graphc.io import DataDesc
 from graphc.kvstore._buckets import GradientSum
@@ -41,10 +42,11 @@ def is_label(name: str) -> bool:
 
 
 class Devices(NamedTuple):
-    """Contexts, with the share of a batch that each takes."""
+    """Contexts, with the share of a batch that each takes, and where each puts the graph's groups."""
 
     contexts: Sequence[Context]
     loads: Sequence[float]
+    groups: Sequence[Mapping[str, Context]]
 
     def slices(self, inputs: Sequence[DataDesc]) -> list[slice]:
         if len(self.contexts) == 1:
@@ -58,6 +60,19 @@ class Devices(NamedTuple):
         if any(part.start == part.stop for part in parts):
             raise BadValueError(f"A batch of {size} leaves one of {len(parts)} contexts nothing; use fewer contexts.")
         return parts
+
+
+def groups_by_context(group2ctxs: Any, count: int) -> list[Mapping[str, Context]]:
+    """From a dict for each context, or one whose values are a context for all or a list with one for each."""
+
+    def for_each(given: Any) -> list[Any]:
+        listed = list(given) if isinstance(given, Sequence) else [given]
+        if len(listed) not in (1, count):
+            raise BadValueError(f"group2ctxs needs one entry, or one for each of {count} contexts, but has {given}.")
+        return listed * (count // len(listed))
+
+    dicts = enumerate(for_each(group2ctxs or {}))
+    return [{name: _usable(for_each(placed)[i]) for name, placed in groups.items()} for i, groups in dicts]
 
 
 def batch_axis(desc: DataDesc) -> int:
@@ -103,7 +118,8 @@ class ExecutorGroup:
         self._home = _device_of(devices.contexts[0])
         self._grads_elsewhere: list[dict[str, NDArray]] = []
         for position, (ctx, part) in enumerate(zip(devices.contexts, devices.slices(inputs), strict=True)):
-            args, aux = _allocate(symbol, ctx, [_share_of(d, part) for d in inputs if d.name in self._arguments])
+            places = variable_places(symbol._network, ctx, groups := devices.groups[position])
+            args, aux = _allocate(symbol, places, [_share_of(d, part) for d in inputs if d.name in self._arguments])
             grads, is_home = _allocate_grads(symbol, args, grad_req), _device_of(ctx) == self._home
             if shared is not None:
                 twin = shared._first[min(position, len(shared._first) - 1)]
@@ -125,7 +141,9 @@ class ExecutorGroup:
             else:
                 self._grads_elsewhere.append(grads)
             requests = {**grad_req, **dict.fromkeys(self.grads if position else (), "add" if is_home else "write")}
-            self._first.append(symbol.bind(ctx, args, grads or None, requests, aux, memory_budget=memory_budget))
+            self._first.append(
+                symbol.bind(ctx, args, grads or None, requests, aux, groups, memory_budget=memory_budget)
+            )
         self.aux: dict[str, NDArray] = dict(self._first[0].aux_dict)
         self._executors = {tuple(inputs): self._adopted(self._first)}
         self.reshape(inputs)
@@ -252,7 +270,9 @@ def _copy(source: Any, target: NDArray) -> None:
         target[:] = source
 
 
-def _allocate(symbol: Symbol, ctx: Context, inputs: Sequence[DataDesc]) -> tuple[dict[str, NDArray], ...]:
+def _allocate(
+    symbol: Symbol, places: Mapping[str, Context], inputs: Sequence[DataDesc]
+) -> tuple[dict[str, NDArray], ...]:
     names = symbol.list_arguments(), symbol.list_auxiliary_states()
     given = dict(inputs)
     arg_shapes, _, aux_shapes = symbol.infer_shape_partial(**given)
@@ -271,7 +291,7 @@ def _allocate(symbol: Symbol, ctx: Context, inputs: Sequence[DataDesc]) -> tuple
     csr = {name for name, stype in declared_stypes(symbol._network).items() if stype == "csr" and name in given}
     return tuple(
         {
-            name: nd.zeros(shape, ctx, dtype or np.float32, stype="csr" if name in csr else None)
+            name: nd.zeros(shape, places[name], dtype or np.float32, stype="csr" if name in csr else None)
             for name, shape, dtype in zip(*group, strict=True)
         }
         for group in groups

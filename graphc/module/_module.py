@@ -10,7 +10,7 @@ from typing import Any
 from graphc import model
 from graphc import optimizer as optimizers
 from graphc._exceptions import BadValueError, UnsupportedError
-from graphc._network.binding import check_groups, declared_stypes
+from graphc._network.binding import declared_stypes
 from graphc._network.bound import SharedArena
 from graphc._world import World, world, writes_checkpoints
 from graphc.base import MXNetError
@@ -26,7 +26,7 @@ from graphc.module._base import (
     Params,
 )
 from graphc.module._filling import fill_params, fill_states
-from graphc.module._group import Devices, ExecutorGroup, batch_axis, is_label, merged, part_of
+from graphc.module._group import Devices, ExecutorGroup, batch_axis, groups_by_context, is_label, merged, part_of
 from graphc.module._inputs import GradRequests, checked_inputs, checked_names, grad_requests, joined, resized
 from graphc.module._sharing import bind_shared_step, share_params
 from graphc.module._updating import NO_COMPRESSION, bind_step, optimizer_for, store_for
@@ -64,12 +64,13 @@ class Module(BaseModule):
         loads = [1.0] * len(contexts) if work_load_list is None else list(work_load_list)
         if not contexts or len(loads) != len(contexts) or min(loads) <= 0:
             raise BadValueError(f"Each of the contexts {contexts} needs one positive load, but the loads are {loads}.")
-        for groups in group2ctxs if isinstance(group2ctxs, Sequence) else [group2ctxs or {}]:
-            for placed in groups.values():
-                check_groups(contexts, placed if isinstance(placed, Sequence) else [placed])
         if compression_params and len(contexts) > 1:
             raise UnsupportedError(NO_COMPRESSION)
-        self._symbol, self._context, self._devices = symbol, contexts, Devices(contexts, loads)
+        self._symbol, self._context, self._devices = (
+            symbol,
+            contexts,
+            Devices(contexts, loads, groups_by_context(group2ctxs, len(contexts))),
+        )
         self._arguments = symbol.list_arguments()
         self._data_names = checked_names(self._arguments, "data_names", data_names)
         self._label_names = checked_names(self._arguments, "label_names", label_names, required=False)

@@ -80,7 +80,18 @@ class CompiledOptimizer(Optimizer):
         rules.run(settings)
 
     def _bind(self, updater: Any, indices: Sequence[Index], grads: Any, weights: Any) -> Callable[[], None] | None:
-        return _FusedStep(self, updater, indices, grads, weights) if self._is_rule_alone() else None
+        if not self._is_rule_alone():
+            return None
+        by_device: dict[int | None, list[tuple[Index, NDArray, NDArray]]] = {}
+        for entry in zip(indices, grads, weights, strict=True):
+            by_device.setdefault(_device_of(entry[2]._ctx), []).append(entry)
+        steps = [_FusedStep(self, updater, entries) for entries in by_device.values()]
+
+        def step_each() -> None:
+            for step in steps:
+                step()
+
+        return steps[0] if len(steps) == 1 else step_each
 
     def _is_rule_alone(self) -> bool:
         """A user's subclass that overrides a method of one weight has it called for each."""
@@ -125,18 +136,12 @@ def leaves(state: Any) -> list[NDArray]:
 
 
 class _FusedStep:
-    """Updates all dense weights with one Program, and runs no Python for each of them."""
+    """Updates a device's dense weights with one Program, and runs no Python for each of them."""
 
     def __init__(
-        self,
-        optimizer: CompiledOptimizer,
-        updater: Any,
-        indices: Sequence[Index],
-        grads: Sequence[NDArray],
-        weights: Sequence[NDArray],
+        self, optimizer: CompiledOptimizer, updater: Any, entries: Sequence[tuple[Index, NDArray, NDArray]]
     ) -> None:
         self._optimizer, self._updater = optimizer, updater
-        entries = list(zip(indices, grads, weights, strict=True))
         self._sparse = [entry for entry in entries if is_sparse(entry[1]) or is_sparse(entry[2])]
         self._dense = [entry for entry in entries if not (is_sparse(entry[1]) or is_sparse(entry[2]))]
         self._indices = [index for index, _, _ in self._dense]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from graphc import _sparse_executor
+from graphc import _split_executor
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
 from graphc._network.network import Network, duplicate, substitute
@@ -18,6 +18,7 @@ from graphc._network.node import Entry, Node, caller, describe_source, listed_fo
 from graphc._network.precision import without_casts
 from graphc._network.reading import from_json
 from graphc._network.recomputation import checked_budget
+from graphc._network.splitting import variable_places
 from graphc._network.writing import to_json
 from graphc._ops import REGISTRY, OperatorError, parse_call
 from graphc._ops.operator import is_annotation
@@ -322,18 +323,19 @@ class Symbol:
         """Return an executor that runs on these very arrays, each given as a dict or as a list in listing order.
 
         An argument gets a gradient if `args_grad` has an array for it and its `grad_req` is "write" or "add".
-        `shared_exec` and `group2ctx` are hints on where to put temporary memory, and do not change any result.
+        `group2ctx` has a context for the operators of each `ctx_group`. `shared_exec` is a hint on temporary memory.
         `memory_budget` bounds that memory by recomputing: a count of bytes, a size like "900MB", or "auto".
         """
         network = self._network
-        return _sparse_executor.bind(
+        return _split_executor.bind(
             network,
-            binding.place(ctx, group2ctx),
+            _usable(ctx),
             arrays.arrays_by_name("args", args, network.arguments, required=True),
             arrays.arrays_by_name("args_grad", args_grad, network.arguments, required=False),
             arrays.requests_by_name(grad_req, network.arguments),
             arrays.arrays_by_name("aux_states", aux_states, network.auxiliary_states, required=True),
             checked_budget(memory_budget),
+            group2ctx,
         )
 
     def simple_bind(
@@ -357,11 +359,16 @@ class Symbol:
         memory in the dict `shared_buffer` where it suffices, and leave theirs in it otherwise.
         `memory_budget` is as in `bind`.
         """
-        ctx, requests = binding.place(ctx, group2ctx), arrays.requests_by_name(grad_req, self._network.arguments)
+        ctx, requests = _usable(ctx), arrays.requests_by_name(grad_req, self._network.arguments)
         lent = binding.Lent.by(shared_exec, shared_arg_names or ())
-        args, grads, aux = binding.allocate(self._network, ctx, kwargs, type_dict or {}, requests, lent, shared_buffer)
+        places = variable_places(self._network, ctx, group2ctx)
+        args, grads, aux = binding.allocate(
+            self._network, places, kwargs, type_dict or {}, requests, lent, shared_buffer
+        )
         binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
-        return _sparse_executor.bind(self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget))
+        return _split_executor.bind(
+            self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget), group2ctx
+        )
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """Bind the arrays in `kwargs` to the variables of those names, and return the outputs of an inference pass."""

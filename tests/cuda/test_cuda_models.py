@@ -164,7 +164,6 @@ def test_running_out_of_memory_is_survived():
         (lambda: mx.compile(classifier(), target="cuda:99"), r"no gpu\(99\)"),
         (lambda: nd.sparse.zeros("csr", (2, 2), mx.gpu()), "Sparse arrays cannot be on gpu"),
         (lambda: nd.ones((2, 2), mx.gpu()).tostype("row_sparse"), "Sparse arrays cannot be on gpu"),
-        (lambda: perceptron().simple_bind(mx.cpu(), group2ctx={"a": mx.gpu()}, data=(1, 2)), "cannot use another"),
     ],
 )
 def test_what_is_not_there_raises(call, message):
