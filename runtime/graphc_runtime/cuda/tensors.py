@@ -76,6 +76,8 @@ class DeviceTensor(Tensor):
                 done *= 2
 
     def assign(self, source: Tensor) -> None:
+        if isinstance(source, DeviceTensor) and source.address == self.address:  # As in `x[0] += 1`.
+            return
         self.version.count += 1
         if self.overlaps(source):
             copy = DeviceTensor.empty(source.shape, source.dtype, self.gpu.index)
