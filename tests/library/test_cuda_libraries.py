@@ -84,8 +84,7 @@ def calls(driver):
     def watching(name, function):
         def watched(*args):
             calls.append(name)
-            is_release = re.search("Free|Destroy|Release|Unload|Pop|ErrorString", name)
-            return 999 if len(calls) - 1 == calls.failing and not is_release else driver.answer(function, *args)
+            return 999 if len(calls) - 1 == calls.failing else driver.answer(function, *args)
 
         return ctypes.CFUNCTYPE(ctypes.c_int, *fake_driver.argument_types(function))(watched)
 
@@ -132,7 +131,8 @@ def test_any_call_of_the_driver_may_fail_and_nothing_is_lost(exported, tmp_path,
     assert use() == [[0.25, 1]] * 2
     usual = list(calls)
     assert "cuGraphLaunch" in usual
-    for calls.failing, name in enumerate(usual[: usual.index("cuGraphExecDestroy") - 1]):
+    closing = usual.index("cuGraphExecDestroy") - 2  # Closing pushes the context and waits, and reports nothing.
+    for calls.failing, name in enumerate(usual[:closing]):
         if not re.search("Destroy|Pop", name):
             calls.clear()
             with pytest.raises(LibraryError, match="no usable GPU" if name == "cuInit" else f"{name}.* failed"):
