@@ -46,7 +46,7 @@ PACKAGES = [
         "recordio",
         "image",
     ),
-    *("contrib.text", "contrib.svrg_optimization"),
+    *("contrib.text", "contrib.svrg_optimization", "contrib.quantization"),
 ]
 
 # Patterns of whole dotted names, without "mxnet.". A name covers all that is inside it.
@@ -56,7 +56,7 @@ LEFT_OUT = {
     r"contrib\.text\.embedding\.\w+\.pretrained_\w+_sha1": "helpers that download",
     r"gluon\.data\.dataloader\.(\w*Queue|ConnectionWrapper|\w+_v1|re\w+_ndarray)|io\.utils": "internals",
     r"io\.MXDataIter\.__init__": "handles of MXNet's C library",
-    r"ndarray\.op\.CachedOp": "internals",
+    r"ndarray\.op\.CachedOp|contrib\.quantization\.combine_histogram": "internals",
     r"kvstore\.(kvstore_server|KVStoreServer)": "parameter servers",
     r"test_utils\.(download\w*|get_(mnist\w*|cifar10|zip_data|bz2_data))": "helpers that download",
     r"test_utils\.(get_im2rec_path|has_tvm_ops|is_op_runnable|is_cd_run|is_aarch64_run)": "MXNet's own build",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from graphc._exceptions import open_existing
+from graphc._network import onednn
 from graphc._network.flow import Flow
 from graphc._network.inference import declared_dtype, declared_shape
 from graphc._network.node import SHORT_ANNOTATIONS, Entry, Node, describe_source, stored_form
@@ -117,14 +118,19 @@ def _graph(raw: dict[str, Any]) -> _Graph:
 
 
 def _build(graph: _Graph, file: _File) -> tuple[Entry, ...]:
-    nodes: dict[int, Node] = {}
+    outputs: dict[int, list[Entry]] = {}
+    restater = onednn.Restater(file.source)
     for number, record in graph.records.items():
-        inputs = [_entry(link, nodes, f"node {record.name!r}") for link in record.inputs]
-        nodes[number] = node = _node(record, inputs, file)
-        file.outputs += node.operator.output_count if node.operator else 1
+        inputs = [_entry(link, outputs, f"node {record.name!r}") for link in record.inputs]
+        if restater.handles(record.op, inputs):
+            subgraphs = [_build(inner, file) for inner in record.subgraphs]
+            outputs[number] = restater.outputs(record.op, record.name, record.attrs, inputs, subgraphs)
+        else:
+            outputs[number] = _node(record, restater.ordinary(inputs), file).outputs
+        file.outputs += len(outputs[number])
         if file.outputs > MOST_NODES:
             raise _DamagedError(f"its nodes have more than the limit of {MOST_NODES:,} outputs in all")
-    return tuple(_entry(link, nodes, '"heads"') for link in graph.heads)
+    return tuple(restater.ordinary([_entry(link, outputs, '"heads"') for link in graph.heads]))
 
 
 def _parse(contents: str | bytes) -> dict[str, Any]:
@@ -221,19 +227,18 @@ def _operators_in(graph: _Graph) -> Iterator[str]:
 
 
 def _check_supported(graph: _Graph) -> None:
-    used = _operators_in(graph)
+    used = (op for op in _operators_in(graph) if op not in onednn.OPERATORS)
     missing = Counter(op for op in used if not (op == "null" or op in REGISTRY or op.startswith(ONNX_PREFIX)))
     if missing:
         listed = ", ".join(f"{op!r:.80} ({count} node{'s' * (count > 1)})" for op, count in sorted(missing.items()))
         raise _DamagedError(f"graphc does not support these operators: {listed}. docs/operators.md lists those it has")
 
 
-def _entry(link: Link, nodes: dict[int, Node], owner: str) -> Entry:
-    node, output = nodes[link[0]], link[1]
-    count = node.operator.output_count if node.operator else 1
-    if not 0 <= output < count:
-        raise _DamagedError(f"{owner} refers to output {output} of {node.name!r}, which has {count}")
-    return Entry(node, output)
+def _entry(link: Link, outputs: dict[int, list[Entry]], owner: str) -> Entry:
+    entries, output = outputs[link[0]], link[1]
+    if not 0 <= output < len(entries):
+        raise _DamagedError(f"{owner} refers to output {output} of {entries[0].node.name!r}, which has {len(entries)}")
+    return entries[output]
 
 
 def _node(record: _Record, inputs: list[Entry], file: _File) -> Node:
