@@ -86,7 +86,7 @@ def _first_examples(data: Any, model: Model, count: int | None, logger: Any) -> 
         logger.info(f"Calibrated on {seen} examples")
 
 
-def _quantized(model: Model, choices: Choices, calib_mode: Any, batches: Iterable[Mapping[str, Array]]) -> Model:
+def _quantized(model: Model, choices: Choices, calib_mode: Any, batches: Iterator[Mapping[str, Array]]) -> Model:
     _one_of("calib_mode", calib_mode, *_UNCALIBRATED, *_OBSERVERS)
     if calib_mode in _UNCALIBRATED:
         return dynamically_quantized(model, choices)

@@ -33,6 +33,7 @@ def quantize(
     per_channel: bool = True,
     activations: LevelType = "uint8",
     compensate: bool = True,
+    equalize: bool = True,
     exclude: str | Iterable[str] = (),
     layers: ByLayer | None = None,
 ) -> Model:
@@ -42,12 +43,13 @@ def quantize(
     batches. `observer` chooses each range: "minmax", "moving_average" (with `momentum`), "percentile" (with
     `percentile`), "entropy" or "mse". `activations` are "uint8" with a zero point, or symmetric "int8".
     With `compensate`, other weights and the bias make up for each weight's rounding, on inputs like the samples.
+    `equalize` scales up the small channels between two convolutions.
 
     `exclude` names layers that stay float32, and `layers` gives some their own settings, as in
     `{"conv1": {"weight_bits": 8}}`. In a name, `*` stands for any text.
     """
     model = _blocks.as_model(model)
-    settings = Settings(weight_bits, per_channel, activations, observer, percentile, momentum, compensate)
+    settings = Settings(weight_bits, per_channel, activations, observer, percentile, momentum, compensate, equalize)
     choices = Choices(model.symbol._network, settings, exclude, layers, _settings.FOR_CALIBRATION)
     return calibrated(model, choices, batches_of(calibration, model))
 

@@ -1,6 +1,7 @@
 """Post-training quantization: the float model's tensors give the ranges that training would have found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,13 +11,27 @@ from graphc._network.node import Entry
 from graphc.quantization._batches import Probe
 from graphc.quantization._compensation import Moments
 from graphc.quantization._converting import converted
+from graphc.quantization._equalizing import EXPONENTS, equalized, exponents_for
 from graphc.quantization._graph import Array, Graph, model_like
+from graphc.quantization._layers import counterparts
 from graphc.quantization._observers import Observer
 from graphc.quantization._placing import place
 from graphc.quantization._settings import Choices
 
+_EQUALIZING_BATCHES = 8  # They are needed twice, and data may come only once.
 
-def calibrated(model: Model, choices: Choices, batches: Iterable[Mapping[str, Array]]) -> Model:
+
+def calibrated(model: Model, choices: Choices, batches: Iterator[Mapping[str, Array]]) -> Model:
+    first = [{name: x.copy() for name, x in batch.items()} for batch in islice(batches, _EQUALIZING_BATCHES)]
+    exponents = exponents_for(model, choices, first)
+    quantized = _observed(equalized(model, exponents), choices, chain(first, batches))
+    for layer, node in counterparts(model, quantized):
+        if layer.node in exponents:
+            node.attrs[EXPONENTS] = "".join(map(str, exponents[layer.node]))
+    return quantized
+
+
+def _observed(model: Model, choices: Choices, batches: Iterable[Mapping[str, Array]]) -> Model:
     graph = Graph.of(model)
     placed = place(graph, choices)
     observers = {name: (x, Observer(x.name, settings)) for name, (x, settings) in placed.ranges.items()}

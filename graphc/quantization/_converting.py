@@ -12,6 +12,7 @@ from graphc._network.network import Network
 from graphc._network.node import Entry, Node
 from graphc._ops.fake_quantization import scale_and_zero_point, top_weight_level
 from graphc.quantization._compensation import Moments
+from graphc.quantization._equalizing import feature_sizes
 from graphc.quantization._graph import (
     FAKE,
     FAKE_WEIGHT,
@@ -60,7 +61,7 @@ class _Converter:
         self._graph, self._moments, self._dynamic = graph, moments, dynamic
         self._grids: dict[Entry, _Grid] = {}
         """Of the new graph's dequantized activations."""
-        self._measured: dict[tuple[Entry, bool], Node] = {}
+        self._measured: dict[tuple[Entry, bool, bool], Node] = {}
 
     def heads(self) -> list[Entry]:
         graph = self._graph
@@ -105,22 +106,24 @@ class _Converter:
         self._grids[result := self.build.onnx("DequantizeLinear", f"{name}_dequantize", levels, *numbers)] = grid
         return result
 
-    def _flattened(self, x: Entry) -> Entry:
-        return self.build.mxnet("Flatten", f"{x.node.name}_flatten", x)
-
-    def _measure(self, x: Entry, flattens: bool) -> list[Entry]:
-        """The levels, scale and zero point for the range that `x` has in each call."""
-        if (x, flattens) not in self._measured:
-            source, types = self._flattened(x) if flattens else x, ("uint8", "float32", "uint8")
-            levels = self.build.onnx("DynamicQuantizeLinear", f"{x.node.name}_quantize", source, gives=types)
-            self._measured[x, flattens] = levels.node
-        return self._measured[x, flattens].outputs
+    def _measure(self, x: Entry, flattens: bool = False, sizes: Array | None = None) -> list[Entry]:
+        """The levels, scale and zero point of `x / sizes`, for the range that it has in each call."""
+        build, name = self.build, x.node.name
+        if (key := (x, flattens, sizes is None)) not in self._measured:
+            if flattens:
+                x = build.mxnet("Flatten", f"{name}_flatten", x)
+            if sizes is not None:
+                x = build.onnx("Mul", f"{name}_evened", x, build.parameter(f"{name}_gains", 1 / sizes))
+            types = "uint8", "float32", "uint8"
+            self._measured[key] = build.onnx("DynamicQuantizeLinear", f"{name}_quantize", x, gives=types).node
+        return self._measured[key].outputs
 
     # Layers
 
-    def _weights(self, layer: Layer, grid: _Grid | None) -> _Weights:
+    def _weights(self, layer: Layer, grid: _Grid | None, sizes: Array | None) -> _Weights:
         fake, source = layer.weight.node, layer.weight.node.inputs[0]
         weight, bias = layer.folded(self._graph, self._graph.array(source))
+        weight = weight if sizes is None else weight * sizes
         if not (np.isfinite(weight).all() and (bias is None or np.isfinite(bias).all())):
             raise BadValueError(f"The parameters of {title_of(layer.node)!r} are not all finite; exclude that layer.")
         axis = setting(fake, "axis")
@@ -148,13 +151,16 @@ class _Converter:
 
     def _layer(self, layer: Layer, data: Entry) -> Entry:
         grid, name = self._grids.get(data), layer.node.name
-        weights = self._weights(layer, grid)
+        sizes = feature_sizes(self._graph, layer) if self._dynamic and layer.kind == "dense" else None
+        weights = self._weights(layer, grid, sizes)
         if layer.kind == "table":
             return _named_as(layer.node, self._looked_up(layer, data, weights))
         if self._dynamic and layer.kind == "dense":
-            return _named_as(layer.node, self._measured_product(layer, data, weights))
+            return _named_as(
+                layer.node, self._measured_product(layer, self._measure(data, layer.flattens, sizes), weights)
+            )
         if self._dynamic:
-            data = self.build.onnx("DequantizeLinear", f"{data.node.name}_dequantize", *self._measure(data, False))
+            data = self.build.onnx("DequantizeLinear", f"{data.node.name}_dequantize", *self._measure(data))
         levels = np.ascontiguousarray(np.moveaxis(weights.levels, 0, layer.weight_axis))
         inputs = [data, self._stored(weights.name, levels, weights.scales, layer.weight_axis)]
         if weights.bias is not None and grid is not None:
@@ -164,10 +170,10 @@ class _Converter:
             inputs.append(self.build.parameter(f"{name}_bias_float", weights.bias.astype(np.float32)))
         return Entry(layer.reading(inputs), 0)
 
-    def _measured_product(self, layer: Layer, data: Entry, weights: _Weights) -> Entry:
+    def _measured_product(self, layer: Layer, measured: list[Entry], weights: _Weights) -> Entry:
         """In the form that ONNX Runtime fuses."""
         build, name = self.build, layer.node.name
-        levels, scale, zero_point = self._measure(data, layer.flattens)
+        levels, scale, zero_point = measured
         matrix = build.parameter(f"{weights.name}_quantized", np.ascontiguousarray(weights.levels.T))
         sums = build.onnx("MatMulInteger", f"{name}_sums", levels, matrix, zero_point, gives=["int32"])
         scales = build.onnx("Mul", f"{name}_scales", scale, build.parameter(f"{weights.name}_scale", weights.scales))

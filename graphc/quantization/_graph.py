@@ -1,7 +1,7 @@
 """Reading a graph with its parameters, and building another from it."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -29,6 +29,10 @@ VIEWS = frozenset().union(
 FAKE, FAKE_WEIGHT = "_contrib_fake_quantize", "_contrib_fake_quantize_weight"
 
 _KEEP_CONSTANT = VIEWS | {"Cast", "_onnx_Cast", "_onnx_Literal", "_onnx_Stored", FAKE_WEIGHT}
+_POOLINGS = {
+    **dict.fromkeys(["_onnx_MaxPool", "_onnx_GlobalMaxPool"], "max"),
+    **dict.fromkeys(["_onnx_AveragePool", "_onnx_GlobalAveragePool", "_contrib_AdaptiveAvgPooling2D"], "avg"),
+}
 _DTYPE_CODES = {dtype: code for code, dtype in DECLARABLE_DTYPES.items()}
 _SOURCE = "quantization"
 _OPSET, _OLDEST_OPSET = 18, 13  # The exporter's default, and the first with a scale for each channel.
@@ -43,6 +47,16 @@ def setting(node: Node, name: str, default: Any = None) -> Any:
     if isinstance(operator := node.operator, OnnxOperator):
         return (operator.defaults | operator.attributes).get(name, default)
     return getattr(operator, name, default)
+
+
+def is_relu(node: Node) -> bool:
+    kind = kind_of(node)
+    return kind in ("relu", "_onnx_Relu") or (kind == "Activation" and setting(node, "act_type") == "relu")
+
+
+def pooling_of(node: Node) -> str | None:
+    """The `pool_type`, as MXNet names it."""
+    return setting(node, "pool_type") if kind_of(node) in ("Pooling", "Pooling_v1") else _POOLINGS.get(kind_of(node))
 
 
 def title_of(node: Node) -> str:
@@ -63,6 +77,8 @@ class Graph:
         self.readers: dict[Entry, list[Node]] = defaultdict(list)
         self.constants: set[Node] = set()
         """The parameters, and views and casts of them."""
+        self.uses = Counter(x.name for x in (*network.heads, *(x for node in network.nodes for x in node.inputs)))
+        """By name, as variables of one name are one tensor."""
         for node in network.nodes:
             for entry in node.inputs:
                 self.readers[entry].append(node)

@@ -1,10 +1,12 @@
 """The layers that have a weight to quantize, in MXNet's operators and in ONNX's."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from graphc._models.model import Model
 from graphc._network import inference
 from graphc._network.network import Network
 from graphc._network.node import Entry, Node
@@ -144,3 +146,17 @@ def _norm_after(layer: Layer, graph: Graph) -> Node | None:
         axes = -1, len(setting(layer.node, "kernel")) + 1
     fits = setting(norm, "axis", 1) in axes and all(x.node in graph.constants for x in norm.inputs[1:])
     return norm if fits else None
+
+
+def counterparts(model: Model, quantized: Model) -> list[tuple[Layer, Node]]:
+    """A quantized layer keeps its name. One that is still among the layers with float weights was excluded."""
+    graph = Graph.of(quantized)
+    floats = {layer.node for layer in layers_of(graph)}
+    namesakes: dict[str, list[Node]] = defaultdict(list)
+    for step in graph.network.steps:
+        namesakes[step.node.name].append(step.node)
+    layers = {layer.node: layer for layer in layers_of(Graph.of(model))}
+    norms = {x.norm for x in layers.values()}
+    nodes = [node for node, _, _ in model.symbol._network.steps if node not in norms]
+    pairs = [(node, namesakes[node.name].pop(0)) for node in nodes if namesakes[node.name]]
+    return [(layers[old], new) for old, new in pairs if old in layers and new not in floats]

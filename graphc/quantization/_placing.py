@@ -18,7 +18,9 @@ from graphc.quantization._graph import (
     Array,
     Builder,
     Graph,
+    is_relu,
     kind_of,
+    pooling_of,
     setting,
     with_inputs,
 )
@@ -26,7 +28,6 @@ from graphc.quantization._layers import Layer, layers_of
 from graphc.quantization._settings import Choices, Settings
 
 _JOINS = "elemwise_add", "broadcast_add", "add_n", "Concat", "_onnx_Add", "_onnx_Sum", "_onnx_Concat"
-_AVERAGES = "_contrib_AdaptiveAvgPooling2D", "_onnx_AveragePool", "_onnx_GlobalAveragePool"
 
 
 class Placed(NamedTuple):
@@ -39,27 +40,17 @@ class Placed(NamedTuple):
     """The layers of the old graph, by the name of their weight's fake-quantize node."""
 
 
-def _is_relu(node: Node) -> bool:
-    kind = kind_of(node)
-    return kind in ("relu", "_onnx_Relu") or (kind == "Activation" and setting(node, "act_type") == "relu")
-
-
 def keeps_levels(node: Node) -> bool:
     """Whether in inference each value of its output is 0 or one of its first input's."""
     kind = kind_of(node)
     if kind in ("Dropout", "_onnx_Dropout"):
         return setting(node, "mode") != "always" and len(node.inputs) < 3
-    is_maximum = kind in ("_onnx_MaxPool", "_onnx_GlobalMaxPool") or _pooling(node) == "max"
-    return kind in VIEWS or is_maximum or _is_relu(node)
-
-
-def _pooling(node: Node) -> str | None:
-    return setting(node, "pool_type") if kind_of(node) in ("Pooling", "Pooling_v1") else None
+    return kind in VIEWS or pooling_of(node) == "max" or is_relu(node)
 
 
 def _activated(entry: Entry, graph: Graph) -> Entry:
     """Rounding after a clamp spends no levels on what that removes."""
-    while (reader := graph.only_reader(entry)) and (_is_relu(reader) or kind_of(reader) in ("clip", "_onnx_Clip")):
+    while (reader := graph.only_reader(entry)) and (is_relu(reader) or kind_of(reader) in ("clip", "_onnx_Clip")):
         entry = Entry(reader, 0)
     return entry
 
@@ -67,7 +58,7 @@ def _activated(entry: Entry, graph: Graph) -> Entry:
 def _chosen_layers(graph: Graph, choices: Choices) -> dict[Node, Layer]:
     if any(kind_of(node) in (FAKE, FAKE_WEIGHT) for node in graph.network.nodes):
         raise BadValueError("The model has fake-quantize nodes already; train it, and give it to convert.")
-    layers = {x.node: x for x in layers_of(graph) if choices.excluded.isdisjoint([x.node, x.norm])}
+    layers = {x.node: x for x in layers_of(graph) if choices.includes(x.node, x.norm)}
     if not layers:
         raise BadValueError(
             "There is nothing to quantize: no convolution, dense layer or embedding with float32 parameters"
@@ -99,8 +90,8 @@ class _Rounding:
             if node in products and products[node].kind == "convolution":
                 result = _activated(products[node].output, graph)
             elif (
-                (kind_of(node) in _JOINS + _AVERAGES or _pooling(node) == "avg")
-                and node not in choices.excluded
+                (kind_of(node) in _JOINS or pooling_of(node) == "avg")
+                and choices.includes(node)
                 and any(are_levels)
                 and all(x in self.origins or x in layer_inputs for x in node.inputs)
             ):

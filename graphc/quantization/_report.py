@@ -1,8 +1,7 @@
 """How far each layer of a quantized model is from the float model's."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,8 +11,9 @@ from graphc._exceptions import BadValueError
 from graphc._models.model import Model
 from graphc._network.node import Entry, Node
 from graphc.quantization._batches import Probe
-from graphc.quantization._graph import Array, Builder, Graph, kind_of, title_of, with_inputs
-from graphc.quantization._layers import Layer, layers_of
+from graphc.quantization._equalizing import EXPONENTS, equalized
+from graphc.quantization._graph import Array, Builder, kind_of, title_of, with_inputs
+from graphc.quantization._layers import counterparts
 from graphc.symbol import Symbol
 
 _QUANTIZERS = "_onnx_QuantizeLinear", "_onnx_DynamicQuantizeLinear"
@@ -59,28 +59,14 @@ class _Error:
         return math.sqrt(self._noise / (self._signal or 1))
 
 
-def _pairs(model: Model, quantized: Model) -> list[tuple[Layer, Node]]:
-    """A quantized layer keeps its name. One that is still among the layers with float weights was excluded."""
-    graph = Graph.of(quantized)
-    floats = {layer.node for layer in layers_of(graph)}
-    namesakes: dict[str, list[Node]] = defaultdict(list)
-    for step in graph.network.steps:
-        namesakes[step.node.name].append(step.node)
-    layers = {layer.node: layer for layer in layers_of(Graph.of(model))}
-    norms = {x.norm for x in layers.values()}
-    nodes = [node for node, _, _ in model.symbol._network.steps if node not in norms]
-    pairs = [(node, namesakes[node.name].pop(0)) for node in nodes if namesakes[node.name]]
-    return [(layers[old], new) for old, new in pairs if old in layers and new not in floats]
-
-
-def _alone(node: Node, source: Entry) -> Entry:
-    """A quantized layer and the quantizer before it, reading `source`."""
+def _alone(node: Node, source: Entry, originals: Container[str]) -> Entry:
+    """A quantized layer with what was put before it, reading `source`. `originals` names the float model's nodes."""
     chain = [node]
     while kind_of(chain[-1]) not in _QUANTIZERS:
         if not chain[-1].inputs:
             raise BadValueError(f"The quantized model does not round the input of {title_of(node)!r}.")
         chain.append(chain[-1].inputs[0].node)
-    if kind_of(before := chain[-1].inputs[0].node) == "Flatten":
+    while (before := chain[-1].inputs[0].node).name not in originals and kind_of(before) in ("Flatten", "_onnx_Mul"):
         chain.append(before)
     new = {chain[-1].inputs[0]: source}
 
@@ -95,13 +81,15 @@ def _alone(node: Node, source: Entry) -> Entry:
 
 
 def compared(model: Model, quantized: Model, batches: Iterable[Mapping[str, Array]]) -> Report:
-    pairs = _pairs(model, quantized)
+    pairs = counterparts(model, quantized)
     if not pairs or model._output_names != quantized._output_names:
         raise BadValueError("The second model must be what graphc.quantization made of the first.")
-    build = Builder(quantized.symbol._network)
+    noted = {layer.node: node.attrs[EXPONENTS] for layer, node in pairs if EXPONENTS in node.attrs}
+    model = equalized(model, {node: np.array([*map(int, digits)]) for node, digits in noted.items()})
+    build, originals = Builder(quantized.symbol._network), {node.name for node in model.symbol._network.nodes}
     sources = {x.data: build.variable("input", np.zeros(0), {}) for x, _ in pairs if x.kind != "table"}
     # Indices are not rounded, so a table is alone as it is.
-    alone = [Entry(node, 0) if x.kind == "table" else _alone(node, sources[x.data]) for x, node in pairs]
+    alone = [Entry(node, 0) if x.kind == "table" else _alone(node, sources[x.data], originals) for x, node in pairs]
     inside = [Entry(node, 0) for _, node in pairs] + list(quantized.symbol._heads)
     exact = [layer.output for layer, _ in pairs] + list(model.symbol._heads)
 

@@ -19,7 +19,7 @@ ByLayer: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 FOR_WEIGHTS = "weight_bits", "per_channel"
 FOR_TRAINING = *FOR_WEIGHTS, "activations", "momentum"
-FOR_CALIBRATION = *FOR_TRAINING, "observer", "percentile", "compensate"
+FOR_CALIBRATION = *FOR_TRAINING, "observer", "percentile", "compensate", "equalize"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Settings:
     percentile: float = 99.999
     momentum: float = 0.99
     compensate: bool = True
+    equalize: bool = True
 
     def __post_init__(self) -> None:
         def require(name: str, holds: bool, allowed: str) -> None:
@@ -43,7 +44,7 @@ class Settings:
         require("observer", self.observer in list(OBSERVERS), f"one of {listing(list(OBSERVERS))}")
         require("percentile", isinstance(percentile, numbers.Real) and 50 < percentile <= 100, "above 50, up to 100")
         require("momentum", isinstance(momentum, numbers.Real) and 0 <= momentum <= 1, "a number from 0 to 1")
-        for name in ("per_channel", "compensate"):
+        for name in ("per_channel", "compensate", "equalize"):
             require(name, getattr(self, name) in (True, False), "True or False")
 
 
@@ -73,6 +74,9 @@ class Choices:
 
     def change(self, node: Node, **changes: Any) -> None:
         self.special[node] = replace(self.of(node), **changes)
+
+    def includes(self, *nodes: Node | None) -> bool:
+        return self.excluded.isdisjoint(nodes)
 
     def of(self, *nodes: Node | None) -> Settings:
         """Those of the first that has its own."""

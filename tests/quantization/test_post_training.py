@@ -110,6 +110,41 @@ def test_compensation_keeps_the_means_and_gains_from_correlated_inputs(layout, t
     assert better.std(others).mean() < 0.6 * plain.std(others).mean()
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_equalizing_gives_small_channels_more_levels(layout, tmp_path):
+    x = mx.sym.Convolution(mx.sym.var("data"), kernel=(1, 1), num_filter=4, layout=layout, name="first")
+    x = mx.sym.BatchNorm(x, fix_gamma=False, axis=layout.index("C"), name="norm").relu()
+    x = mx.sym.Pooling(x, kernel=(2, 2), layout=layout)
+    x = mx.sym.Convolution(x, kernel=(1, 1), num_filter=6, num_group=2, no_bias=True, layout=layout, name="second")
+    data, sizes = normal(4, 5, 5, 5), np.float32([1, 0.02, 0.1, 0.02])
+    model = with_weights(x, data=data.shape)
+    for name in ("norm_gamma", "norm_beta"):
+        model.params[name] *= mx.nd.array(sizes)
+    model.params["second_weight"] /= mx.nd.array(sizes.reshape(2, 2).repeat(3, 0)).reshape_like(
+        model.params["second_weight"]
+    )
+    expected, (better, plain) = (
+        in_onnx_runtime(model, tmp_path, data=data),
+        (quantize(model, data, equalize=x) for x in (True, False)),
+    )
+    assert error(in_onnx_runtime(better, tmp_path, data=data), expected) < 0.4 * error(
+        in_onnx_runtime(plain, tmp_path, data=data), expected
+    )
+    if layout == "NCHW":
+        assert all(layer.alone < 0.04 for layer in compare(model, better, data).layers)
+
+
+@pytest.mark.parametrize("norm", ["x = LayerNormalization(z, gamma, beta)", "u = Mul(z, gamma) x = Add(u, beta)"])
+def test_dynamic_quantization_evens_out_the_features_of_a_layer_norm(norm, tmp_path):
+    gamma, z = np.float32([30] + [1] * 15), normal(20, 16)
+    weights = {"gamma": gamma, "beta": normal(16), "w": normal(16, 8, seed=1) / gamma[:, None]}
+    model = imported(tmp_path, f"g (float[N, 16] z) => (float[N, 8] y) {{ {norm} y = MatMul(x, w) }}", **weights)
+    found = error(*(in_onnx_runtime(x, tmp_path, z=z) for x in (quantize_dynamic(model), model)))
+    assert found < 0.04  # It is over 0.1 otherwise.
+    if "Mul" in norm:
+        assert compare(model, quantize_dynamic(model), [z]).layers[0].alone == pytest.approx(found, rel=0.05)
+
+
 def test_a_dead_channel_keeps_its_bias(tmp_path):
     symbol = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc")
     model = mx.Model(symbol, {"fc_weight": [[0, 0], [1e-12, 0], [1, 1]], "fc_bias": [0, 7, 0]})
