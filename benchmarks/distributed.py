@@ -1,6 +1,6 @@
 """ResNet-20 on one worker and on two, with one thread each, and an estimate for more hosts. Needs two idle cores.
 
-Both workers stay alive, and stretches of the two kinds alternate, so that a drift of the machine's speed cancels.
+Both workers stay alive, and stretches of each kind alternate, so that a drift of the machine's speed cancels.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ import itertools
 import math
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import graphc as mx
@@ -65,11 +65,12 @@ def exchange_seconds(hosts: int, size: int, buckets: int, bandwidth: float, late
     return 2 * (hosts - 1) / hosts * size / bandwidth + (3 * buckets + MEETINGS) * math.log2(hosts) * latency
 
 
-def report(batch: int, alone: float, together: float, sizes: list[int]) -> None:
+def report(batch: int, alone: float, apart: float, together: float, sizes: list[int]) -> None:
     print(f"ResNet-20, a batch of {batch} and one thread for each worker")
     for name, workers, seconds in ("one worker", 1, alone), ("two workers", 2, together):
         print(f"  {name}: {seconds * 1e3:.1f} ms a step, {workers * batch / seconds:.0f} images/s")
     print(f"  speed-up: {2 * alone / together:.2f} (target {TARGET})")
+    print(f"  this machine's ceiling, two workers that wait for each other but send nothing: {2 * alone / apart:.2f}")
     print(f"  each step sums {sum(sizes):,} bytes in {len(sizes)} buckets\n")
     print("An ESTIMATE of the speed-up over one worker, with one such worker on each host and no overlap:\n")
     print("| hosts | MB sent by each, a step | " + " | ".join(NETWORKS) + " |\n" + "|--:" * (2 + len(NETWORKS)) + "|")
@@ -83,14 +84,20 @@ def work(batch: int, rounds: int, steps: int) -> None:
     is_first = mx.distributed.rank() == 0
     lone_step, _ = training("local", batch)
     shared_step, trainer = training("dist_sync", batch)
-    alone, together = [], []
+
+    def lone_step_then_wait() -> None:
+        lone_step()
+        mx.distributed.barrier()
+
+    alone, apart, together = [], [], []
     for _ in range(rounds):
         alone.append(seconds_of(lone_step, steps) if is_first else 0)
         mx.distributed.barrier()  # The second worker sleeps here meanwhile.
+        apart.append(seconds_of(lone_step_then_wait, steps))
         together.append(seconds_of(shared_step, steps))
     if is_first:
         sizes = [bucket.memory.nbytes for bucket in trainer._shared._sum._buckets]
-        report(batch, statistics.median(alone), statistics.median(together), sizes)
+        report(batch, median(alone), median(apart), median(together), sizes)
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ from graphc.base import MXNetError
 
 T = TypeVar("T")
 
-_SPIN_SECONDS, _LONGEST_SLEEP = 2e-4, 2e-3
+_SPIN_SECONDS, _SHORT_SLEEP, _LONG_SLEEP = 3e-4, 2e-4, 2e-3
 _MOST_ELEMENTS = 1 << 30  # Of one call, since MPI before version 4 counts in 32 bits.
 _FORWARDING_SECONDS = 0.1  # For mpiexec to pass on the last output, which an abort would cut off.
 _NEXT_BATCH = "the next batch"
@@ -141,8 +141,10 @@ class _MpiWorld(World):
         while not request.Test():
             if self._has_ended:
                 raise SystemExit  # It ends a thread quietly.
-            if (waited := time.perf_counter() - start) > _SPIN_SECONDS and may_sleep:
-                time.sleep(min(waited / 16, _LONGEST_SLEEP))
+            if may_sleep and (waited := time.perf_counter() - start) > _SPIN_SECONDS:
+                # Each time that another thread wakes, it takes a core from the backward pass.
+                is_urgent = threading.current_thread() is threading.main_thread() and waited < 100 * _LONG_SLEEP
+                time.sleep(_SHORT_SLEEP if is_urgent else _LONG_SLEEP)
             else:
                 os.sched_yield()
 

@@ -7,8 +7,10 @@ changed one of them since. So clipping, accumulating and further backward passes
 All workers must send their buckets in one order. It is that in which rank 0 first saw the gradients complete.
 """
 
+import queue
 import threading
-from collections.abc import Collection, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -22,8 +24,8 @@ from graphc.kvstore._exchange import overwrite, summing_dtype, total
 from graphc.ndarray import NDArray
 from graphc_runtime import watching
 
-# The last bucket cannot hide behind the backward pass, so it should be small; but each costs a round of latency.
-BUCKETS, LEAST_BYTES, MOST_BYTES = 8, 128 << 10, 16 << 20
+# The last bucket cannot hide behind the backward pass, so it should be small; but each has a fixed cost too.
+BUCKETS, LEAST_BYTES, MOST_BYTES = 8, 512 << 10, 16 << 20
 _SUMMING = "the sum of the gradients"
 
 
@@ -44,12 +46,40 @@ class _Report(NamedTuple):
     sent: int
 
 
+class _Sender:
+    """Sums arrays in turn on a thread, which ends with this object. An executor's would hold up the process's exit."""
+
+    def __init__(self, add_up: Callable[[Array[Any]], None]) -> None:
+        self._waiting: queue.Queue[Array[Any] | None] = queue.Queue()
+        self._failures: list[RuntimeError] = []
+        threading.Thread(target=self._serve, args=(add_up, self._waiting, self._failures), daemon=True).start()
+        weakref.finalize(self, self._waiting.put, None).atexit = False
+
+    @staticmethod
+    def _serve(add_up: Callable[[Array[Any]], None], waiting: queue.Queue[Any], failures: list[RuntimeError]) -> None:
+        while (array := waiting.get()) is not None:
+            try:
+                add_up(array)
+            except RuntimeError as error:  # As MPI's errors are.
+                failures.append(error)
+            waiting.task_done()
+
+    def send(self, array: Array[Any]) -> None:
+        self._waiting.put(array)
+
+    def wait(self) -> None:
+        self._waiting.join()
+        if self._failures:
+            raise self._failures[0]
+
+
 class GradientSum:
     """All workers make one at the same point, for gradients of the same shapes."""
 
     def __init__(self, names: Sequence[str], grads: Sequence[NDArray]) -> None:
         self.grads, self._world = list(grads), world()
         self._add_up = self._world.channel()
+        self._sender = _Sender(self._add_up)
         for name, grad in zip(names, grads, strict=True):
             self._world.meet(f"a gradient of {grad.stype} {np.dtype(grad.dtype)} {grad.shape}", detail=f"for {name!r}")
         self._dense = [index for index, grad in enumerate(grads) if grad.stype == "default"]
@@ -82,8 +112,6 @@ class GradientSum:
     def _begin_step(self) -> None:
         self._complete: dict[int, object] = {}  # The version of each gradient when it first was, in that order.
         self._sent = 0
-        self._sender: threading.Thread | None = None
-        self._failure: Exception | None = None
 
     def _version(self, index: int) -> object:
         version = self.grads[index]._tensor.version
@@ -95,21 +123,12 @@ class GradientSum:
             if not (bucket.may_leave_early and bucket.places.keys() <= self._complete.keys()):
                 return
             self._pack(bucket)
-            self._sender = threading.Thread(target=self._send_after, args=(self._sender, bucket), daemon=True)
-            self._sender.start()
+            self._sender.send(bucket.memory)
             self._sent += 1
 
     def _pack(self, bucket: _Bucket, zeros: Collection[int] = ()) -> None:
         for index, place in bucket.places.items():
             place[...] = 0 if index in zeros else self.grads[index]._tensor.array
-
-    def _send_after(self, earlier: threading.Thread | None, bucket: _Bucket) -> None:
-        if earlier is not None:
-            earlier.join()
-        try:
-            self._add_up(bucket.memory)
-        except RuntimeError as error:  # As MPI's errors are.
-            self._failure = error
 
     def add_up(self, absent: Collection[int]) -> set[int]:
         """Replace each gradient by its sum. Those that this worker has not computed are `absent`, and count as zeros.
@@ -125,10 +144,7 @@ class GradientSum:
         changed = changed.union(*(report.changed for report in reports))
         spoiled = changed.union(*(report.absent - nowhere for report in reports))
 
-        if self._sender is not None:
-            self._sender.join()
-        if self._failure is not None:
-            raise self._failure
+        self._sender.wait()
         early = self._buckets[: max(report.sent for report in reports)]
         again = [bucket for bucket in early if not spoiled.isdisjoint(bucket.places)]
         for bucket in self._buckets[self._sent :] + again:

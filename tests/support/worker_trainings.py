@@ -14,7 +14,7 @@ from graphc.contrib import amp
 from graphc.gluon import nn
 
 BATCH, STEPS = 8, 4
-WIDE = 192  # A square weight of this size fills a bucket.
+WIDE = 368  # A square weight of this size fills a bucket.
 SGD = {"learning_rate": 0.1, "momentum": 0.9, "wd": 0.01}
 
 
