@@ -1,6 +1,6 @@
 """ResNet-20 on one worker and on two, with one thread each, and an estimate for more hosts. Needs two idle cores.
 
-Both workers stay alive, and stretches of each kind alternate, so that a drift of the machine's speed cancels.
+Both workers stay alive, and steps of each kind alternate, so that a drift of the machine's speed cancels.
 """
 
 from __future__ import annotations
@@ -53,11 +53,10 @@ def training(kvstore: str, batch: int) -> tuple[Callable[[], None], Any]:
     return step, trainer
 
 
-def seconds_of(step: Callable[[], None], steps: int) -> float:
+def seconds_of(step: Callable[[], None]) -> float:
     start = time.perf_counter()
-    for _ in range(steps):
-        step()
-    return (time.perf_counter() - start) / steps
+    step()
+    return time.perf_counter() - start
 
 
 def exchange_seconds(hosts: int, size: int, buckets: int, bandwidth: float, latency: float) -> float:
@@ -80,7 +79,7 @@ def report(batch: int, alone: float, apart: float, together: float, sizes: list[
         print(f"| {hosts} | {sent:.2f} | " + " | ".join(f"{hosts * alone / seconds:.1f}" for seconds in steps) + " |")
 
 
-def work(batch: int, rounds: int, steps: int) -> None:
+def work(batch: int, rounds: int) -> None:
     is_first = mx.distributed.rank() == 0
     lone_step, _ = training("local", batch)
     shared_step, trainer = training("dist_sync", batch)
@@ -91,10 +90,10 @@ def work(batch: int, rounds: int, steps: int) -> None:
 
     alone, apart, together = [], [], []
     for _ in range(rounds):
-        alone.append(seconds_of(lone_step, steps) if is_first else 0)
+        alone.append(seconds_of(lone_step) if is_first else 0)
         mx.distributed.barrier()  # The second worker sleeps here meanwhile.
-        apart.append(seconds_of(lone_step_then_wait, steps))
-        together.append(seconds_of(shared_step, steps))
+        apart.append(seconds_of(lone_step_then_wait))
+        together.append(seconds_of(shared_step))
     if is_first:
         sizes = [bucket.memory.nbytes for bucket in trainer._shared._sum._buckets]
         report(batch, median(alone), median(apart), median(together), sizes)
@@ -103,12 +102,11 @@ def work(batch: int, rounds: int, steps: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=64, help="of each worker (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=9, help="stretches of each kind (default: %(default)s)")
-    parser.add_argument("--steps", type=int, default=5, help="in a stretch (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=31, help="steps of each kind (default: %(default)s)")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
-        work(args.batch, args.rounds, args.steps)
+        work(args.batch, args.rounds)
         return
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
         sys.exit("This needs the mpiexec of MPICH's wheel: pip install 'graphc[dist]'")

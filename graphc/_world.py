@@ -33,6 +33,10 @@ _FORWARDING_SECONDS = 0.1  # For mpiexec to pass on the last output, which an ab
 _NEXT_BATCH = "the next batch"
 
 
+def _short_sleep() -> None:
+    time.sleep(_SHORT_SLEEP)
+
+
 class OutOfStepError(MXNetError):
     """The workers have come for different things."""
 
@@ -66,8 +70,11 @@ class World:
     def reduce(self, action: str, array: Array[Any], operation: str = "sum") -> None:
         """Give all the "sum", "max" or "min" of each element."""
 
-    def channel(self) -> Callable[[Array[Any]], None]:
-        """A function that sums an array with no meeting. Its calls have an order of their own, on any thread."""
+    def channel(self, is_awaited: threading.Event) -> Callable[[Array[Any]], None]:
+        """A function that sums an array with no meeting. Its calls have an order of their own, on any thread.
+
+        Until `is_awaited` is set they seldom wake, since each time takes a core from other work.
+        """
         return lambda array: None
 
     def in_step(self, batches: Iterable[T]) -> Iterator[T]:
@@ -122,31 +129,31 @@ class _MpiWorld(World):
         for piece in _pieces(array):
             self._comm.Allreduce(self._mpi.IN_PLACE, piece, getattr(self._mpi, operation.upper()))
 
-    def channel(self) -> Callable[[Array[Any]], None]:
+    def channel(self, is_awaited: threading.Event) -> Callable[[Array[Any]], None]:
         self.meet("a new channel")
         comm, in_use = self._comm.Dup(), threading.Lock()
         self._channels.add(in_use)
 
+        def pause() -> None:
+            if is_awaited.wait(_LONG_SLEEP):
+                _short_sleep()
+
         def add_up(array: Array[Any]) -> None:
             with in_use:
-                self._wait(comm.Ibarrier())
+                self._wait(comm.Ibarrier(), pause)
                 for piece in _pieces(array):  # Data move only while MPI is polled, so this must not sleep.
-                    self._wait(comm.Iallreduce(self._mpi.IN_PLACE, piece), may_sleep=False)
+                    self._wait(comm.Iallreduce(self._mpi.IN_PLACE, piece), os.sched_yield)
 
         weakref.finalize(add_up, comm.free).atexit = False
         return add_up
 
-    def _wait(self, request: Any, may_sleep: bool = True) -> None:
+    def _wait(self, request: Any, pause: Callable[[], None] = _short_sleep) -> None:
         start = time.perf_counter()
         while not request.Test():
             if self._has_ended:
                 raise SystemExit  # It ends a thread quietly.
-            if may_sleep and (waited := time.perf_counter() - start) > _SPIN_SECONDS:
-                # Each time that another thread wakes, it takes a core from the backward pass.
-                is_urgent = threading.current_thread() is threading.main_thread() and waited < 100 * _LONG_SLEEP
-                time.sleep(_SHORT_SLEEP if is_urgent else _LONG_SLEEP)
-            else:
-                os.sched_yield()
+            if time.perf_counter() - start > _SPIN_SECONDS:
+                pause()
 
     def _on_exception(self, *exception: Any) -> None:
         try:

@@ -78,7 +78,8 @@ class GradientSum:
 
     def __init__(self, names: Sequence[str], grads: Sequence[NDArray]) -> None:
         self.grads, self._world = list(grads), world()
-        self._add_up = self._world.channel()
+        self._is_awaited = threading.Event()
+        self._add_up = self._world.channel(self._is_awaited)
         self._sender = _Sender(self._add_up)
         for name, grad in zip(names, grads, strict=True):
             self._world.meet(f"a gradient of {grad.stype} {np.dtype(grad.dtype)} {grad.shape}", detail=f"for {name!r}")
@@ -112,6 +113,7 @@ class GradientSum:
     def _begin_step(self) -> None:
         self._complete: dict[int, object] = {}  # The version of each gradient when it first was, in that order.
         self._sent = 0
+        self._is_awaited.clear()
 
     def _version(self, index: int) -> object:
         version = self.grads[index]._tensor.version
@@ -135,6 +137,7 @@ class GradientSum:
 
         Returns those that are absent on all workers, which stay as they are.
         """
+        self._is_awaited.set()
         changed = {index for index, version in self._complete.items() if version != self._version(index)}
         order = [] if self._is_ordered or self._world.rank else list(self._complete)
         reports = [_Report(set(absent), changed, order, self._sent)]

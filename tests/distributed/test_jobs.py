@@ -1,5 +1,6 @@
 """What the workers of a real MPI job do together, and how a job ends when one of them fails."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 
 from mpi_jobs import mpiexec
 
-SUPPORT = Path(__file__).parents[1] / "support"
+ROOT = Path(__file__).parents[2]
+SUPPORT = ROOT / "tests" / "support"
 slow = pytest.mark.slow(reason="starts and compiles in several processes")
 
 
@@ -16,7 +18,7 @@ slow = pytest.mark.slow(reason="starts and compiles in several processes")
     [
         pytest.param(["collectives", "store", "metrics", "overlap_in_module"], id="small"),
         pytest.param(
-            ["mismatches", "randomness", "overflow", "fit", "overlap_in_trainer", "unfinished_step"],
+            ["mismatches", "randomness", "overflow", "fit", "estimator", "overlap_in_trainer", "unfinished_step"],
             id="rest",
             marks=slow,
         ),
@@ -62,3 +64,11 @@ world().meet("a barrier")
     done = mpiexec(2, "-c", script)
     assert done.returncode != 0
     assert message in done.stderr
+
+
+@slow
+def test_the_script_of_the_manual_learns(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "distributed.md").read_text(), re.DOTALL)
+    done = mpiexec(2, "-c", code, folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) > 0.85

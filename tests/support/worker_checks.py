@@ -42,8 +42,9 @@ def collectives():
     assert [distributed.allreduce(rank + 1, op) for op in ("sum", "mean", "max", "min")] == [3, 1.5, 2, 1]
     assert distributed.allreduce(True) == 2
     assert distributed.allreduce(rank == 0, "min") is False
-    halves = distributed.allreduce(nd.full((2, 3), 60000, dtype="float16"), "mean")
-    assert (halves.dtype, halves.shape, halves.max().asscalar()) == (np.float16, (2, 3), 60000)
+    for dtype in "float16", "bfloat16":
+        halves = distributed.allreduce(nd.array([[2**15, rank]]).astype(dtype), "mean")
+        assert (np.dtype(halves.dtype).name, halves.astype("float32").asnumpy().tolist()) == (dtype, [[2**15, 0.5]])
     own = np.arange(6).reshape(2, 3).T * (rank + 1)
     assert_array_equal(distributed.broadcast(own, root=1), [[0, 6], [2, 8], [4, 10]])
     assert own[2, 1] == 5 * (rank + 1)
@@ -162,6 +163,22 @@ def fit():
     assert (len(list(Path().glob("by0-*"))), list(Path().glob("by1*"))) == (5, [])
 
 
+@check
+def estimator():
+    """Rank 1 has one batch more."""
+    from graphc.gluon.contrib import estimator
+
+    rank, net = distributed.rank(), nn.Dense(3)
+    trainer = started(net, hybridize=False)
+    saving = estimator.CheckpointHandler(f"estimator{rank}")
+    fitter = estimator.Estimator(net, gluon.loss.SoftmaxCELoss(), trainer=trainer, context=mx.cpu())
+    with warnings.catch_warnings(action="ignore"):
+        fitter.fit(list(batches(2))[: 2 + rank], epochs=2, event_handlers=[saving])
+    assert (trainer.optimizer.num_update, trainer.optimizer.rescale_grad) == (4, 1 / BATCH)
+    assert not differs(net.weight.data().asnumpy())
+    assert any(Path(f"estimator{rank}").iterdir()) == (rank == 0)
+
+
 class Gate(mx.operator.CustomOp):
     """The identity, whose gradient calls a function."""
 
@@ -185,8 +202,8 @@ def overlap(make_step):
     """Near its end, the backward pass waits until a bucket has been summed; so that must happen while it runs."""
     events, summed, channel = [], threading.Event(), world().channel
 
-    def watched_channel():
-        add_up = channel()
+    def watched_channel(is_awaited):
+        add_up = channel(is_awaited)
         return lambda array: (add_up(array), events.append("summed"), summed.set())
 
     gate = nn.HybridLambda(lambda F, x: F.Custom(x, op_type="gate"))

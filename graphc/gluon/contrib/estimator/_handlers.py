@@ -53,13 +53,13 @@ class StoppingHandler(Counting):
 
 
 class GradientUpdateHandler(BatchEnd):
-    """Takes the Trainer's step."""
+    """Takes the Trainer's step, for the samples of all workers."""
 
     def __init__(self, priority: float = -2000) -> None:
         self.priority = priority
 
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
-        estimator.trainer.step(_sample_count(kwargs["loss"]))
+        estimator.trainer.step(sum(estimator._workers.gather("the batch size", _sample_count(kwargs["loss"]))))
 
 
 class MetricHandler(EpochBegin, BatchEnd):

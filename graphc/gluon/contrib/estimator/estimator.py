@@ -9,7 +9,7 @@ from typing import Any
 
 from graphc import metric
 from graphc._exceptions import BadValueError
-from graphc._world import world
+from graphc._world import World, world
 from graphc.gluon._parameter import DEFAULT_INIT, Contexts, as_contexts
 from graphc.gluon.block import Block
 from graphc.gluon.contrib.estimator import _events as events
@@ -130,9 +130,13 @@ class Estimator:
         self._tell(handlers, "train_begin")
         is_done = 0 in (self.max_epoch, self.max_batch)  # A resumed run may have nothing left to do.
         while not is_done:
-            own = train_data if getattr(self.trainer, "_shared", None) is None else world().in_step(train_data)
+            own = self._workers.in_step(train_data)
             is_done = self._epoch(own, self.batch_processor.fit_batch, batch_axis, handlers)
         self._tell(handlers, "train_end")
+
+    @property
+    def _workers(self) -> World:
+        return World() if getattr(self.trainer, "_shared", None) is None else world()
 
     def _epoch(self, batches: Iterable[Any], process: Callable[..., Any], batch_axis: int, handlers: list[Any]) -> bool:
         self._tell(handlers, "epoch_begin")
