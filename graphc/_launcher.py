@@ -10,8 +10,8 @@ _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 
 
 def is_launched() -> bool:
-    """Whether an MPI launcher started this process."""
-    return any(name in os.environ for name in _RANK_VARIABLES)
+    """Whether an MPI launcher started this process. Under one that is not listed here, a script can load MPI itself."""
+    return "mpi4py.MPI" in sys.modules or any(name in os.environ for name in _RANK_VARIABLES)
 
 
 def stated_sizes() -> set[str]:

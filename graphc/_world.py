@@ -120,12 +120,12 @@ class _MpiWorld(World):
         return list(self._comm.allgather(value))
 
     def broadcast(self, action: str, array: Array[Any], root: int = 0, detail: str = "") -> None:
-        self.meet(f"{action} of {array.dtype} {array.shape} from rank {root}", detail=detail)
+        self.meet(f"{action}, {array.dtype} {array.shape} from rank {root}", detail=detail)
         for piece in _pieces(array.reshape(-1).view(np.uint8)):
             self._comm.Bcast(piece, root)
 
     def reduce(self, action: str, array: Array[Any], operation: str = "sum") -> None:
-        self.meet(f"{action} ({operation} of {array.dtype} {array.shape})")
+        self.meet(f"{action}, {operation} of {array.dtype} {array.shape}")
         for piece in _pieces(array):
             self._comm.Allreduce(self._mpi.IN_PLACE, piece, getattr(self._mpi, operation.upper()))
 
@@ -203,7 +203,7 @@ def world() -> World:
         importlib.import_module("mpi4py")
     except ImportError:
         raise MXNetError("Distributed training needs mpi4py: pip install 'graphc[dist]'.") from None
-    if is_launched() or "mpi4py.MPI" in sys.modules:
+    if is_launched():
         return _MpiWorld()
     if "DMLC_ROLE" in os.environ:
         raise UnsupportedError("There are no parameter servers; start the workers with mpiexec instead of launch.py.")

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 from graphc import autograd
 from graphc._world import world
@@ -12,10 +13,10 @@ from graphc.kvstore._exchange import take_first_workers
 from graphc.optimizer import Optimizer
 
 
-def _share(parameter: Parameter) -> None:
+def _share(index: int, parameter: Parameter) -> None:
     if parameter._data is not None:
         first, *others = parameter._data
-        take_first_workers(first, parameter.name)
+        take_first_workers(first, index, parameter.name)
         with autograd.pause():
             for array in others:
                 first.copyto(array)
@@ -29,18 +30,19 @@ class SharedParameters:
         world().meet(f"a Trainer of {len(parameters)} parameters")
         self._parameters = parameters
         self._sum: GradientSum | None = None
-        for parameter in parameters:
-            parameter._on_init = _share
-            _share(parameter)
+        for index, parameter in enumerate(parameters):
+            parameter._on_init = partial(_share, index)
+            _share(index, parameter)
 
     def sum_grads(self) -> None:
         """Sum the gradients, which each worker has summed over its contexts. One that is stale here counts as zeros."""
         learning = [(parameter, parameter._grad) for parameter in self._parameters if parameter._grad is not None]
         grads = [copies[0] for _, copies in learning]
-        for parameter in self._parameters if self._sum is None else ():
-            _share(parameter)
+        for index, parameter in enumerate(self._parameters if self._sum is None else ()):
+            _share(index, parameter)
         if self._sum is None or len(grads) != len(self._sum.grads) or any(map(operator.is_not, grads, self._sum.grads)):
-            self._sum = GradientSum([parameter.name for parameter, _ in learning], grads)
+            keys = [index for index, parameter in enumerate(self._parameters) if parameter._grad is not None]
+            self._sum = GradientSum(keys, grads)
         stale = [i for i, (parameter, _) in enumerate(learning) if not any(x._fresh_grad for x in parameter._arrays())]
         with autograd.pause():
             # With no backward pass on any worker, the gradients were written by hand.

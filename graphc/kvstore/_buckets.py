@@ -74,15 +74,15 @@ class _Sender:
 
 
 class GradientSum:
-    """All workers make one at the same point, for gradients of the same shapes."""
+    """All workers make one at the same point, for gradients of the same keys and shapes."""
 
-    def __init__(self, names: Sequence[str], grads: Sequence[NDArray]) -> None:
+    def __init__(self, keys: Sequence[int | str], grads: Sequence[NDArray]) -> None:
         self.grads, self._world = list(grads), world()
         self._is_awaited = threading.Event()
         self._add_up = self._world.channel(self._is_awaited)
         self._sender = _Sender(self._add_up)
-        for name, grad in zip(names, grads, strict=True):
-            self._world.meet(f"a gradient of {grad.stype} {np.dtype(grad.dtype)} {grad.shape}", detail=f"for {name!r}")
+        for key, grad in zip(keys, grads, strict=True):
+            self._world.meet(f"the gradient of key {key!r}, {grad.stype} {np.dtype(grad.dtype)} {grad.shape}")
         self._dense = [index for index, grad in enumerate(grads) if grad.stype == "default"]
         self._buckets, self._is_ordered = self._filled(self._dense[::-1]), False
         self._watchers = {i: partial(self._on_complete, i) for i in self._dense if grads[i]._tensor.is_plain}

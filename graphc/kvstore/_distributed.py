@@ -15,8 +15,8 @@ def settle_update(optimizer: Optimizer, weights: Iterable[NDArray]) -> None:
     rate = f"learning rate {float(optimizer.lr)}" if optimizer.lr_scheduler is None else "a schedule"
     scale = f"gradients scaled by {float(optimizer.rescale_grad)} (over the batch size of all workers together)"
     world().meet(f"update {optimizer.num_update} of {type(optimizer).__name__} with {rate} and {scale}")
-    for weight in weights if isinstance(optimizer, SGLD) else ():
-        take_first_workers(weight, "a weight")
+    for position, weight in enumerate(weights if isinstance(optimizer, SGLD) else ()):
+        take_first_workers(weight, position)
 
 
 class DistributedStore(KVStore):

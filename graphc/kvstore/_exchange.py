@@ -25,10 +25,10 @@ def overwrite(array: NDArray, contents: Any) -> None:
         array[:] = contents
 
 
-def take_first_workers(array: NDArray, name: object) -> None:
-    """Give `array` the contents that it has on rank 0."""
+def take_first_workers(array: NDArray, key: int | str, name: str = "") -> None:
+    """Give `array` the contents that it has on rank 0. The workers must agree on its `key`, but not on its `name`."""
     contents = array.asnumpy()
-    world().broadcast("an initial broadcast", contents, detail=f"for {name!r}")
+    world().broadcast(f"the sharing of key {key!r}", contents, detail=name and f"({name})")
     if world().rank:
         overwrite(array, contents)
 

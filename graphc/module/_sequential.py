@@ -141,7 +141,7 @@ class SequentialModule(BaseModule):
     ) -> None:
         for module in self._modules:
             module.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
-            self._workers = module._workers if module._workers.size > 1 else self._workers
+        self._workers = max((module._workers for module in self._modules), key=lambda x: x.size, default=self._workers)
         self.optimizer_initialized = True
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:

@@ -26,8 +26,8 @@ def check(workers, names, folder):
 @pytest.mark.parametrize(
     ("workers", "names"),
     [
-        pytest.param(2, ["trainer", "converted_symbol"], id="2-small"),
-        pytest.param(2, MAIN, id="2-main", marks=slow),
+        pytest.param(2, MAIN[:1], id="2-trainer"),
+        pytest.param(2, MAIN[1:], id="2-main", marks=slow),
         pytest.param(4, MAIN, id="4-main", marks=slow),
         pytest.param(2, OTHERS, id="2-others", marks=slow),
     ],

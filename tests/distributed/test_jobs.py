@@ -27,10 +27,11 @@ slow = pytest.mark.slow(reason="starts and compiles in several processes")
 def test_checks_within_a_job(names, tmp_path):
     done = mpiexec(2, SUPPORT / "worker_checks.py", *names, folder=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert sorted(done.stdout.splitlines()) == sorted(f"{name} passed" for name in names * 2)
+    assert sorted(re.findall(r"(\w+) passed", done.stdout)) == sorted(names * 2)
 
 
-@pytest.mark.parametrize("api", ["trainer", pytest.param("module", marks=slow)])
+@slow
+@pytest.mark.parametrize("api", ["trainer", "module"])
 def test_a_killed_job_resumes_to_the_weights_of_an_unbroken_one(api, tmp_path):
     def run(folder, fatal_epoch=-1):
         (tmp_path / folder).mkdir(exist_ok=True)

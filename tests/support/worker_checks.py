@@ -79,12 +79,15 @@ def mismatches():
         distributed.allreduce(np.zeros(2 + rank))
     with pytest.raises(mx.MXNetError, match=r"rank 0 is at a barrier; rank 1 is at a broadcast"):
         distributed.broadcast(1) if rank else distributed.barrier()
-    with pytest.raises(mx.MXNetError, match=r"\(2,\) .* 'top_bias'.* \(3,\)"):
+    with pytest.raises(mx.MXNetError, match=r"\(2,\) .*top_bias.* \(3,\)"):
         started(nn.Dense(2 + rank, in_units=4, prefix="top_"))
+    started(twins := series(nn.Dense(2), nn.Dense(2)), hybridize=False)
+    with pytest.raises(mx.MXNetError, match=r"rank 0 is at the sharing of key 1.*rank 1 is at the sharing of key 3"):
+        twins[rank](nd.ones((1, 2)))
     model = mx.mod.Module(classifier())
     model.bind([("data", (2, 4 + rank))], [("softmax_label", (2,))])
     model.init_params()
-    with pytest.raises(mx.MXNetError, match=r"\(2, 4\) .*_weight'.* \(2, 5\)"):
+    with pytest.raises(mx.MXNetError, match=r"_weight'.*\(2, 4\) .* \(2, 5\)"):
         model.init_optimizer("dist_sync")
     trainer = started(net := nn.Dense(3), hybridize=False)
     backward(net, *next(batches(2)))
