@@ -102,13 +102,12 @@ def test_memory_that_nobody_wrote_is_nan(simulated_gpu):
 
 def test_freed_memory_and_that_of_another_device_are_out_of_bounds(simulated_gpu):
     kernel = simulated_gpu.load(ptx("st.global.u32 [%e0], 0;")).kernel("k")
-    freed, foreign = simulated_gpu.allocate(128), upload(cuda.device(1), np.zeros(32, np.int32))
-    freed.free()
-    for memory in (freed, foreign):
-        simulated_gpu.stream.launch(kernel, (1,), (32,), [memory.address])
-        simulated_gpu.allocate(8).free()  # This runs the kernel, and must not swallow its fault.
+    freed, foreign = simulated_gpu.allocate(128).address, upload(cuda.device(1), np.zeros(32, np.int32))
+    for address in (freed, foreign.address):
+        simulated_gpu.stream.launch(kernel, (1,), (32,), [address])
+        simulated_gpu.allocate(8)  # Freeing this runs the kernel, and must not swallow its fault.
         with pytest.raises(cuda.CudaError, match="ILLEGAL_ADDRESS"):
-            simulated_gpu.synchronize()
+            simulated_gpu.stream.synchronize()
 
 
 @pytest.mark.parametrize(

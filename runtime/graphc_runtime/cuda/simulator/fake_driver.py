@@ -39,9 +39,8 @@ from graphc_runtime.settings import whole_number
 T = TypeVar("T")
 Int = int  # An argument of 32 bits. Those that are annotated `int` have 64: pointers, handles and sizes.
 
-NOT_INITIALIZED, NOT_READY, PEER_ACCESS_ALREADY_ENABLED = 3, 600, 704
-INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, ILLEGAL_STATE, NOT_FOUND = 101, 201, 400, 401, 500
-NOT_SUPPORTED, CAPTURE_UNSUPPORTED, UNKNOWN = 801, 900, 999
+NOT_INITIALIZED, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = 3, 101, 201, 400, 500
+NOT_READY, PEER_ACCESS_ALREADY_ENABLED, NOT_SUPPORTED, UNKNOWN = 600, 704, 801, 999
 
 _VERSION = 13000
 _MULTIPROCESSORS = 8
@@ -173,11 +172,6 @@ class FakeDriver:
     def _is_pinned(self, address: int) -> bool:
         return any(start <= address < start + block.size for start, block in self._pinned.items())
 
-    def _wait(self, stream: Stream) -> None:
-        if stream.captured is not None:
-            raise DriverError(CAPTURE_UNSUPPORTED, "cannot wait for a stream while it is being captured")
-        stream.run()
-
     def _pinned_view(self, address: int, size: int) -> NDArray[np.uint8]:
         if not (self._is_pinned(address) and self._is_pinned(address + size - 1)):
             raise DriverError(ILLEGAL_ADDRESS, f"a copy of {size} bytes at {address:#x} met freed pinned memory")
@@ -242,7 +236,7 @@ class FakeDriver:
 
     def cuCtxSynchronize(self) -> None:
         for stream in [stream for stream in self._streams if stream.device is self._current()]:
-            self._wait(stream)
+            stream.run()
 
     def cuDeviceCanAccessPeer(self, result: int, index: Int, other: Int) -> None:
         _put(result, self._device(index) is not self._device(other), ctypes.c_int)
@@ -286,8 +280,6 @@ class FakeDriver:
         if self._is_pinned(source):
             stream.put(lambda: np.copyto(self._view(target, size), self._pinned_view(source, size)))
             return
-        if stream.captured is not None:
-            raise DriverError(CAPTURE_UNSUPPORTED, "a copy that is captured needs pinned host memory")
         self.calls["upload from ordinary memory"] += 1  # The real driver may wait for the stream.
         contents = _host(source, size).copy()
         stream.put(lambda: np.copyto(self._view(target, size), contents))
@@ -299,7 +291,7 @@ class FakeDriver:
         if self._is_pinned(target):
             stream.put(lambda: np.copyto(self._pinned_view(target, size), self._view(source, size)))
         else:
-            self._wait(stream)
+            stream.run()
             _host(target, size)[:] = self._view(source, size)
 
     def cuMemcpyDtoDAsync(self, target: int, source: int, size: int, handle: int) -> None:
@@ -316,14 +308,6 @@ class FakeDriver:
             self.cuMemcpyDtoHAsync(target, source, size, handle)
         else:
             self.cuMemcpyDtoDAsync(target, source, size, handle)
-
-    def cuMemcpyHtoD(self, target: int, source: int, size: int) -> None:
-        self.cuMemcpyHtoDAsync(target, source, size, 0)
-        self.cuStreamSynchronize(0)
-
-    def cuMemcpyDtoH(self, target: int, source: int, size: int) -> None:
-        self.cuMemcpyDtoHAsync(target, source, size, 0)
-        self.cuStreamSynchronize(0)
 
     def cuMemsetD8Async(self, target: int, byte: Int, size: int, handle: int) -> None:
         self._view(target, size)
@@ -390,10 +374,10 @@ class FakeDriver:
         self._streams.remove(self._take(handle, Stream))
 
     def cuStreamSynchronize(self, handle: int) -> None:
-        self._wait(self._stream(handle))
+        self._stream(handle).run()
 
     def cuStreamWaitEvent(self, handle: int, event: int, flags: Int) -> None:
-        self._uncaptured(handle).put(self._get(event, Event).reach)
+        self._stream(handle).put(self._get(event, Event).reach)
 
     def cuEventCreate(self, result: int, flags: Int) -> None:
         _put(result, self._new(Event(self._current(), is_timed=not flags & _NO_TIMING)))
@@ -401,7 +385,7 @@ class FakeDriver:
     def cuEventRecord(self, event: int, handle: int) -> None:
         if self._get(event, Event).device is not self._stream(handle).device:
             raise DriverError(INVALID_HANDLE, "an event and its stream must be of one device")
-        self._get(event, Event).record(self._uncaptured(handle))
+        self._get(event, Event).record(self._stream(handle))
 
     def cuEventSynchronize(self, event: int) -> None:
         self._get(event, Event).reach()
@@ -416,22 +400,6 @@ class FakeDriver:
 
     def cuEventDestroy(self, event: int) -> None:
         self._take(event, Event)
-
-    def _uncaptured(self, handle: int) -> Stream:
-        if (stream := self._stream(handle)).captured is not None:
-            raise DriverError(CAPTURE_UNSUPPORTED, "a capture cannot hold events, graphs or another capture")
-        return stream
-
-    def cuStreamBeginCapture(self, handle: int, mode: Int) -> None:
-        if handle in (0, 1):
-            raise DriverError(CAPTURE_UNSUPPORTED, "the legacy default stream cannot be captured")
-        self._uncaptured(handle).captured = _Graph()
-
-    def cuStreamEndCapture(self, handle: int, result: int) -> None:
-        if (stream := self._stream(handle)).captured is None:
-            raise DriverError(ILLEGAL_STATE, "the stream is not being captured")
-        _put(result, self._new(stream.captured))
-        stream.captured = None
 
     def cuGraphCreate(self, result: int, flags: Int) -> None:
         _put(result, self._new(_Graph()))
@@ -468,7 +436,7 @@ class FakeDriver:
         executable.steps[node.position] = self._launch_of(parameters)
 
     def cuGraphLaunch(self, graph: int, handle: int) -> None:
-        stream = self._uncaptured(handle)
+        stream = self._stream(handle)
         for step in self._get(graph, _Executable).steps:
             if isinstance(step, Event):
                 step.record(stream)

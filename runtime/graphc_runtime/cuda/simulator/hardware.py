@@ -181,10 +181,9 @@ class Stream:
     device: Device
     queue: deque[Work] = field(default_factory=deque)
     finished: int = 0
-    captured: list[Work] | None = None
 
     def put(self, work: Work) -> None:
-        (self.queue if self.captured is None else self.captured).append(work)
+        self.queue.append(work)
         if len(self.queue) > _QUEUE_LENGTH:
             self.run()
 
