@@ -6,6 +6,7 @@ CONFORMANCE ?= ../shared/conformance
 # MXNet 1.9.1 needs x86-64 and Python 3.11 at the latest. Name an interpreter that has it, or let `make bench` make one.
 MXNET_PYTHON ?= .venv-mxnet/bin/python
 PYTEST_ARGS ?=
+VERSIONS_ARGS ?=
 BENCH_ARGS ?=
 
 # The tests start many processes, which would each parse graphc again where bytecode is not kept.
@@ -17,12 +18,13 @@ GPU_TESTS := tests/cuda tests/simulator tests/library/test_cuda_libraries.py
 WITH_EMPTY_CACHE := export GRAPHC_CACHE_DIR=$$(mktemp -d) && trap 'rm -r "$$GRAPHC_CACHE_DIR"' EXIT &&
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-all test-gpu conformance lint bench bench-gpu
+.PHONY: help demo test test-all test-versions test-gpu conformance lint bench bench-gpu
 
 help:
 	@echo "make demo      train a digit classifier, save it, compile it to a library and run that"
 	@echo "make test      run the tests"
 	@echo "make test-all  also run those that are slow, or download PyTorch and pretrained models"
+	@echo "make test-versions  run the tests on the oldest and the newest Python and packages"
 	@echo "make test-gpu  run the CUDA tests and the recorded results on this machine's GPU"
 	@echo "make lint      check style, types and imports"
 	@echo "make bench     time graphc beside its peers (BENCH_ARGS='-k resnet' chooses workloads)"
@@ -46,6 +48,9 @@ ifneq ($(wildcard $(CONFORMANCE)),)
 endif
 
 # It stops at once where there is no GPU. Otherwise both halves run, whatever fails.
+test-versions:
+	$(PYTHON) tools/check_versions.py $(VERSIONS_ARGS) -- --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+
 test-gpu: export GRAPHC_CUDA := driver
 test-gpu: $(VENV)/.has-gpu-tests
 	$(BIN)/python -c "import graphc; graphc.nd.ones(1, graphc.gpu()).wait_to_read()"

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 import graphc as mx
 
 TARGET = 0.05
-COUNTS = {"calls": (1000, 100_000), "shapes": (300, 1000), "bindings": (50, 1000)}  # To warm up, and to measure.
+COUNTS = {"shapes": (300, 1000), "bindings": (50, 1000), "calls": (1000, 100_000)}  # To warm up, and to measure.
 OPEN_SHAPE = {"data": ("N", 3, "H", "W")}
 
 Run = Callable[[NDArray[np.float32]], object]

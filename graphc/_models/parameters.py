@@ -58,6 +58,9 @@ def write(
     elif suffix == ".npz":
         from graphc._models import npz
 
+        for name in arrays:
+            if "\0" in name or name == description.KEY:  # A zip file's names end at a NUL.
+                raise BadValueError(f"An .npz file cannot hold an array named {name!r}; rename it, or use .params.")
         extra = {description.KEY: np.frombuffer(json.dumps(texts).encode(), np.uint8)} if texts else {}
         npz.write(stream, arrays | extra)
     else:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc._ir import DType, Value, prim
 from graphc_runtime.extents import product
@@ -31,13 +32,16 @@ def along(vector: Value, axis: int, rank: int) -> Value:
     return prim.reshape(vector, [vector.size if i == axis else 1 for i in range(rank)])
 
 
-def positions_in(x: Value, axes: Sequence[int]) -> Value:
+def positions_in(x: Value, axes: Sequence[int], dtype: DTypeLike = np.int32) -> Value:
     """Number the elements over `axes` in row-major order. The result broadcasts against `x`."""
     shape = [n if axis in axes else 1 for axis, n in enumerate(x.shape)]
-    return prim.reshape(prim.iota([product(shape)], 0), shape)
+    return prim.reshape(prim.iota([product(shape)], 0, dtype), shape)
 
 
 def first_position_of(extreme: Value, x: Value, axes: Sequence[int]) -> Value:
     """Where over `axes` the maximum or minimum of `x` first occurs, with the axes kept. NaN is the extreme."""
     found = prim.equal(x, extreme) | prim.not_equal(x, x)
-    return prim.reduce_min(prim.select(found, positions_in(x, axes), np.iinfo(np.int32).max), axes, keepdims=True)
+    count = product(n for axis, n in enumerate(x.shape) if axis in axes)
+    dtype = np.int32 if isinstance(count, int) and count < 2**31 else np.int64
+    positions = prim.select(found, positions_in(x, axes, dtype), prim.full((), count, dtype))
+    return prim.reduce_min(positions, axes, keepdims=True)

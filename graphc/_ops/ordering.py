@@ -41,8 +41,10 @@ def _as_dtype(positions: Value, extent: Extent, dtype: DTypeName) -> Value:
     """Convert positions below `extent`, unless that would round or wrap some."""
     kind = np.dtype(dtype).kind
     largest = 2 ** (np.finfo(dtype).nmant + 1) if kind == "f" else 1 if kind == "b" else np.iinfo(dtype).max
-    if largest < 2**31 - 1 and extent - 1 > largest:
-        raise OperatorError(f"dtype {dtype} cannot hold every index of {extent} elements; use dtype 'int32' or 'int64'")
+    if (largest < 2**31 - 1 or isinstance(extent, int)) and extent - 1 > largest:
+        raise OperatorError(
+            f"dtype {dtype} cannot hold every index of {extent} elements; use a wider one, such as 'int64'"
+        )
     return prim.cast(positions, dtype)
 
 

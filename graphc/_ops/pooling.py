@@ -21,7 +21,8 @@ def global_maximum(x: Value) -> Value:
     axes = range(2, x.ndim)
 
     def to_the_first(grad: Value, result: Value) -> list[Value]:
-        return [prim.select(prim.equal(positions_in(x, axes), first_position_of(result, x, axes)), grad, 0)]
+        first = first_position_of(result, x, axes)
+        return [prim.select(prim.equal(positions_in(x, axes, first.dtype), first), grad, 0)]
 
     return prim.with_gradient(prim.reduce_max(x, axes, keepdims=True), [x], to_the_first)
 

@@ -4,10 +4,12 @@ import gc
 import weakref
 
 import numpy as np
+import onnx
 import pytest
 
 import graphc as mx
 from graphc.ndarray import _plans
+from graphc.onnx import backend
 from graphc_runtime import limits
 from graphc_runtime.binding import BoundProgram
 from small_models import classifier, random
@@ -86,3 +88,12 @@ def test_binding_and_dropping_leaves_no_object_behind(how):
 
     before = objects_after(3)
     assert objects_after(10) - before < 10
+
+
+@pytest.mark.slow("reads 2 GB")
+def test_a_position_beyond_32_bits():
+    """The pages that are never written take no memory. tools/check_large_tensors.py tries many more operators."""
+    x = np.zeros(2**31 + 99, np.int8)
+    x[-7] = 1
+    node = onnx.helper.make_node("ArgMax", ["x"], ["y"])
+    assert backend.run_node(node, [x])[0] == x.size - 7

@@ -36,7 +36,7 @@ def softmax(node: OnnxNode, x: Value) -> Value:
     axes = range(axis, x.ndim if node.opset < 13 else axis + 1)
     if node.op_type == "Hardmax":
         first = first_position_of(prim.reduce_max(x, axes, keepdims=True), x, axes)
-        return prim.cast(prim.equal(positions_in(x, axes), first), x.dtype)
+        return prim.cast(prim.equal(positions_in(x, axes, first.dtype), first), x.dtype)
     return prim.cast((prim.softmax if node.op_type == "Softmax" else log_softmax)(widened(x), axes), x.dtype)
 
 

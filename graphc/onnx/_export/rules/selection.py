@@ -77,7 +77,7 @@ def greedy_matches(transposed: Value, *, threshold: float, limit: Extent) -> lis
         free = (scores > threshold) & (of_row < 1) & (of_column < 1)
         offers = prim.select(free, scores, -math.inf)
         best = first_position_of(prim.reduce_max(offers, [1, 2], keepdims=True), offers, [1, 2])
-        hit = prim.cast(free & prim.equal(positions_in(scores, [1, 2]), best), prim.INDEX)
+        hit = prim.cast(free & prim.equal(positions_in(scores, [1, 2], best.dtype), best), prim.INDEX)
         row, column = (prim.reduce_sum(hit * (prim.iota(hit.shape, i, prim.INDEX) + 1), [i], True) for i in (1, 2))
         return control.Turn([of_row + column, of_column + row], go_on=prim.reduce_sum(row, [0, 1, 2]) > 0)
 
