@@ -9,9 +9,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import graphc as mx
+import graphc_runtime
 from graphc import nd
+from graphc.onnx import backend
 
 ROWS, COLUMNS = 32_771, 65_599
 SIZE = ROWS * COLUMNS
@@ -37,23 +40,16 @@ def at_any_size(x):
     return holds(run(np.from_dlpack(x))[0], values=VALUES * 2)
 
 
-def in_onnx(x):
-    """Its indices are int64, whereas MXNet's argmax gives them in the dtype of the data."""
-    from onnx import TensorProto, helper
+def onnx_node(name, *arrays):
+    """For what MXNet's operators cannot do with bytes: multiply matrices, and give a position as int64."""
+    node = onnx.helper.make_node(name, [f"x{i}" for i in range(len(arrays))], ["y"])
+    return backend.run_node(node, [np.from_dlpack(x) for x in arrays])[0]
 
-    def run(node, **inputs):
-        declared = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in inputs.items()
-        ]
-        graph = helper.make_graph(
-            [node], "large", declared, [helper.make_tensor_value_info("y", TensorProto.INT64, None)]
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "m.onnx")).write_bytes(helper.make_model(graph).SerializeToString())
-            return mx.compile(mx.load(path))(**inputs)[0]
 
-    return run(helper.make_node("ArgMax", ["x"], ["y"]), x=np.from_dlpack(x).reshape(-1)) == PLACES[VALUES.argmax()]
+def outer_product(x):
+    """In float16, the smallest type that a product can have."""
+    y = nd.dot(x[:, -1:].astype("float16"), x[-1:].astype("float16"))
+    return holds(np.from_dlpack(y).view(np.int16), [SIZE - 1], np.float16(VALUES[-1:] ** 2).view(np.int16))
 
 
 def saved(x, suffix):
@@ -63,8 +59,6 @@ def saved(x, suffix):
 
 
 def library(x):
-    import graphc_runtime
-
     run = mx.compile(mx.Model(mx.sym.var("x") * 2), {"x": ("N", COLUMNS)}, dtypes={"x": "int8"})
     with tempfile.TemporaryDirectory() as folder:
         run.export_library(path := Path(folder, "libm.so"))
@@ -84,7 +78,7 @@ CHECKS = {
     "sum of rows": lambda x: sums_by(x.sum(axis=1), ROW),
     "sum of columns": lambda x: sums_by(x.sum(axis=0), COLUMN),
     "max": lambda x: x.max().asscalar() == VALUES.max(),
-    "argmax": in_onnx,
+    "argmax": lambda x: onnx_node("ArgMax", x.reshape(-1)) == PLACES[VALUES.argmax()],
     "take of elements": lambda x: np.array_equal(x.reshape(-1).take(indices(PLACES)).asnumpy(), VALUES),
     "take of rows": lambda x: holds(x.take(nd.array(ROW[-1:], dtype="int32")), COLUMN[-1:], VALUES[-1:]),
     "pick": lambda x: nd.pick(x, nd.full(ROWS, COLUMNS - 1))[-1] == VALUES[-1],
@@ -93,9 +87,9 @@ CHECKS = {
     "reverse": lambda x: holds(nd.reverse(x, axis=(0, 1)), SIZE - 1 - PLACES),
     "concat": lambda x: holds(nd.concat(x[1:], x[:1], dim=0), (PLACES - COLUMNS) % SIZE),
     "transpose": lambda x: holds(x.T, COLUMN * ROWS + ROW),
-    "matmul, large on the left": lambda x: sums_by(nd.dot(x, nd.ones((COLUMNS, 1), dtype="int8")), ROW),
-    "matmul, large on the right": lambda x: sums_by(nd.dot(nd.ones((1, ROWS), dtype="int8"), x), COLUMN),
-    "matmul, large result": lambda x: holds(nd.dot(x[:, -1:], x[-1:]), [SIZE - 1], VALUES[-1:] ** 2),
+    "matmul, large left": lambda x: sums_by(onnx_node("MatMulInteger", x, np.ones((COLUMNS, 1), "b")), ROW),
+    "matmul, large right": lambda x: sums_by(onnx_node("MatMulInteger", np.ones((1, ROWS), "b"), x), COLUMN),
+    "matmul, large result": outer_product,
     "library": library,
     ".params": lambda x: saved(x, ".params"),
     ".safetensors": lambda x: saved(x, ".safetensors"),

@@ -118,7 +118,7 @@ def from_dlpack(dlpack: Any) -> _array.NDArray:
         raise TypeError(f"from_dlpack takes a capsule or an object with __dlpack__, not a {type(dlpack).__name__}.")
     if isinstance(dlpack, _array.NDArray):
         return dlpack.detach()
-    is_unversioned = is_capsule and '"dltensor"' in repr(dlpack)
+    is_unversioned = '"dltensor"' in repr(dlpack) if is_capsule else np.__version__.startswith("2.0.")
     try:
         if (tensor := from_gpu(dlpack)) and tensor.device is not None:
             return _array.wrap(tensor, gpu(tensor.device))

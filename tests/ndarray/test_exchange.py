@@ -38,6 +38,8 @@ def test_prepared_weights_follow_writes_from_outside(lend):
     executor = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2, no_bias=True).bind(mx.cpu(), [nd.eye(2), weight])
     executor.forward()
     outside = lend(weight)
+    if lend is np.from_dlpack and not np.from_dlpack(np.ones(1)).flags.writeable:
+        pytest.skip("this numpy takes all DLPack tensors as read-only")
     for value in 2, 3:
         outside[:] = value
         assert_array_equal(executor.forward()[0].asnumpy(), np.full((2, 2), value))

@@ -53,7 +53,8 @@ def test_another_runtime_reads_the_names():
 def test_training_resumes_from_a_checkpoint():
     def started(module):
         module.bind([(INPUT, X.shape)])
-        module.init_params(mx.init.Load({WEIGHT: mx.nd.array(W)}))
+        if not module.params_initialized:
+            module.set_params({WEIGHT: mx.nd.array(W)}, {})
         module.init_optimizer(optimizer="adam")
         return module
 
