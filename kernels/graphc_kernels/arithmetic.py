@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphc_kernels import maths
-from graphc_kernels.builder import Function, Reg, mangled, split_type, vector_of
+from graphc_kernels.builder import Function, Reg, mangled, split_type
 from graphc_kernels.expr import BOOL, DType, Expr, bitcast, cast, is_bfloat16, rewrite
 from graphc_kernels.maths.halves import bfloat_to_float, to_bfloat
 
@@ -126,10 +126,22 @@ def convert(fn: Function, x: Reg, source: DType, target: DType) -> Reg:
     if source.kind == "f" and target.kind == "f":
         return fn.convert("fpext" if target.itemsize > source.itemsize else "fptrunc", x, type)
     if source.kind == "f":
-        wide = vector_of("i64" if target.itemsize == 8 or target == np.uint32 else "i32", split_type(x.type)[1])
-        whole = fn.pure(wide, fn.call_text(wide, f"llvm.fptosi.sat.{mangled(wide)}.{mangled(x.type)}", x), x)
-        return fn.convert("trunc", whole, type)
+        wide = np.dtype(np.int64 if target.itemsize == 8 or target == np.uint32 else np.int32)
+        return fn.convert("trunc", _truncated(fn, x, source, wide), type)
     if target.kind == "f":
         return fn.convert("sitofp" if source.kind == "i" else "uitofp", x, type)
     narrowing = source != BOOL and target.itemsize < source.itemsize
     return fn.convert("trunc" if narrowing else "sext" if source.kind == "i" else "zext", x, type)
+
+
+def _truncated(fn: Function, x: Reg, source: DType, target: DType) -> Reg:
+    """It saturates, and NaN gives 0. On x86, LLVM's own intrinsic for that takes a vector apart."""
+    limits, width = np.iinfo(target), split_type(x.type)[1]
+    if width == 1:
+        type = register_type(target)
+        return fn.pure(type, fn.call_text(type, f"llvm.fptosi.sat.{type}.{mangled(x.type)}", x), x)
+    whole = fn.convert("fptosi", x, register_type(target))
+    for test, bound, result in ("uno", 0, 0), ("olt", limits.min, limits.min), ("oge", -limits.min, limits.max):
+        beyond = fn.compare(f"fcmp {test}", x, fn.splat(literal(bound, source), width))
+        whole = fn.select(beyond, fn.splat(literal(result, target), width), whole)
+    return whole
