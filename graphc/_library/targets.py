@@ -18,7 +18,7 @@ DEFAULT_THREADS = 4
 
 
 class Feature(NamedTuple):
-    """A bit of CPUID, and the bits of XCR0 for the registers that it uses."""
+    """A bit of CPUID, and the bits of XCR0 for the registers that it uses. On Arm, a bit of AT_HWCAP."""
 
     name: str
     leaf: int
@@ -56,16 +56,20 @@ _X86_FEATURES = [
     *_features(7, 1, "d", _APX, {"egpr": 21}),
 ]
 
+_FEATURES = {X86: _X86_FEATURES, ARM: _features(0, 0, "a", 0, {"dotprod": 20})}
+
 _V2 = ("sse3", "ssse3", "cx16", "sse4.1", "sse4.2", "popcnt", "sahf")
 _V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
 # The architecture, LLVM's name for the CPU, its features, and the usual size of its L2 cache. The best comes first.
 _LEVELS = {
+    "x86-64-vnni": (X86, "x86-64-v4", (*_V4, "avx512vnni"), 1 << 20),
     "x86-64-v4": (X86, "x86-64-v4", _V4, 1 << 20),
     "x86-64-v3": (X86, "x86-64-v3", _V3, DEFAULT_L2_BYTES),
     "x86-64-v2": (X86, "x86-64-v2", _V2, 256 << 10),
     "x86-64-v1": (X86, "x86-64", (), 256 << 10),
+    "aarch64-dotprod": (ARM, "generic", ("neon", "dotprod"), DEFAULT_L2_BYTES),
     "aarch64": (ARM, "generic", ("neon",), DEFAULT_L2_BYTES),
 }
 # A compute capability, and the multiprocessors of a usual card that has it: H100, L4, A10, A100 and T4.
@@ -88,7 +92,7 @@ class Level(NamedTuple):
     @property
     def features(self) -> list[Feature]:
         enabled = [] if isinstance(self.target, Gpu) else self.target.features.split(",")
-        return [feature for feature in _X86_FEATURES if self.architecture == X86 and f"+{feature.name}" in enabled]
+        return [feature for feature in _FEATURES[self.architecture] if f"+{feature.name}" in enabled]
 
 
 def levels_for(names: str | Sequence[str], threads: int | None) -> list[Level]:
@@ -149,6 +153,6 @@ def _host(threads: int | None) -> Level:
     host, architecture = host_target(), host_architecture()
     if architecture is None:
         raise UnsupportedError("Libraries are for Linux on x86-64 or aarch64; name a target, such as 'x86-64'.")
-    if architecture == ARM:  # Schedules use NEON alone, which needs no check.
-        return _named("aarch64", threads or host.threads)
+    if architecture == ARM:  # Schedules use no other extension.
+        return _named("aarch64-dotprod" if "+dotprod" in host.features else "aarch64", threads or host.threads)
     return Level("host", X86, replace(host, threads=threads or host.threads))

@@ -1,4 +1,4 @@
-"""Winograd's convolution, bands and masked tails in libraries for other CPUs."""
+"""Winograd's convolution, bands, masked tails and products of bytes in libraries for other CPUs."""
 
 import sys
 
@@ -9,9 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 import graphc as mx
 from graphc_kernels.target import host_target
 from libraries import FREE, build, floats, needs, run
+from onnx_models import parse
 from random_networks import lower_thresholds
 from small_models import random
 
+ZIG = sys.executable, "-m", "ziglang", "cc", "-O1", "-target", "aarch64-linux-gnu.2.17"
+QEMU = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"
 WIDTH = 21
 SHAPES = {"stem": (WIDTH, 3, 1, 1), "full": (WIDTH, WIDTH, 3, 3), "up": (50, WIDTH, 1, 1), "own": (50, 1, 3, 3)}
 WEIGHTS = {
@@ -71,5 +74,27 @@ def test_avx2(tmp_path, monkeypatch):
 @needs("qemu-aarch64", "ziglang", "/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
 @pytest.mark.slow("compiles for another CPU, and emulates it")
 def test_aarch64(tmp_path, monkeypatch):
-    zig = sys.executable, "-m", "ziglang", "cc", "-O1", "-target", "aarch64-linux-gnu.2.17"
-    check(tmp_path, monkeypatch.setattr, "aarch64", "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", compiler=zig)
+    check(tmp_path, monkeypatch.setattr, "aarch64", *QEMU, compiler=ZIG)
+
+
+@needs("qemu-aarch64", "ziglang", "/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
+@pytest.mark.slow("compiles for another CPU, and emulates it")
+def test_bytes_on_aarch64_with_and_without_dot_products(tmp_path):
+    filters = np.random.default_rng(0).integers(-128, 128, (WIDTH, 3, 3, 3), np.int8)
+    path = tmp_path / "bytes.onnx"
+    text = """g (float[N,3,H,W] data) => (float[N,M] y) {
+        levels = QuantizeLinear(data, scale, zero)
+        sums = ConvInteger<pads=[1,1,1,1]>(levels, filters, zero)
+        real = Cast<to=1>(sums)
+        y = Flatten(real)
+    }"""
+    path.write_bytes(parse(text, filters=filters, scale=np.float32(1 / 64), zero=np.uint8(9)).SerializeToString())
+    mx.compile(mx.load(path), FREE).export_library(tmp_path / "libnet.so", target="aarch64,aarch64-dotprod")
+    (x := 4 * random(2, 3, 7, 9, seed=9)).tofile(tmp_path / "x.bin")
+    padded = np.pad(np.rint(x * 64).clip(-9, 255 - 9), [(0, 0)] * 2 + [(1, 1)] * 2)
+    want = np.einsum("ncyxij,ocij->noyx", sliding_window_view(padded, (3, 3), axis=(2, 3)), filters).reshape(2, -1)
+    program = build("infer.c", tmp_path, compiler=ZIG)
+    for cpu, target in ("cortex-a53", "aarch64"), ("neoverse-n1", "aarch64-dotprod"):
+        level, y = run(*QEMU, "-cpu", cpu, program, 2, 7, 9, 2, folder=tmp_path)
+        assert level == target
+        np.testing.assert_array_equal(floats(y, 2, -1), want)

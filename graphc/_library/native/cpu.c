@@ -32,7 +32,9 @@ static bool has_feature(const Feature *feature) {
     return (words[feature->word] >> feature->bit & 1) && (saved & feature->states) == feature->states;
 }
 #else
-static bool has_feature(const Feature *feature) { return !feature; }
+#include <sys/auxv.h>
+
+static bool has_feature(const Feature *feature) { return getauxval(AT_HWCAP) >> feature->bit & 1; }
 #endif
 
 static bool can_run(const Level *level) {
