@@ -35,7 +35,7 @@ def seconds_for_step(module: mx.mod.Module, batch: mx.io.DataBatch) -> float:
 
 
 def arena(module: mx.mod.Module) -> int:
-    instance = module._exec_group.execs[0]._runners["training"].instance
+    instance = module._bound("measuring").execs[0]._runners["training"].instance
     return instance.program.plans[ARENA_SLOT].lay_out(instance.sizes)[1]
 
 
@@ -53,7 +53,7 @@ def main() -> None:
 
     turns = [[seconds_for_step(module, batch) for module in modules] for _ in range(1 + args.rounds)]
     seconds = [statistics.median(column) for column in zip(*turns[1:], strict=True)]
-    plain, fitted = ({**module._exec_group.grads, **module._exec_group.aux} for module in modules)
+    plain, fitted = (group.grads | group.aux for group in (module._bound("measuring") for module in modules))
     difference = np.max([abs(plain[name].asnumpy() - fitted[name].asnumpy()).max() for name in plain])
 
     table = report.table(f"{args.model} batch {args.batch}", "arena (MB)", "step (s)")

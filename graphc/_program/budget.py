@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap, takewhile
 
 from graphc._exceptions import BadValueError
 from graphc._ir import prim
@@ -43,16 +43,13 @@ def fit_to_budget(schedule: Schedule, budget: Budget) -> tuple[Schedule, Memory]
     if budget is None:
         return min(plain, jobs.planned(jobs.order), key=_arena)
     planner, descent = jobs.planner, jobs.planner.descent(jobs.order)
-    orders: list[tuple[Order, int]] = []
     if budget == "auto":
-        for order, peak in descent:
-            if extra_work(thickened := planner.thickened(order, peak)) > planner.one_pass:
-                break
-            orders = [(thickened, peak)]
-        return min(plain, jobs.planned(orders[0][0]), key=_arena)
+        *_, last = takewhile(lambda order: extra_work(order) <= planner.one_pass, starmap(planner.thickened, descent))
+        return min(plain, jobs.planned(last), key=_arena)
 
+    orders: list[tuple[Order, int]] = []
     limit = budget - jobs.lasting_bytes
-    for _ in range(LIMITS_TRIED):
+    for _attempt in range(LIMITS_TRIED):
         while sum(peak <= limit for _, peak in orders) < ORDERS_TRIED and (thinner := list(islice(descent, 1))):
             orders += thinner
         if not (fitting := [planner.thickened(order, limit) for order, peak in orders if peak <= limit]):
@@ -134,8 +131,8 @@ class _Jobs:
             for buffer in step.writes:
                 writers[buffer].append(position)
         made_by = defaultdict[tuple[int, ...], list[Buffer]](list)
-        for buffer, positions in writers.items():
-            made_by[tuple(positions)].append(buffer)
+        for buffer, filling in writers.items():
+            made_by[tuple(filling)].append(buffer)
         recipes: dict[Buffer, Job] = {}
         for positions, buffers in sorted(made_by.items(), key=lambda item: (item[0][-1], len(item[0]))):
             makers = [steps[i] for i in positions]

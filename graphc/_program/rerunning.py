@@ -170,7 +170,7 @@ class Planner:
     def _spared(self, order: Order, limit: int) -> set[int]:
         lives = _Lives(order, self.sizes)
         live: NDArray[np.int64] = lives.bytes.copy()
-        crowding = np.concatenate([[0], np.cumsum((live / limit) ** 4)])
+        crowding = np.concatenate([[0], np.cumsum((live / max(limit, 1)) ** 4)])
         options = []
         for time, job in enumerate(order):
             if job.cost:

@@ -11,6 +11,7 @@ from graphc import autograd, initializer
 from graphc import ndarray as nd
 from graphc import symbol as sym
 from graphc._exceptions import BadValueError
+from graphc._ir.dtypes import dtype_of
 from graphc.base import MXNetError
 from graphc.context import Context, _usable, cpu, current_context
 from graphc.gluon._errors import DeferredInitializationError, MismatchError, require_choice
@@ -221,9 +222,9 @@ class Parameter:
         require_choice("dtype_source", dtype_source, "current", "saved")
         if self._shape and merged_shape(self._shape, data.shape) is None:
             raise MismatchError(f"{self.name!r} has shape {self._shape}, but the saved array has {data.shape}.")
-        if not cast_dtype and np.dtype(self._dtype) != data.dtype:
+        if not cast_dtype and dtype_of(self._dtype) != data.dtype:
             raise MismatchError(
-                f"{self.name!r} is {np.dtype(self._dtype)}, but the saved array is {np.dtype(data.dtype)}; "
+                f"{self.name!r} is {dtype_of(self._dtype)}, but the saved array is {np.dtype(data.dtype)}; "
                 "pass cast_dtype=True to convert it."
             )
         wanted = as_contexts(ctx)
@@ -234,7 +235,7 @@ class Parameter:
         """Take values from a file, whether or not the parameter was initialized. Scripts call it by this name."""
         self._check_load(data, ctx, cast_dtype, dtype_source)
         self._shape = data.shape
-        if dtype_source == "saved" and np.dtype(self._dtype) != data.dtype:
+        if dtype_source == "saved" and dtype_of(self._dtype) != data.dtype:
             self.cast(data.dtype)
         if self._data is not None:
             self.set_data(data)
@@ -360,7 +361,7 @@ class Parameter:
 
     def cast(self, dtype: Any) -> None:
         """Convert the values and the gradient to another dtype."""
-        np.dtype(dtype)  # Refuses what is no dtype, before anything changes.
+        dtype_of(dtype)  # Refuses what is no dtype, before anything changes.
         self._dtype, self._var = dtype, None
         if self._data is None:
             return

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc._exceptions import BadValueError
+from graphc._ir.dtypes import is_bfloat16
 from graphc._ops.random_operators import LAWS, Law, Refill, like_functions, rate_of
 from graphc.context import Context, _device_of, _usable
 from graphc.ndarray import _eager
@@ -79,6 +80,11 @@ def _draw(
     if out is not None and dtype is not None and as_dtype(dtype) != out.dtype:
         raise BadValueError(f"out has dtype {np.dtype(out.dtype)}, but dtype is {as_dtype(dtype)}.")
     kind = as_dtype(dtype if out is None else out.dtype)
+    if distribution != "randint" and is_bfloat16(kind):
+        if out is not None:
+            shape, ctx = out.shape[len(leading) :] if shape is None else shape, out.context
+        rounded = _draw(distribution, parameters, shape, None, ctx, None).astype(kind)
+        return rounded if out is None else rounded.copyto(out)
     if distribution != "randint" and kind.kind != "f":
         raise BadValueError(f"This distribution gives floats, not {kind}; for integers use randint.")
     if not leading:

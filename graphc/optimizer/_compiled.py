@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphc._exceptions import BadValueError
+from graphc._ir.dtypes import is_float
 from graphc._ops.updates.rules import Rule
 from graphc.context import _device_of
 from graphc.ndarray import NDArray, zeros
@@ -101,7 +102,7 @@ class CompiledOptimizer(Optimizer):
         grad, weight, *state = arrays
         dtypes, problem = tuple(np.dtype(array.dtype) for array in arrays), None
         wanted = [weight.shape] * has_master + [self._state_shape(weight)] * (len(state) - has_master)
-        if any(dtype.kind != "f" for dtype in dtypes):
+        if not all(map(is_float, dtypes)):
             problem = f"its gradient, weight and state must be floating point, not {', '.join(map(str, dtypes))}."
         elif grad.shape != weight.shape:
             problem = f"the weight has shape {weight.shape}, but the gradient has {grad.shape}."

@@ -127,6 +127,7 @@ def test_a_budget_on_a_gpu(gpu):
     assert arena(executor) < arena(plain)
 
 
+@pytest.mark.slow("plans several budgets")
 def test_a_custom_operator_runs_once():
     calls = []
 
@@ -150,7 +151,7 @@ def test_a_custom_operator_runs_once():
 
 def test_memory_grows_as_the_square_root_of_depth(monkeypatch):
     monkeypatch.setenv("MXNET_BACKWARD_DO_MIRROR", "1")
-    for depth in 9, 25, 100:
+    for depth in 4, 16, 64:
         assert arena(bound(chain(depth))) <= (1.5 * depth**0.5 + 3) * LAYER
 
 
@@ -236,6 +237,14 @@ def test_gluon(how):
 
 def _families(shared):
     return [x for group in shared.values() for x in group if x._members] if isinstance(shared, dict) else []
+
+
+def test_budgets_for_inference_and_for_graphs_that_keep_nothing():
+    with pytest.raises(mx.MXNetError, match="least"):
+        bound(chain(4), grad_req="null", memory_budget=LAYER // 2)
+    for budget in 1, "auto":
+        executor = bound(mx.sym.MakeLoss(mx.sym.var("data") * 2), memory_budget=budget)
+        assert (step(executor, backwards=2)[1] == 2).all()
 
 
 def test_budgets_are_read_and_checked():

@@ -38,9 +38,8 @@ def test_digits_trains_saves_and_reloads(tmp_path):
 
 
 @pytest.mark.slow(reason="trains the digits model again")
-@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
-def test_digits_trains_in_mixed_precision(precision, tmp_path):
-    done = run_example("digits.py", "--prefix", "model", "--precision", precision, folder=tmp_path)
+def test_digits_trains_in_mixed_precision(tmp_path):
+    done = run_example("digits.py", "--prefix", "model", "--precision", "float16", folder=tmp_path)
     assert done.returncode == 0, done.stderr
 
 

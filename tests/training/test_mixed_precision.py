@@ -140,6 +140,7 @@ def test_the_lists_share_out_real_operators():
     assert {"softmax", "_onnx_Softmax", "LayerNorm", "log", "mean"} < set(amp.list_fp32_ops("float16"))
 
 
+@pytest.mark.slow("compiles a checkpoint in each dtype")
 @halves
 def test_convert_model_can_store_weights_in_16_bits(half, tmp_path):
     net, data = classifier(), normal(4, 5)
@@ -308,6 +309,7 @@ def test_a_hybridized_block_exports_with_or_without_casts(remove, tmp_path):
     assert any(node["op"] == "amp_cast" for node in nodes) != remove
 
 
+@pytest.mark.slow("compiles a block in each dtype")
 @halves
 def test_convert_hybrid_block(half):
     net, data = block(), mx.nd.array(normal(4, 5))
@@ -316,6 +318,20 @@ def test_convert_hybrid_block(half):
     got = amp.convert_hybrid_block(net, half, cast_optional_params=True)(data)
     assert (got.dtype, net[0].weight.data().dtype) == (half, np.float32)
     np.testing.assert_allclose(got.asnumpy().astype(np.float32), want, atol=4 * ml_dtypes.finfo(half).eps)
+
+
+def test_a_block_trains_wholly_in_bfloat16():
+    net = block()
+    net.cast("bfloat16")
+    net.initialize(force_reinit=True)
+    before = weights_of(net)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1, "multi_precision": True})
+    with mx.autograd.record():
+        out = net(mx.nd.array(normal(4, 5), dtype="bfloat16"))
+    out.backward()
+    trainer.step(4)
+    assert [x.dtype for x in weights_of(net)] == [BFLOAT16] * 2 + [np.float32] * 2 + [BFLOAT16] * 2
+    np.testing.assert_array_equal(weights_of(net)[-1], before[-1] - 1)
 
 
 def module_for(net, scaler=None, **options):

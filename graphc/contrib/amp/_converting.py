@@ -113,16 +113,17 @@ def convert_bucketing_module(
         raise TypeError(f"Expected a BucketingModule, not a {type(bucketing_mod).__name__}.")
     if not bucketing_mod.params_initialized:
         raise BadValueError("The module has no parameters to convert; call init_params() or set_params() first.")
-    params, lists = bucketing_mod.get_params(), (target_dtype_ops, fp32_ops, conditional_fp32_ops)
+    args, aux = bucketing_mod.get_params()
+    lists = target_dtype_ops, fp32_ops, conditional_fp32_ops
     default = bucketing_mod._default.symbol
-    _, args, aux = convert_model(default, *params, target_dtype, *lists, excluded_sym_names, cast_optional_params)
+    _, *params = convert_model(default, args, aux, target_dtype, *lists, excluded_sym_names, cast_optional_params)
 
     def converted(key: Any) -> Any:
         symbol, *names = bucketing_mod._sym_gen(key)
         layers = {node.name for node in symbol._network.nodes}
         excluded = [name for name in excluded_sym_names or () if name in layers]
-        return convert_model(symbol, *params, target_dtype, *lists, excluded, cast_optional_params)[0], *names
+        return convert_model(symbol, args, aux, target_dtype, *lists, excluded, cast_optional_params)[0], *names
 
     options = {"fixed_param_names": bucketing_mod._fixed_param_names, "state_names": bucketing_mod._state_names}
     key = bucketing_mod._default_bucket_key
-    return BucketingModule.load_dict(None, converted, key, args, aux, **options, **bucketing_mod._options)
+    return BucketingModule.load_dict(None, converted, key, params[0], params[1], **options, **bucketing_mod._options)
