@@ -6,6 +6,7 @@ A workload's name is its section, any table, and its model, as in "inference bat
   training   mlp, lenet, resnet20, lstm
   gluon      hybridized, eager; the models of training
   eager      calls
+  quantized  resnet50, minilm, mobilenetv2
   matmul     square, skinny, odd, transposed, batched
   startup    resnet50, minilm, zoo, import, call
   memory     the models of inference and training
@@ -27,10 +28,10 @@ from pathlib import Path
 
 import harness
 from report import MOST_DISTURBANCE, Report
-from sections import eager, gluon, inference, matmul, memory, serving, sizes, startup, training
+from sections import eager, gluon, inference, matmul, memory, quantized, serving, sizes, startup, training
 
 SECTIONS = inference, training, matmul, startup, memory, serving, sizes
-ON_REQUEST = gluon, eager  # They would take a run past twelve minutes.
+ON_REQUEST = gluon, eager, quantized  # They would take a run past twelve minutes.
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch", "numpy": "numpy"}
 
 
@@ -49,7 +50,9 @@ def versions(args: argparse.Namespace) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--json", type=Path, default=harness.KEPT / "results.json", help="(default: %(default)s)")
-    parser.add_argument("--all", action="store_true", help="also run gluon and eager, which otherwise need -k")
+    parser.add_argument(
+        "--all", action="store_true", help="also run gluon, eager and quantized, which otherwise need -k"
+    )
     args = harness.parse_arguments(__doc__, parser)
     args.json.parent.mkdir(parents=True, exist_ok=True)
     about = {"method": harness.describe_method(args), "versions": versions(args), "chosen": args.k, "alone": args.alone}

@@ -58,22 +58,13 @@ class Tiles:
         counts = [reader.extent(ceil_divide(n, axis.outputs)) for n, axis in zip(self.extents, axes, strict=True)]
         count = self.samples * product(counts)
 
-        # Parts pay while all that each one reads or writes of the filters is not much more than its own tiles.
-        channels, filters = typical(ins + self.outs), typical(ins * self.outs)
-        most = room_in_l2(target) // (self.points * channels * FLOAT.itemsize) - 1
-        if op == "conv_weight_grad":
-            is_cut = most * channels >= 2 * filters
-        else:
-            is_cut = most >= FEWEST_ROWS and typical(count) * channels * 2 >= filters
-        if filters * self.points * FLOAT.itemsize <= target.l2_bytes // 4:
-            most = max(most // 2, min(most, 2 * FEWEST_ROWS))  # The filters stay in L2 too.
-        is_cut &= typical(count) >= FEWEST_ROWS * target.threads and isinstance(ins + self.outs, int)
-        self.parts, self.length = map(reader.extent, even_cut(count, most, target.threads) if is_cut else (1, count))
-        self._capacity = most if is_cut and not isinstance(self.length, int) else self.length
+        most = self._longest_part(count, op, target)
+        self.parts, self.length = map(reader.extent, even_cut(count, most, target.threads) if most else (1, count))
+        self._capacity = most if most and not isinstance(self.length, int) else self.length
         self.length = minimum(self.length, self._capacity)  # It is no longer, and now that can be proved.
 
         runs, shares = self.parts, 1
-        if not is_cut and op != "conv_weight_grad" and self._may_share_channels(count, target):
+        if not most and op != "conv_weight_grad" and self._may_share_channels(count, target):
             self.parts = shares = target.threads
 
         self.part, self.tile = new_axis(CUT, self.parts), new_axis("tile", self.length)
@@ -84,6 +75,22 @@ class Tiles:
         self.sample, *places = unravel(number if is_exact else minimum(number, count - 1), [self.samples, *counts])
         self.corner = [place * axis.outputs for place, axis in zip(places, axes, strict=True)]
         self.remaining = 1 if is_exact else count - number  # Not positive past the end.
+
+    def _longest_part(self, count: Extent, op: str, target: Target) -> int:
+        """In tiles, or 0 if they stay together.
+
+        Parts pay while all that each one reads or writes of the filters is not much more than its own tiles.
+        """
+        channels, filters = typical(self.ins + self.outs), typical(self.ins * self.outs)
+        most = room_in_l2(target) // (self.points * channels * FLOAT.itemsize) - 1
+        if op == "conv_weight_grad":
+            pays = most * channels >= 2 * filters
+        else:
+            pays = most >= FEWEST_ROWS and typical(count) * channels * 2 >= filters
+        if not (pays and typical(count) >= FEWEST_ROWS * target.threads and isinstance(self.ins + self.outs, int)):
+            return 0
+        keeps_filters = filters * self.points * FLOAT.itemsize <= target.l2_bytes // 4
+        return max(most // 2, min(most, 2 * FEWEST_ROWS)) if keeps_filters else most
 
     def _may_share_channels(self, count: Extent, target: Target) -> bool:
         """Few tiles are transformed by every thread, for its own output channels. That beats passing them around."""

@@ -8,14 +8,17 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import graphc as mx
+from graphc_kernels.cpu import staging
 from onnx_models import array, normal, parse
+from random_networks import lower_thresholds
 
 U8, S8 = QuantType.QUInt8, QuantType.QInt8
 
 
 def network():
+    """The average is of nine levels, since one of four is often a tie, which engines round either way."""
     return parse(
-        """g (float[N,3,12,12] x) => (float[N,5] scores, float[N,5] chances) {
+        """g (float[N,3,H,W] x) => (float[N,5] scores, float[N,5] chances) {
             a = Conv<pads=[1,1,1,1]>(x, w1, b1)
             b = Relu(a)
             c = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(b)
@@ -26,7 +29,7 @@ def network():
             h = Sigmoid(g)
             i = Mul(g, h)
             j = Concat<axis=1>(i, c)
-            k = AveragePool<kernel_shape=[2,2], strides=[2,2]>(j)
+            k = AveragePool<kernel_shape=[3,3], strides=[2,2]>(j)
             l = GlobalAveragePool(k)
             m = Flatten(l)
             n = MatMul(m, w4)
@@ -51,26 +54,27 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.batches, None)
 
 
-def compare(path, products):
-    x, options = normal(6, 3, 12, 12, seed=9), onnxruntime.SessionOptions()
+def assert_alike(found, path, x):
+    options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    wanted = onnxruntime.InferenceSession(path, options).run(None, {"x": x})
-    symbol, args, aux = mx.onnx.import_model(path)
-    executor = mx.sym.load_json(symbol.tojson()).bind(mx.cpu(), args | {"x": array(x)}, aux_states=aux, grad_req="null")
-    for ours, theirs in zip(executor.forward(), wanted, strict=True):
+    for ours, theirs in zip(found, onnxruntime.InferenceSession(path, options).run(None, {"x": x}), strict=True):
         # A tie that rounds the other way moves a few results by a level or two.
-        errors = np.abs(ours.asnumpy() - theirs) / (np.ptp(np.append(theirs, 0)) / 255)
+        errors = np.abs(ours - theirs) / (np.ptp(np.append(theirs, 0)) / 255)
         assert errors.max() < 2.5
         assert np.median(errors) < 0.01
+
+
+def compare(path, products):
+    x, (symbol, args, aux) = normal(6, 3, 12, 12, seed=9), mx.onnx.import_model(path)
+    executor = mx.sym.load_json(symbol.tojson()).bind(mx.cpu(), args | {"x": array(x)}, aux_states=aux, grad_req="null")
+    assert_alike([output.asnumpy() for output in executor.forward()], path, x)
     assert len(products) == 4  # All but the depthwise one.
 
 
 @pytest.fixture
 def products(monkeypatch):
-    from graphc_kernels.cpu import staging
-
-    found, stage = [], staging._stage_bytes
-    monkeypatch.setattr(staging, "_stage_bytes", lambda *work: found.append(work) or stage(*work))
+    found, stage = [], staging.stage_bytes
+    monkeypatch.setattr(staging, "stage_bytes", lambda *work: found.append(work) or stage(*work))
     monkeypatch.setattr("graphc._program.backends.entry_for", lambda *_: None)
     return found
 
@@ -98,3 +102,13 @@ def test_dynamic_quantization_and_its_fused_operators(tmp_path, products):
     onnxruntime.InferenceSession(path, options)
     assert {"ConvInteger", "DynamicQuantizeMatMul"} <= {node.op_type for node in onnx.load(fused).graph.node}
     compare(fused, products)
+
+
+@pytest.mark.slow("compiles two Programs")
+def test_bands_and_free_sizes(tmp_path, monkeypatch):
+    lower_thresholds(monkeypatch.setattr)
+    path = str(tmp_path / "small.onnx")
+    quantization.quantize_static(network(), path, Samples(), per_channel=True, activation_type=U8)
+    compiled = mx.compile(mx.load(path))
+    for shape in (2, 3, 40, 24), (1, 3, 7, 5), (3, 3, 33, 50):
+        assert_alike(compiled(x := normal(*shape)), path, x)
