@@ -309,6 +309,14 @@ class FakeDriver:
         else:
             self.cuMemcpyDtoDAsync(target, source, size, handle)
 
+    def cuMemcpyHtoD(self, target: int, source: int, size: int) -> None:
+        self.cuMemcpyHtoDAsync(target, source, size, 0)
+        self.cuStreamSynchronize(0)
+
+    def cuMemcpyDtoH(self, target: int, source: int, size: int) -> None:
+        self.cuMemcpyDtoHAsync(target, source, size, 0)
+        self.cuStreamSynchronize(0)
+
     def cuMemsetD8Async(self, target: int, byte: Int, size: int, handle: int) -> None:
         self._view(target, size)
         self._stream(handle).put(lambda: self._view(target, size).fill(byte & 255))
