@@ -65,6 +65,8 @@ def _module(call: Call, schedule: _Schedule) -> Module:
     module, pointers = Module(), len(call.parameters)
     fn = module.function(ENTRY, [GLOBAL] * pointers + ["i64"] * len(call.dimensions))
     fn.convention, fn.attributes = "ptx_kernel ", f'nounwind "nvvm.maxntid"="{THREADS}"'
+    if call.kernel.product is not None:
+        fn.attributes += ' "nvvm.minctasm"="1"'  # Or the assembler may spill registers to fit one more block.
     buffers = dict(zip(call.parameters, fn.parameters, strict=False))
     sizes = dict[Atom, Reg](zip(call.dimensions, fn.parameters[pointers:], strict=True))
     schedule.emit(Thread(fn, buffers, sizes, starts=dict(zip(call.parameters, _starts(call), strict=True))))
