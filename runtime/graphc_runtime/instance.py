@@ -138,7 +138,8 @@ class Instance(BoundProgram):
         def array(operand: Operand) -> NDArray[Any]:
             pointer = operand.pointer
             shape = [evaluate(n, self.sizes) for n in operand.shape]
-            return np.ndarray(shape, operand.dtype, self._memory(pointer.slot), self._offset(pointer))
+            memory = self._memory(pointer.slot).ravel("K")  # A lent image may be a transposed view.
+            return np.ndarray(shape, operand.dtype, memory, self._offset(pointer))
 
         inputs, outputs = list(map(array, call.inputs)), list(map(array, call.outputs))
         for given in inputs:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as mx
+from graphc._checks.comparing import logging_comparisons
 from graphc._cli import main
 from graphc._program import build, reader
 from graphc.monitor import CheckError
@@ -115,6 +116,16 @@ def test_a_healthy_network_passes_with_the_same_kernels_and_bits(checks):
     assert "host call" not in listing
     checks("nan,interpreter")
     assert list(run()[:2]) == plain
+
+
+def test_eager_images_are_compared_in_their_layout(checks):
+    checks("nan,interpreter")
+    x = mx.nd.array(random(2, 4, 5, 5))
+    x.attach_grad()
+    with mx.autograd.record(), logging_comparisons() as compared:
+        y = mx.nd.Convolution(x, mx.nd.array(random(8, 4, 1, 1)), kernel=(1, 1), num_filter=8, no_bias=True)
+        mx.nd.tanh(y).backward()
+    assert {"Convolution", "tanh", "_backward_Convolution"} <= {layer for x in compared for layer in x.layers}
 
 
 def test_loops_and_routines_are_compared_at_any_size(checks):
