@@ -13,6 +13,7 @@ from graphc._cli import feeding, profile
 from graphc._cli.console import Report, shape_text, shortened
 from graphc._cli.files import Array
 from graphc._models.interface import TensorInfo
+from graphc._network.arrays import decided_shapes
 from graphc._network.inference import Survey
 from graphc._network.network import substitute
 from graphc._network.node import Node
@@ -37,9 +38,10 @@ def _runnable_copy(model: graphc.Model, absent: frozenset[str], survey: Survey) 
         names.add(step.node.name)
     other = copy.copy(model)
     other._symbol = graphc.sym.Symbol(substitute(model.symbol._network, {}, renamed))
-    variables = ((name, tensor) for name, tensor in model._network.variables.items() if name in absent)
-    made_up = {name: graphc.nd.ones(survey.shapes[t], dtype=survey.dtypes[t] or np.float32) for name, t in variables}
-    other.params = model.params | made_up
+    other.params, shapes = dict(model.params), decided_shapes(model._network, survey.shapes) if absent else []
+    for name, tensor in model._network.variables.items():
+        if name in absent:
+            other.params[name] = graphc.nd.ones(shapes[tensor], dtype=survey.dtypes[tensor] or np.float32)
     return other
 
 

@@ -1,5 +1,6 @@
 """A graph of boxes as SVG. It has no script and no style sheet, which notebooks would strip."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import accumulate
@@ -16,7 +17,8 @@ FILLS = {
     "reduction": "#bcd8f0",
     "other": "#e6e8ec",
 }
-_COLUMNS, _MARGIN = 32, 9
+_MARGIN, _BOLDER = 9, 1.13
+_ROOM = WIDTH - 2 * _MARGIN
 
 
 class Box(NamedTuple):
@@ -40,8 +42,9 @@ def draw(boxes: Sequence[Box]) -> str:
     lines = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="system-ui,sans-serif" font-size="11">']
     lines += '<g class="edges" fill="none" stroke="#8a919e" stroke-width="1.3">', *_edges(boxes, layout), "</g>"
     for box, (x, y) in zip(boxes, layout.centres, strict=True):
-        corner = _fitted(box.corner, _COLUMNS // 2)
-        title, name = _fitted(box.title, _COLUMNS - 4 - len(corner)), _fitted(box.name, _COLUMNS, keep_end=True)
+        corner = _fitted(box.corner, 0.55 * _ROOM)
+        title = _fitted(box.title, (_ROOM - _MARGIN - sum(map(_width, corner))) / _BOLDER)
+        name = _fitted(box.name, _ROOM, keep_end=True)
         lines.append(
             f'<g class="box {box.kind}" transform="translate({x - WIDTH // 2} {y - HEIGHT // 2})" fill="#1c2128">'
             f"<title>{escape(visible(f'{box.name}: {box.title} {box.corner}'))}</title>"
@@ -53,11 +56,20 @@ def draw(boxes: Sequence[Box]) -> str:
     return "\n".join([*lines, "</svg>"])
 
 
-def _fitted(text: str, columns: int, keep_end: bool = False) -> str:
+def _width(letter: str) -> float:
+    """In pixels, in the widest of the usual fonts."""
+    if letter in "MWmw%+" or east_asian_width(letter) in "WF":
+        return 11
+    return 4 if letter in "ijlftr./ :,-()" else 7.7 if letter.isupper() or not letter.isascii() else 6.9
+
+
+def _fitted(text: str, room: float, keep_end: bool = False) -> str:
     step = -1 if keep_end else 1
-    letters = visible(text)[::step][: columns + 1]
-    fitting = sum(used <= columns for used in accumulate(1 + (east_asian_width(c) in "WF") for c in letters))
-    return (letters if fitting == len(letters) else letters[: fitting - 1] + "…")[::step]
+    letters = visible(text)[::step][: int(room)]
+    ends = list(accumulate(map(_width, letters)))
+    if ends and ends[-1] > room:
+        letters = letters[: bisect(ends, room - _width("M"))] + "…"
+    return letters[::step]
 
 
 def _edges(boxes: Sequence[Box], layout: Layout) -> Iterator[str]:

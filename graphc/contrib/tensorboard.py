@@ -69,7 +69,7 @@ class SummaryWriter:
     def add_scalar(self, tag: str, value: Any, global_step: int | None = None) -> None:
         """`value` is one number, a pair of a name and a number, or a dict of such. Each name gets a curve."""
         if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[0], str):
-            value = dict([value])
+            value = {value[0]: value[1]}
         for name, number in value.items() if isinstance(value, Mapping) else [(None, value)]:
             if (array := _array(number)).size != 1:
                 raise BadValueError(

@@ -44,6 +44,7 @@ def test_installed_package_trains_without_a_compiler(source, tmp_path):
     assert {file.split("/")[0] for file in files if ".dist-info/" not in file and "/bin/" not in file} == PACKAGES
     assert {f"{package}/py.typed" for package in PACKAGES} <= files
     assert {"graphc/_library/native/library.c", "graphc/_library/native/api.h"} <= files
+    assert {"graphc/_pictures/assets/page.html", "graphc/_pictures/assets/main.js"} <= files
 
     shutil.copy(ROOT / "examples" / "digits.py", tmp_path)
     environment = os.environ | {"PATH": str(python.parent), "GRAPHC_CACHE_DIR": str(tmp_path / "cache")}

@@ -11,7 +11,7 @@ class GraphView {
     items.forEach((item, i) => {
       item.kind = this.boxes[i].classList[1];
       item.title = this.boxes[i].querySelector("text").textContent;
-      this.boxes[i].style.setProperty("--heat", percent(0.85 * item.seconds / slowest));
+      this.boxes[i].style.setProperty("--heat", percent(0.8 * Math.sqrt(item.seconds / slowest)));
     });
     addButton(section, "−", "Zoom out", () => this.zoom(1 / 1.4));
     addButton(section, "+", "Zoom in", () => this.zoom(1.4));

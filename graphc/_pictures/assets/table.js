@@ -61,7 +61,7 @@ class TableView {
   row(layer) {
     const cells = this.columns.map(({ key, format, isNumber }) => (isNumber
       ? element("td", { class: "number" }, format(layer[key]))
-      : element("td", { title: layer[key] }, layer[key])));
+      : element("td", { class: key, title: layer[key] }, element("bdi", {}, layer[key]))));
     cells.at(-1).classList.add("bar");
     cells.at(-1).style.setProperty("--share", percent(layer.seconds / this.slowest));
     const state = layer.position === this.chosen ? "chosen" : this.linked.includes(layer.position) ? "linked" : "";
