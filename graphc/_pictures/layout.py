@@ -2,25 +2,29 @@
 
 One longest path runs straight down the middle. Every other box goes in the row above its first reader, as near to
 below its sources as its neighbours allow. All edges from one box share a trunk, which takes a narrow place in each row
-that it crosses.
+that it crosses. Long edges into one box share a trunk too, where that leaves no doubt.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 WIDTH, HEIGHT, GAP = 216, 40, 20
 MOST_CROSSINGS = 60_000  # Of a row by a trunk. Beyond this, the longest edges are drawn as direct lines.
 
+_LONG_EDGE = 12  # Rows.
+_MOST_GATHERED = 8
 _BOX_ROOM, _TRUNK_ROOM = WIDTH + 16, 12
 _SPINE_WEIGHT, _BOX_WEIGHT = 1e9, 100.0  # A trunk's is 1.
 
-Point = tuple[int, int]
-
 
 class Layout(NamedTuple):
-    centres: list[Point]
+    centres: list[tuple[int, int]]
     trunks: list[list[int]]
     """For each box, where its trunk crosses the rows below it."""
+    readers: list[list[int]]
+    joins: dict[int, int]
+    """The boxes that reach one more reader by the trunk of another box."""
     width: int
     height: int
 
@@ -38,7 +42,8 @@ class _Wish(NamedTuple):
 def lay_out(sources: Sequence[Sequence[int]]) -> Layout:
     """`sources` lists the boxes that each box reads, all of which come before it."""
     rows, spine = _rows(sources)
-    spans = _trunk_lengths(sources, rows)
+    readers, joins = _readers(sources, rows)
+    spans = _trunk_lengths(readers, rows)
     members: list[list[int]] = [[] for _ in range(max(rows, default=-1) + 1)]
     for box, row in enumerate(rows):
         members[row].append(box)
@@ -49,10 +54,15 @@ def lay_out(sources: Sequence[Sequence[int]]) -> Layout:
     def end_of(box: int) -> float:
         return trunks[box][-1] if trunks[box] else xs[box]
 
+    def below(source: int) -> float:
+        """Inside a trunk that goes on, since a box in its place would push it farther out each time."""
+        x, goes_on = end_of(source), len(trunks[source]) < spans[source]
+        return math.copysign(max(abs(x) - (_BOX_ROOM + _TRUNK_ROOM) / 2, 1), x) if goes_on and x else x
+
     def wish_of(box: int) -> _Wish:
         if box in spine:
             return _Wish(0, 0, box, _BOX_ROOM, _SPINE_WEIGHT)
-        above = [end_of(source) for source in sources[box]]
+        above = list(map(below, sources[box]))
         return _Wish(sum(above) / max(len(above), 1), -1, box, _BOX_ROOM, _BOX_WEIGHT)
 
     for boxes in members:
@@ -68,7 +78,7 @@ def lay_out(sources: Sequence[Sequence[int]]) -> Layout:
     left = min(edges) - GAP
     centres = [(round(x - left), GAP + HEIGHT // 2 + row * (HEIGHT + GAP)) for x, row in zip(xs, rows, strict=True)]
     moved = [[round(x - left) for x in trunk] for trunk in trunks]
-    return Layout(centres, moved, round(max(edges) + GAP - left), GAP + len(members) * (HEIGHT + GAP))
+    return Layout(centres, moved, readers, joins, round(max(edges) + GAP - left), GAP + len(members) * (HEIGHT + GAP))
 
 
 def _rows(sources: Sequence[Sequence[int]]) -> tuple[list[int], set[int]]:
@@ -84,16 +94,39 @@ def _rows(sources: Sequence[Sequence[int]]) -> tuple[list[int], set[int]]:
     first_reader: dict[int, int] = {}
     for box in reversed(range(len(rows))):
         rows[box] = first_reader.get(box, rows[box] + 1) - 1
+        # Many sources, such as the steps of a sequence, would make one very wide row. They stay where they are.
         for source in sources[box]:
+            if len(sources[box]) > _MOST_GATHERED and sources[source]:
+                first_reader[source] = rows[source] + 1
             first_reader[source] = min(first_reader.get(source, rows[box]), rows[box])
     return rows, spine
 
 
-def _trunk_lengths(sources: Sequence[Sequence[int]], rows: Sequence[int]) -> list[int]:
-    spans, room = [0] * len(rows), MOST_CROSSINGS
-    for box, reads in enumerate(sources):
-        for source in reads:
-            spans[source] = max(spans[source], rows[box] - rows[source] - 1)
+def _readers(sources: Sequence[Sequence[int]], rows: Sequence[int]) -> tuple[list[list[int]], dict[int, int]]:
+    """The readers of each box, from the top down, and the boxes whose last edge joins another's trunk instead."""
+    readers: list[list[int]] = [[] for _ in rows]
+    by_row = sorted(range(len(rows)), key=rows.__getitem__)
+    for box in by_row:
+        for source in set(sources[box]):
+            readers[source].append(box)
+    joins: dict[int, int] = {}
+    hosts: dict[int, int] = {}  # By their last reader.
+    for box in by_row:
+        if readers[box] and rows[last := readers[box][-1]] - rows[box] > _LONG_EDGE:
+            host = hosts.get(last)
+            if host is not None and all(rows[other] <= rows[box] for other in readers[host][-2:-1]):
+                joins[box] = host
+                readers[box].pop()
+            else:
+                hosts[last] = box
+    return readers, joins
+
+
+def _trunk_lengths(readers: Sequence[Sequence[int]], rows: Sequence[int]) -> list[int]:
+    spans, room = (
+        [rows[ends[-1]] - row - 1 if ends else 0 for ends, row in zip(readers, rows, strict=True)],
+        MOST_CROSSINGS,
+    )
     for box in sorted(range(len(rows)), key=spans.__getitem__):
         room -= spans[box]
         spans[box] *= room >= 0

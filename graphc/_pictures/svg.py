@@ -40,7 +40,7 @@ def draw(boxes: Sequence[Box]) -> str:
     layout = lay_out([box.sources for box in boxes])
     size = f'width="{layout.width}" height="{layout.height}" viewBox="0 0 {layout.width} {layout.height}"'
     lines = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="system-ui,sans-serif" font-size="11">']
-    lines += '<g class="edges" fill="none" stroke="#8a919e" stroke-width="1.3">', *_edges(boxes, layout), "</g>"
+    lines += '<g class="edges" fill="none" stroke="#8a919e" stroke-width="1.3">', *_edges(layout), "</g>"
     for box, (x, y) in zip(boxes, layout.centres, strict=True):
         corner = _fitted(box.corner, 0.55 * _ROOM)
         title = _fitted(box.title, (_ROOM - _MARGIN - sum(map(_width, corner))) / _BOLDER)
@@ -72,13 +72,9 @@ def _fitted(text: str, room: float, keep_end: bool = False) -> str:
     return letters[::step]
 
 
-def _edges(boxes: Sequence[Box], layout: Layout) -> Iterator[str]:
+def _edges(layout: Layout) -> Iterator[str]:
     """One path for all that leaves a box."""
-    readers: list[list[int]] = [[] for _ in boxes]
-    for position, box in enumerate(boxes):
-        for source in dict.fromkeys(box.sources):
-            readers[source].append(position)
-    for (x, y), trunk, ends in zip(layout.centres, layout.trunks, readers, strict=True):
+    for box, ((x, y), trunk, ends) in enumerate(zip(layout.centres, layout.trunks, layout.readers, strict=True)):
         stops = [(there, y + HEIGHT // 2 + row * (HEIGHT + GAP)) for row, there in enumerate([x, *trunk])]
         path = [f"M{x} {stops[0][1]}"] if trunk else []
         for (before, top), there in zip(stops, trunk, strict=False):
@@ -87,6 +83,11 @@ def _edges(boxes: Sequence[Box], layout: Layout) -> Iterator[str]:
         for end_x, end_y in (layout.centres[end] for end in ends):
             start_x, start_y = stops[min((end_y - y) // (HEIGHT + GAP) - 1, len(trunk))]
             path.append(f"M{start_x} {start_y}{_curve(start_x, start_y, end_x, end_y - HEIGHT // 2)}m-3-4 3 4 3-4")
+        if (host := layout.joins.get(box)) is not None:
+            top, row = stops[0][1], (y - layout.centres[host][1]) // (HEIGHT + GAP)
+            end_x, end_y = layout.centres[layout.readers[host][-1]]
+            joint = (layout.trunks[host][row], top + GAP) if layout.trunks[host] else (end_x, end_y - HEIGHT // 2)
+            path.append(f"M{x} {top}{_curve(x, top, *joint)}")
         yield f'<path d="{"".join(path)}"/>'
 
 

@@ -73,6 +73,19 @@ def test_hostile_names_stay_text_everywhere(capsys):
         assert {*HOSTILE_NAMES[:3], HOSTILE_NAMES[4]} <= set(ElementTree.fromstring(picture.pipe("svg")).itertext())
 
 
+def test_long_edges_into_one_box_share_a_trunk():
+    chain = [[], *([i] for i in range(999))]
+    outputs = [[i] for i in range(1000)]
+    assert layout.lay_out([*chain, *outputs, range(1000, 2000)]).width < 3 * layout.WIDTH
+
+
+def test_a_trunk_with_many_branches_stays_near():
+    sources = [[], [0]]
+    for _ in range(200):
+        sources += [0], [len(sources) - 1, len(sources)]
+    assert layout.lay_out(sources).width < 4 * layout.WIDTH
+
+
 @pytest.mark.parametrize("reach", [3, 40, 2000])
 def test_boxes_never_overlap_and_edges_point_down(reach):
     chance = random.Random(reach)

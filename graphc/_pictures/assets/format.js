@@ -19,7 +19,7 @@ function quantity(number, unit = "") {
 }
 
 function duration(seconds) {
-  const [factor, unit] = seconds >= 0.9995 ? [1, "s"] : seconds >= 0.9995e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  const [factor, unit] = [[1, "s"], [1e3, "ms"], [1e6, "µs"]].find(([each]) => seconds * each >= 0.9995) ?? [1e9, "ns"];
   return `${Number((seconds * factor).toPrecision(3))} ${unit}`;
 }
 

@@ -7,6 +7,10 @@ class GraphView {
     this.edges = this.svg.querySelectorAll(".edges path");
     this.size = this.svg.viewBox.baseVal;
     this.scale = 1;
+    this.places = this.boxes.map((box) => {
+      const [x, y] = box.getAttribute("transform").match(/\d+/g), shape = box.querySelector("rect");
+      return new DOMRect(x, y, shape.getAttribute("width"), shape.getAttribute("height"));
+    });
     const slowest = largest(items.map((item) => item.seconds)) || 1;
     items.forEach((item, i) => {
       item.kind = this.boxes[i].classList[1];
@@ -21,6 +25,8 @@ class GraphView {
 
   listen(onChoose) {
     let dragged = 0;
+    this.view.onscroll = () => this.cull();
+    new ResizeObserver(() => this.cull()).observe(this.view);
     this.view.onpointerdown = () => (dragged = 0);
     this.view.onpointermove = (event) => {
       if (event.buttons !== 1 || event.pointerType !== "mouse") return;
@@ -49,6 +55,7 @@ class GraphView {
     this.svg.classList.toggle("far", this.scale < 0.3);
     const after = this.svg.getBoundingClientRect(), grown = this.scale / old;
     this.view.scrollBy(after.x + (x - before.x) * grown - x, after.y + (y - before.y) * grown - y);
+    this.cull();
   }
 
   widthScale() {
@@ -67,21 +74,31 @@ class GraphView {
   start() {
     this.zoom(Math.max(0.75, this.widthScale()));
     this.view.scrollTo(0, 0);
-    this.reveal(this.boxes.reduce((top, box, i) => (this.depth(i) < this.depth(top) ? i : top), 0));
+    this.reveal(this.places.reduce((top, place, i) => (place.y < this.places[top].y ? i : top), 0));
   }
 
-  depth(position) {
-    return this.boxes[position].transform.baseVal[0].matrix.f;
+  // The part of the picture that is in sight, in its own units.
+  sight() {
+    const frame = this.view.getBoundingClientRect(), picture = this.svg.getBoundingClientRect();
+    const sides = [frame.x - picture.x, frame.y - picture.y, this.view.clientWidth, this.view.clientHeight];
+    return new DOMRect(...sides.map((pixels) => pixels / this.scale));
+  }
+
+  // Only the boxes near that part are displayed, since laying out thousands of texts takes seconds.
+  cull() {
+    const { top, bottom, height } = this.sight();
+    this.boxes.forEach((box, i) => box.classList.toggle("near", top - height < this.places[i].y && this.places[i].y < bottom + height));
   }
 
   reveal(position) {
-    const frame = this.view.getBoundingClientRect(), box = this.boxes[position]?.getBoundingClientRect();
+    const sight = this.sight(), box = this.places[position];
     if (!box) return;
     const shift = (start, size) => {
-      const isInside = box[start] >= frame[start] && box[start] + box[size] <= frame[start] + frame[size];
-      return isInside ? 0 : box[start] + box[size] / 2 - frame[start] - frame[size] / 2;
+      const isInside = box[start] >= sight[start] && box[start] + box[size] <= sight[start] + sight[size];
+      return isInside ? 0 : this.scale * (box[start] + box[size] / 2 - sight[start] - sight[size] / 2);
     };
     this.view.scrollBy(shift("x", "width"), shift("y", "height"));
+    this.cull();
   }
 
   show(chosen, linked) {
