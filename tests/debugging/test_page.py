@@ -99,7 +99,8 @@ def browser():
 
 @pytest.mark.slow(reason="compiles ResNet-50 and starts a browser")
 def test_resnet_in_a_browser(browser, tmp_path):
-    resnet = mx.gluon.model_zoo.vision.resnet50_v1(prefix="")(mx.sym.var("data"))
+    with mx.name.NameManager():  # Its layers are numbered from 0, whatever ran before.
+        resnet = mx.gluon.model_zoo.vision.resnet50_v1(prefix="")(mx.sym.var("data"))
     tab = Tab(browser, page_of(resnet, "1,3,224,224", tmp_path))
     assert len(tab.all("#layers .box")) == 175 > len(tab.all("#kernels .box")) > 53
     assert {"25.6 M", "103 MB", "7.72 G"} <= set(tab.texts("#totals dd")) and tab.all("#memory .buffer")
