@@ -74,9 +74,11 @@ def test_hostile_names_stay_text_everywhere(capsys):
 
 
 def test_long_edges_into_one_box_share_a_trunk():
-    chain = [[], *([i] for i in range(999))]
-    outputs = [[i] for i in range(1000)]
-    assert layout.lay_out([*chain, *outputs, range(1000, 2000)]).width < 3 * layout.WIDTH
+    def width(steps):
+        chain, outputs = [[], *([i] for i in range(steps - 1))], [[i] for i in range(steps)]
+        return layout.lay_out([*chain, *outputs, range(steps, 2 * steps)]).width
+
+    assert width(1000) == width(50)
 
 
 def test_a_trunk_with_many_branches_stays_near():
