@@ -124,8 +124,9 @@ def test_a_custom_operator_runs_between_kernels():
     assert symbol.eval(mx.gpu(), x=nd.array([1, 2], mx.gpu()))[0].asnumpy().tolist() == [4, 7]
 
 
-def test_the_profiler_times_each_kernel():
+def test_the_profiler_times_each_kernel(tmp_path):
     executor = perceptron().simple_bind(mx.gpu(), grad_req="null", data=(8, 6))
+    mx.profiler.set_config(filename=tmp_path / "trace.json")
     mx.profiler.dumps(reset=True)
     mx.profiler.set_state("run")
     try:
