@@ -24,9 +24,11 @@ def main() -> None:
     mx.random.seed(0)  # The workers still draw different dropout masks.
 
     images, labels = load_digits()
-    batch, part = max(BATCH // workers, 1), {"num_parts": workers, "part_index": rank}
-    train = mx.io.NDArrayIter(images[HELD_OUT:], labels[HELD_OUT:], batch, shuffle=True, **part)
-    held_out = mx.io.NDArrayIter(images[:HELD_OUT], labels[:HELD_OUT], batch, **part)
+    batch = max(BATCH // workers, 1)
+    train = mx.io.NDArrayIter(
+        images[HELD_OUT:], labels[HELD_OUT:], batch, shuffle=True, num_parts=workers, part_index=rank
+    )
+    held_out = mx.io.NDArrayIter(images[:HELD_OUT], labels[:HELD_OUT], batch, num_parts=workers, part_index=rank)
 
     model = mx.mod.Module(mx.distributed.sync_batch_norm(network()))
     checkpoint = mx.distributed.Checkpoint(args.checkpoint, model)

@@ -132,10 +132,10 @@ class GradientSum:
         for index, place in bucket.places.items():
             place[...] = 0 if index in zeros else self.grads[index]._tensor.array
 
-    def add_up(self, absent: Collection[int]) -> set[int]:
+    def add_up(self, absent: Collection[int], accumulating: Collection[int] = ()) -> set[int]:
         """Replace each gradient by its sum. Those that this worker has not computed are `absent`, and count as zeros.
 
-        Returns those that are absent on all workers, which stay as they are.
+        `accumulating` ones count as they are even so. Returns those absent on all workers, which stay unchanged.
         """
         self._is_awaited.set()
         changed = {index for index, version in self._complete.items() if version != self._version(index)}
@@ -146,12 +146,13 @@ class GradientSum:
         nowhere = set.intersection(*(report.absent for report in reports))
         changed = changed.union(*(report.changed for report in reports))
         spoiled = changed.union(*(report.absent - nowhere for report in reports))
+        zeros = set(absent).difference(accumulating)
 
         self._sender.wait()
         early = self._buckets[: max(report.sent for report in reports)]
         again = [bucket for bucket in early if not spoiled.isdisjoint(bucket.places)]
         for bucket in self._buckets[self._sent :] + again:
-            self._pack(bucket, absent)
+            self._pack(bucket, zeros)
             self._add_up(bucket.memory)
         for bucket in self._buckets:
             bucket.may_leave_early = changed.isdisjoint(bucket.places)
@@ -159,7 +160,7 @@ class GradientSum:
                 overwrite(self.grads[index], bucket.places[index])
         for index, grad in enumerate(self.grads):
             if grad.stype != "default" and index not in nowhere:
-                total(grad.zeros_like() if index in absent else grad, f"gradient {index}").copyto(grad)
+                total(grad.zeros_like() if index in zeros else grad, f"gradient {index}").copyto(grad)
 
         if order := reports[0].order:
             self._buckets, self._is_ordered = self._filled(list(dict.fromkeys(order + self._dense[::-1]))), True

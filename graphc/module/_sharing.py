@@ -29,13 +29,15 @@ def bind_shared_step(group: ExecutorGroup, updater: Updater) -> Callable[[], Non
     names = list(root.grads)
     sums = root.sums = root.sums or GradientSum(names, list(root.grads.values()))
     absent = [index for index, name in enumerate(names) if name not in group.grads]
+    requests = dict(root.execs[0]._requests)
+    accumulating = [index for index in absent if requests[names[index]] == "add"]  # Through other buckets.
 
     @functools.lru_cache(_STEPS_KEPT)
     def update_without(unused: frozenset[int]) -> Callable[[], None]:
         return bind_step(root, updater, [name for index, name in enumerate(names) if index not in unused])
 
     def step() -> None:
-        update_without(frozenset(sums.add_up(absent)))()
+        update_without(frozenset(sums.add_up(absent, accumulating)))()
         settle_update(updater.optimizer, map(root.params.__getitem__, names))
 
     return step

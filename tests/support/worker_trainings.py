@@ -157,7 +157,7 @@ def sparse():
 
 
 def bucketing():
-    """Each worker has its own bucket, and the short one lacks a layer. One process adds up its buckets by hand."""
+    """Workers end a step in different buckets, of which the short one lacks a layer."""
 
     def graph(depth):
         net = mx.sym.var("data")
@@ -171,7 +171,8 @@ def bucketing():
     model.init_optimizer(kvstore(), "sgd", {**SGD, "rescale_grad": 1 / 8})
     for depths in [1, 2, 2, 2], [1, 1, 1, 1], [2, 1, 1, 1]:
         parts = [(nd.array(rng.standard_normal((2, 5))), nd.array(rng.integers(3, size=2)), n) for n in depths]
-        for x, y, depth in sorted(parts[distributed.rank() :: size], key=lambda part: part[2]):
+        own = sorted(parts[distributed.rank() :: size], key=lambda part: part[2])
+        for x, y, depth in own[:: -1 if size > 1 and depths[1] == 2 else 1]:  # Some worker must end in its deepest.
             model.forward_backward(mx.io.DataBatch([x], [y], bucket_key=depth))
         model.update()
         for (grad,) in model._default._exec_group.grad_arrays:
