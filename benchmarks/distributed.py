@@ -102,7 +102,7 @@ def work(batch: int, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch", type=int, default=64, help="of each worker (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=31, help="steps of each kind (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=21, help="steps of each kind (default: %(default)s)")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:

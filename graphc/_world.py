@@ -28,6 +28,7 @@ from graphc.base import MXNetError
 T = TypeVar("T")
 
 _SPIN_SECONDS, _SHORT_SLEEP, _LONG_SLEEP = 3e-4, 2e-4, 2e-3
+_BYTES_PER_SECOND = 2e8  # A network that is slower than this needs little polling.
 _MOST_ELEMENTS = 1 << 30  # Of one call, since MPI before version 4 counts in 32 bits.
 _FORWARDING_SECONDS = 0.1  # For mpiexec to pass on the last output, which an abort would cut off.
 _NEXT_BATCH = "the next batch"
@@ -141,19 +142,25 @@ class _MpiWorld(World):
         def add_up(array: Array[Any]) -> None:
             with in_use:
                 self._wait(comm.Ibarrier(), pause)
-                for piece in _pieces(array):  # Data move only while MPI is polled, so this must not sleep.
-                    self._wait(comm.Iallreduce(self._mpi.IN_PLACE, piece), os.sched_yield)
+                for piece in _pieces(array):
+                    # Data move only while MPI is polled. If they are late, though, a peer is waiting for a core.
+                    due = _SPIN_SECONDS + piece.nbytes / _BYTES_PER_SECOND
+                    self._wait(comm.Iallreduce(self._mpi.IN_PLACE, piece), spin_seconds=due)
 
         weakref.finalize(add_up, comm.free).atexit = False
         return add_up
 
-    def _wait(self, request: Any, pause: Callable[[], None] = _short_sleep) -> None:
+    def _wait(
+        self, request: Any, pause: Callable[[], None] = _short_sleep, spin_seconds: float = _SPIN_SECONDS
+    ) -> None:
         start = time.perf_counter()
         while not request.Test():
             if self._has_ended:
                 raise SystemExit  # It ends a thread quietly.
-            if time.perf_counter() - start > _SPIN_SECONDS:
+            if time.perf_counter() - start > spin_seconds:
                 pause()
+            else:
+                os.sched_yield()
 
     def _on_exception(self, *exception: Any) -> None:
         try:
