@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -10,7 +10,6 @@ from graphc._ir import Graph, Value
 from graphc._passes.quantized import multiply_levels
 from graphc._program import winograd
 from graphc._program.banding import band
-from graphc._program.keeping import Entry, entry_for
 from graphc._program.reader import Reader
 from graphc._program.rules import work_for
 from graphc._program.schedule import Schedule
@@ -21,7 +20,6 @@ from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Call, Contraction, Kernel
 from graphc_kernels.target import Target, host_target
-from graphc_runtime.extents import Dimension
 
 
 class Code(NamedTuple):
@@ -32,6 +30,9 @@ class Code(NamedTuple):
 class Backend(Protocol):
     multiplies_halves: ClassVar[bool]
     """Whether a product reads float16 as it is, with no copy in float32."""
+
+    @property
+    def target(self) -> Target | Gpu: ...
 
     def specialize(self, graph: Graph) -> Graph:
         """The passes that this kind of target alone has code for. They come before the others."""
@@ -50,9 +51,6 @@ class Backend(Protocol):
 
     def compile(self, calls: Collection[Call], dump: Dump) -> Code:
         """Code for all launches of a Program."""
-
-    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
-        """The whole Program's place in the disk cache, if it is to have one."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +81,6 @@ class CpuBackend:
             dump("kernel.s", compiler.kernel_assembly, call, self.target)
         loaded = compiler.load_kernels(calls, self.target)
         return Code(lambda call: loaded[call.signature].addresses[emitting.ENTRY], tuple(loaded.values()))
-
-    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
-        return entry_for(graph, dimensions, self.target, self.disabled)
 
 
 def backend_for(target: Target | Gpu | None, disabled: Collection[str]) -> Backend:

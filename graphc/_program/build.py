@@ -1,9 +1,13 @@
-"""The compiler's driver: a graph goes in, a Program comes out."""
+"""The compiler's driver: a graph goes in, a Program comes out.
+
+`_Compilation.run` has the order: optimize the graph, schedule its kernels, add any checks, plan memory, and link.
+`build_program` surrounds that with tracing and the disk cache.
+"""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -17,9 +21,10 @@ from graphc._program.backends import Code, backend_for
 from graphc._program.budget import fit_to_budget
 from graphc._program.checking import Followed, with_checks
 from graphc._program.fusion import drop_unread_stores, fuse
+from graphc._program.keeping import Entry, entry_for
 from graphc._program.linking import Linker
 from graphc._program.lowering import Lowering
-from graphc._program.memory import describe_memory, plan_memory
+from graphc._program.memory import Memory, describe_memory, plan_memory
 from graphc._program.observing import Built, observed
 from graphc._program.reader import Reader
 from graphc._program.recomputing import recompute
@@ -67,68 +72,106 @@ def build_program(
 
     `locate` gives each launch its address. By default the kernel is compiled and loaded into this process.
     """
-    disabled, dump = disabled_passes(), Dump()
-    checks, observer = frozenset() if locate else wanted_checks(), observed.get()
-    backend = backend_for(target, disabled)
-    derived: dict[Extent, Dimension] = {}
-
-    def schedule_of(graph: Graph) -> Schedule:
-        """Also called for the body of each loop."""
-        dump("graph.txt", str, graph)
-        for rewrite in legalize, backend.specialize, *OPTIMIZATIONS:
-            if rewrite.__name__ not in disabled:
-                graph = rewrite(graph)
-                dump(f"{rewrite.__name__}.txt", str, graph)
-        fixed, fusing = fixed_values(graph), "fuse" not in disabled
-        reader = Reader({} if "layout" in disabled else choose_layouts(graph), derived)
-        stored = choose_stored(graph, fixed, fuse=fusing, multiplies_halves=backend.multiplies_halves)
-        steps = Lowering(graph, stored, fixed, reader, backend, schedule_of).run()
-        steps = steps if "recompute" in disabled else recompute(steps, graph.recomputed)
-        dump("kernels.txt", str, steps)
-        steps = drop_unread_stores(fuse(steps) if fusing else steps)
-        steps = apply_updates(backend.regroup(steps))
-        dump("fused.txt", str, steps)
-        return with_checks(steps, graph, reader, checks, dimensions) if isinstance(graph, Followed) else steps
-
+    compilation, observer = _Compilation(dimensions, target, locate), observed.get()
     with recording_guards() as traced:
         graph = make_graph()
-    is_watched = dump.is_on or checks or observer is not None
-    entry = None if isinstance(target, Target) or locate or is_watched else backend.entry_for(graph, dimensions)
+    # An observer needs the schedule, and a CPU that is named may not be one whose code this process can load.
+    entry = None if observer is not None or isinstance(target, Target) else compilation.cache_entry(graph)
     if entry and (kept := entry.load()):
         return replace(kept, guards=kept.guards | traced)
 
-    with recording_guards() as guards:
-        schedule = schedule_of(graph := Followed.of(graph) if checks else graph)
-    if graph.budget is None and not graph.recomputed:
-        plans, places = plan_memory(schedule, reuse="reuse_memory" not in disabled)
-    else:
-        schedule, (plans, places) = fit_to_budget(schedule, graph.budget)
-        dump("fitted.txt", str, schedule)
-    dump("memory.txt", describe_memory, plans, places)
-    linker = Linker(schedule, places, lambda calls: Code(locate) if locate else backend.compile(calls, dump))
-
-    def read_by(*stages: str) -> frozenset[str]:
-        buffers = {buffer for name in stages for step in schedule.stages[name] for buffer in step.reads}
-        return frozenset(b.name for buffer, b in schedule.bindings.items() if buffer in buffers and not b.constant)
-
-    axes = ((n, b.name, axis) for b in schedule.bindings.values() for axis, n in enumerate(b.shape))
-    formulas = {size: extent for extent, size in derived.items()}
-    program = Program(
-        bindings=tuple(schedule.bindings.values()),
-        inputs=read_by(*schedule.stages),
-        parameters=read_by(PREPARE),
-        stages={name: linker.link(steps) for name, steps in schedule.stages.items() if steps or name != PREPARE},
-        destinations={name: tuple(stage) for name, stage in graph.stages.items()},
-        plans=plans,
-        dimensions={n: (name, axis) for n, name, axis in axes if isinstance(n, Dimension)} | dict(dimensions),
-        derived=formulas,
-        guards=frozenset(substitute(guard, dict(formulas.items())) for guard in guards),
-        code=linker.code.kernels,
-        budget=graph.budget if isinstance(graph.budget, int) else None,
-    )
+    built = compilation.run(graph)
     if entry:
-        entry.save(program)
-    program = replace(program, guards=program.guards | traced)
+        entry.save(built.program)
+    program = replace(built.program, guards=built.program.guards | traced)
     if observer is not None:
-        observer.append(Built(schedule, places, program))
+        observer.append(built._replace(program=program))
     return program
+
+
+class _Compilation:
+    """The stages for one graph, and what they share with those for the bodies of its loops."""
+
+    def __init__(
+        self,
+        dimensions: Mapping[Dimension, tuple[str, int]],
+        target: Target | Gpu | None,
+        locate: Callable[[Call], int] | None,
+    ) -> None:
+        self._dimensions, self._locate = dimensions, locate
+        self._disabled, self._dump = disabled_passes(), Dump()
+        self._checks = frozenset() if locate else wanted_checks()  # They call Python, which a library cannot.
+        self._backend = backend_for(target, self._disabled)
+        self._derived: dict[Extent, Dimension] = {}
+
+    def cache_entry(self, graph: Graph) -> Entry | None:
+        """The whole Program's place in the disk cache, if it is to have one."""
+        if self._locate or self._checks or self._dump.is_on:
+            return None
+        return entry_for(graph, self._dimensions, self._backend.target, self._disabled)
+
+    def run(self, graph: Graph) -> Built:
+        with recording_guards() as guards:
+            graph = self._optimized(Followed.of(graph) if self._checks else graph)
+            schedule, reader = self._scheduled(graph)
+            if isinstance(graph, Followed):
+                schedule = with_checks(schedule, graph, reader, self._checks, self._dimensions)
+        schedule, memory = self._planned(schedule, graph)
+        return Built(schedule, memory.places, self._linked(schedule, memory, graph, guards))
+
+    def _optimized(self, graph: Graph) -> Graph:
+        self._dump("graph.txt", str, graph)
+        for rewrite in legalize, self._backend.specialize, *OPTIMIZATIONS:
+            if rewrite.__name__ not in self._disabled:
+                graph = rewrite(graph)
+                self._dump(f"{rewrite.__name__}.txt", str, graph)
+        return graph
+
+    def _scheduled(self, graph: Graph) -> tuple[Schedule, Reader]:
+        """The reader knows the buffer and the layout of each stored value."""
+        backend, disabled = self._backend, self._disabled
+        fixed, fusing = fixed_values(graph), "fuse" not in disabled
+        reader = Reader({} if "layout" in disabled else choose_layouts(graph), self._derived)
+        stored = choose_stored(graph, fixed, fuse=fusing, multiplies_halves=backend.multiplies_halves)
+        schedule = Lowering(graph, stored, fixed, reader, backend, self._scheduled_body).run()
+        schedule = schedule if "recompute" in disabled else recompute(schedule, graph.recomputed)
+        self._dump("kernels.txt", str, schedule)
+        schedule = drop_unread_stores(fuse(schedule) if fusing else schedule)
+        schedule = apply_updates(backend.regroup(schedule))
+        self._dump("fused.txt", str, schedule)
+        return schedule, reader
+
+    def _scheduled_body(self, body: Graph) -> Schedule:
+        return self._scheduled(self._optimized(body))[0]
+
+    def _planned(self, schedule: Schedule, graph: Graph) -> tuple[Schedule, Memory]:
+        """Meeting a budget adds steps."""
+        if graph.budget is None and not graph.recomputed:
+            memory = plan_memory(schedule, reuse="reuse_memory" not in self._disabled)
+        else:
+            schedule, memory = fit_to_budget(schedule, graph.budget)
+            self._dump("fitted.txt", str, schedule)
+        self._dump("memory.txt", describe_memory, memory)
+        return schedule, memory
+
+    def _linked(self, schedule: Schedule, memory: Memory, graph: Graph, guards: Collection[Extent]) -> Program:
+        linker = Linker(schedule, memory.places, self._code_for)
+        axes = ((n, b.name, axis) for b in schedule.bindings.values() for axis, n in enumerate(b.shape))
+        dimensions = {n: (name, axis) for n, name, axis in axes if isinstance(n, Dimension)}
+        formulas = {size: extent for extent, size in self._derived.items()}
+        return Program(
+            bindings=tuple(schedule.bindings.values()),
+            inputs=schedule.inputs_of(*schedule.stages),
+            parameters=schedule.inputs_of(PREPARE),
+            stages={name: linker.link(steps) for name, steps in schedule.stages.items() if steps or name != PREPARE},
+            destinations={name: tuple(stage) for name, stage in graph.stages.items()},
+            plans=memory.plans,
+            dimensions=dimensions | dict(self._dimensions),
+            derived=formulas,
+            guards=frozenset(substitute(guard, dict(formulas.items())) for guard in guards),
+            code=linker.code.kernels,
+            budget=graph.budget if isinstance(graph.budget, int) else None,
+        )
+
+    def _code_for(self, calls: Collection[Call]) -> Code:
+        return Code(self._locate) if self._locate else self._backend.compile(calls, self._dump)

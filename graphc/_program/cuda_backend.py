@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
 from graphc._ir import Graph, Value
 from graphc._program.backends import Code
 from graphc._program.chaining import chain
-from graphc._program.keeping import Entry, entry_for
 from graphc._program.reader import Reader
 from graphc._program.rules import work_for
 from graphc._program.schedule import AnyStep, Schedule, Step
@@ -20,12 +19,11 @@ from graphc_kernels.cuda import compiler, scanning, sorting, staging
 from graphc_kernels.cuda.target import Gpu
 from graphc_kernels.expr import Buffer, load
 from graphc_kernels.spec import Call, Contraction, Kernel
-from graphc_runtime.extents import Dimension
 
 
 @dataclass(frozen=True)
 class CudaBackend:
-    gpu: Gpu
+    target: Gpu
     disabled: Collection[str]
     multiplies_halves: ClassVar[bool] = True
 
@@ -34,13 +32,13 @@ class CudaBackend:
 
     def work_for(self, reader: Reader, value: Value, fixed: set[Value]) -> Sequence[Kernel | Contraction]:
         work = work_for(reader, value)
-        return [work[0], *sorting.scatter(cast(Kernel, work[1]), self.gpu)] if value.op == "scatter" else work
+        return [work[0], *sorting.scatter(cast(Kernel, work[1]), self.target)] if value.op == "scatter" else work
 
     def routine(self, reader: Reader, node: Value, inputs: Sequence[Buffer], result: Buffer) -> list[Kernel]:
         match node.attrs.algorithm:
             case Scan() as work:
                 outer, count, inner = map(reader.extent, work.shape)
-                return scanning.scan(work._replace(shape=(outer, count, inner)), inputs, result, self.gpu)
+                return scanning.scan(work._replace(shape=(outer, count, inner)), inputs, result, self.target)
             case Sort(shape, wanted, key):
                 (row, column), _ = reader.axes([reader.extent(n) for n in shape], range(2))
                 keys = key(load(inputs[0], dense([row, column])))
@@ -48,7 +46,7 @@ class CudaBackend:
         return []
 
     def stage(self, work: Kernel | Contraction, is_fixed: Callable[[Buffer], bool]) -> list[Kernel]:
-        return staging.stage(work, self.gpu, is_fixed)
+        return staging.stage(work, self.target, is_fixed)
 
     def regroup(self, schedule: Schedule) -> Schedule:
         schedule = schedule if "band" in self.disabled else chain(schedule)
@@ -57,7 +55,7 @@ class CudaBackend:
     def _tiled(self, steps: Sequence[AnyStep]) -> Iterator[AnyStep]:
         for step in steps:
             if isinstance(step, Step):
-                yield from (replace(step, kernel=kernel) for kernel in staging.tiled(step.kernel, self.gpu))
+                yield from (replace(step, kernel=kernel) for kernel in staging.tiled(step.kernel, self.target))
             else:
                 yield step
 
@@ -65,10 +63,7 @@ class CudaBackend:
         distinct = {compiler.signature(call): call for call in calls}
         positions, kernels = {signature: i for i, signature in enumerate(distinct)}, []
         for call in distinct.values():
-            dump("kernel.ll", compiler.kernel_module, call, self.gpu)
-            kernels.append(compiler.device_code(call, self.gpu))
+            dump("kernel.ll", compiler.kernel_module, call, self.target)
+            kernels.append(compiler.device_code(call, self.target))
             dump("kernel.ptx", str, kernels[-1].ptx)
         return Code(lambda call: positions[compiler.signature(call)], tuple(kernels))
-
-    def entry_for(self, graph: Graph, dimensions: Mapping[Dimension, tuple[str, int]]) -> Entry | None:
-        return entry_for(graph, dimensions, self.gpu, self.disabled)

@@ -58,7 +58,8 @@ def plan_memory(schedule: Schedule, *, reuse: bool = True, lasting: Collection[B
     return Memory(plans, places)
 
 
-def describe_memory(plans: Mapping[int, Plan], places: Mapping[Buffer, tuple[int, int]]) -> str:
+def describe_memory(memory: Memory) -> str:
+    plans, places = memory
     return "\n".join(
         f"{buffer}: slot {slot}, block {block}, {plans[slot].sizes[block]} bytes, above {plans[slot].rests_on[block]}"
         for buffer, (slot, block) in places.items()

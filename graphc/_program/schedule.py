@@ -111,6 +111,11 @@ class Schedule:
     def steps(self) -> Iterator[AnyStep]:
         return (step for stage in self.stages.values() for step in stage)
 
+    def inputs_of(self, *stages: str) -> frozenset[str]:
+        """The names of the bound tensors that those stages read."""
+        read = {buffer for name in stages for step in self.stages[name] for buffer in step.reads}
+        return frozenset(b.name for buffer, b in self.bindings.items() if buffer in read and not b.constant)
+
     def with_stages(self, stages: dict[str, list[AnyStep]]) -> Schedule:
         return replace(self, stages=stages)
 

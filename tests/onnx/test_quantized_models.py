@@ -75,7 +75,7 @@ def compare(path, products):
 def products(monkeypatch):
     found, stage = [], staging.stage_bytes
     monkeypatch.setattr(staging, "stage_bytes", lambda *work: found.append(work) or stage(*work))
-    monkeypatch.setattr("graphc._program.backends.entry_for", lambda *_: None)
+    monkeypatch.setattr("graphc._program.build.entry_for", lambda *_: None)
     return found
 
 
