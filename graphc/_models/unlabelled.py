@@ -1,7 +1,7 @@
 """A network without the labels that only its loss heads read."""
 
 from graphc._ir import Value
-from graphc._network.network import Network
+from graphc._network.network import Network, rewritten
 from graphc._network.node import Entry, Node
 from graphc._ops import Lowering, Operator
 
@@ -21,11 +21,11 @@ class _Prediction(Operator):
 
 def without_labels(network: Network) -> Network:
     """Whatever only prepares a label, such as a Reshape, goes with it."""
-    new: dict[Node, Node] = {}
-    for node in network.nodes:
-        operator, inputs = node.operator, tuple(Entry(new[source], output) for source, output in node.inputs)
-        if operator is not None and operator.is_loss and operator.slots == ("data", "label", "output"):
-            operator, inputs = _Prediction(operator), inputs[:1]
-        new[node] = node if inputs == node.inputs else Node(operator, node.name, node.attrs, inputs, node.source)
-    heads = tuple(Entry(new[node], output) for node, output in network.heads)
+
+    def rule(node: Node, _: Node) -> list[Entry]:
+        if (head := node.operator) is not None and head.is_loss and head.slots == ("data", "label", "output"):
+            return Node(_Prediction(head), node.name, node.attrs, node.inputs[:1], node.source).outputs
+        return node.outputs
+
+    heads = rewritten(network, rule)
     return network if heads == network.heads else Network(heads)

@@ -1,6 +1,6 @@
 """A graph of nodes, numbered for the passes that walk it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from graphc._ir import Value, prim
@@ -121,29 +121,33 @@ class Network:
         return around
 
 
+def rewritten(network: Network, rule: Callable[[Node, Node], Sequence[Entry]]) -> tuple[Entry, ...]:
+    """The heads, once each node's outputs are replaced by `rule(node on its rewritten inputs, node as it was)`."""
+    new: dict[Node, Sequence[Entry]] = {}
+    for node in network.nodes:
+        new[node] = rule(node.with_inputs(new[source][output] for source, output in node.inputs), node)
+    return tuple(new[node][output] for node, output in network.heads)
+
+
 def substitute(network: Network, replacements: Mapping[str, Entry], renamed: Mapping[Node, str]) -> tuple[Entry, ...]:
     """The heads of a graph with variables replaced and nodes renamed. Nodes that stay as they were are shared."""
-    new: dict[Node, Node] = {}
 
-    def moved(entries: Iterable[Entry]) -> tuple[Entry, ...]:
-        return tuple(
-            replacements[node.name] if node.operator is None and node.name in replacements else Entry(new[node], output)
-            for node, output in entries
-        )
+    def rule(node: Node, old: Node) -> list[Entry]:
+        if old.operator is None and old.name in replacements:
+            return [replacements[old.name]]
+        if renamed.get(old, old.name) != old.name:
+            node = _copy(node, renamed[old])
+        if node is not old:
+            node.check_states()
+        return node.outputs
 
-    for node in network.nodes:
-        inputs, name = moved(node.inputs), renamed.get(node, node.name)
-        new[node] = node
-        if (inputs, name) != (node.inputs, node.name):
-            new[node] = Node(node.operator, name, dict(node.attrs), inputs, node.source)
-            new[node].check_states()
-    return moved(network.heads)
+    return rewritten(network, rule)
 
 
 def duplicate(network: Network) -> tuple[Entry, ...]:
     """The heads of an equal graph that shares no node."""
-    new: dict[Node, Node] = {}
-    for node in network.nodes:
-        inputs = tuple(Entry(new[source], output) for source, output in node.inputs)
-        new[node] = Node(node.operator, node.name, dict(node.attrs), inputs, node.source)
-    return tuple(Entry(new[node], output) for node, output in network.heads)
+    return rewritten(network, lambda node, old: _copy(node, old.name).outputs)
+
+
+def _copy(node: Node, name: str) -> Node:
+    return Node(node.operator, name, dict(node.attrs), node.inputs, node.source)

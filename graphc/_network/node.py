@@ -40,6 +40,11 @@ class Node:
     def outputs(self) -> list[Entry]:
         return [Entry(self, i) for i in range(self.operator.output_count if self.operator else 1)]
 
+    def with_inputs(self, inputs: Iterable[Entry]) -> "Node":
+        """This very node if they are its own."""
+        inputs = tuple(inputs)
+        return self if inputs == self.inputs else Node(self.operator, self.name, dict(self.attrs), inputs, self.source)
+
     def inputs_in(self, slots: Iterable[str]) -> list["Node"]:
         """The nodes that feed those of `slots` that this node has."""
         positions = self.operator.positions if self.operator else {}

@@ -4,13 +4,13 @@ Dtypes are unknown until binding, so the pass follows which tensors may have 16 
 and cost nothing where the dtype is already right.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from graphc._exceptions import BadValueError
 from graphc._ir import DType
 from graphc._ir.dtypes import is_half
 from graphc._network.inference import code_of, declared_dtype
-from graphc._network.network import Network
+from graphc._network.network import Network, rewritten
 from graphc._network.node import Entry, Node
 from graphc._ops.casts import AmpCast, AmpMulticast, Cast
 from graphc._ops.operator import suggest
@@ -37,22 +37,23 @@ def with_casts(
         for node, operator, _ in network.steps
     }
     narrowed = _only_read_narrow(network, treatments).intersection(parameters)
-    casts, new = _Casts(), dict[Node, Node]()
-    for node in network.nodes:
+    casts = _Casts()
+
+    def rule(node: Node, old: Node) -> list[Entry]:
         if node.operator is None:
-            declaring = {"__dtype__": code_of(policy.dtype)}
-            new[node] = _changed(node, (), declaring) if node.name in narrowed else node
-            casts.note(new[node], _stated_dtype(new[node]) in _HALVES)
-            continue
-        treatment, inputs = treatments[node], [Entry(new[source], output) for source, output in node.inputs]
-        positions = convertible(node.operator)
-        converted = casts.for_inputs(node, [inputs[i] for i in positions], treatment, policy.dtype)
+            if node.name in narrowed:
+                node = Node(None, node.name, node.attrs | {"__dtype__": code_of(policy.dtype)}, (), node.source)
+            casts.note(node, _stated_dtype(node) in _HALVES)
+            return node.outputs
+        inputs, positions = list(node.inputs), convertible(node.operator)
+        converted = casts.for_inputs(node, [inputs[i] for i in positions], treatments[old], policy.dtype)
         for position, entry in zip(positions, converted, strict=True):
             inputs[position] = entry
-        new[node] = _changed(node, inputs, {})
-        stated = _stated_dtype(node)
-        casts.note(new[node], stated in _HALVES if stated else any(map(casts.may_be_half, inputs)))
-    return tuple(Entry(new[node], output) for node, output in network.heads)
+        node, stated = node.with_inputs(inputs), _stated_dtype(node)
+        casts.note(node, stated in _HALVES if stated else any(map(casts.may_be_half, inputs)))
+        return node.outputs
+
+    return rewritten(network, rule)
 
 
 def cast_of(entry: Entry, dtype: str, reader: Node) -> Entry:
@@ -62,14 +63,18 @@ def cast_of(entry: Entry, dtype: str, reader: Node) -> Entry:
 
 def without_casts(network: Network) -> Network:
     """Casts stay where they are outputs. All stay if a variable is declared in 16 bits, as it needs them."""
-    is_cast = {node for node, operator, _ in network.steps if isinstance(operator, AmpCast | AmpMulticast)}
-    if not is_cast or any(_stated_dtype(node) in _HALVES for node in network.nodes if node.operator is None):
+    has_casts = any(_is_cast(node) for node in network.nodes)
+    if not has_casts or any(_stated_dtype(node) in _HALVES for node in network.nodes if node.operator is None):
         return network
-    new: dict[Node, Node] = {}
-    for node in network.nodes:
-        inputs = [new[source].inputs[i] if source in is_cast else Entry(new[source], i) for source, i in node.inputs]
-        new[node] = _changed(node, inputs, {})
-    return Network(tuple(Entry(new[node], output) for node, output in network.heads))
+
+    def rule(node: Node, _: Node) -> list[Entry]:
+        return node.with_inputs(x.node.inputs[x.output] if _is_cast(x.node) else x for x in node.inputs).outputs
+
+    return Network(rewritten(network, rule))
+
+
+def _is_cast(node: Node) -> bool:
+    return isinstance(node.operator, AmpCast | AmpMulticast)
 
 
 class _Casts:
@@ -120,12 +125,6 @@ def _only_read_narrow(network: Network, treatments: dict[Node, Treatment]) -> se
         narrow = convertible(operator) if treatments[node] is Treatment.NARROW else ()
         others.update(x.node.name for i, x in enumerate(node.inputs) if i not in narrow and not x.node.operator)
     return network.variables.keys() - others
-
-
-def _changed(node: Node, inputs: Sequence[Entry], attrs: dict[str, str]) -> Node:
-    if tuple(inputs) == node.inputs and not attrs:
-        return node
-    return Node(node.operator, node.name, node.attrs | attrs, tuple(inputs), node.source)
 
 
 def _marks_of(reader: Node) -> dict[str, str]:

@@ -117,7 +117,7 @@ def restate(network: Network, csr: Mapping[str, tuple[int, ...]], tapped: Collec
 
     for node in network.nodes:
         inputs = tuple(Entry(new[source], output) for source, output in node.inputs)
-        new[node] = node if inputs == node.inputs else Node(node.operator, node.name, node.attrs, inputs, node.source)
+        new[node] = node.with_inputs(inputs)
         if node.operator is None:
             if node in sources:
                 values[node] = variable(part_name(node.name, "values"))

@@ -23,7 +23,6 @@ from graphc.quantization._graph import (
     model_like,
     setting,
     title_of,
-    with_inputs,
 )
 from graphc.quantization._layers import Layer, layers_of
 from graphc.quantization._placing import keeps_levels
@@ -80,7 +79,7 @@ class _Converter:
             elif kind_of(node) == FAKE:
                 new[first] = self._rounded(inputs[0], self._grid(node))
             else:
-                new.update(zip(node.outputs, with_inputs(node, inputs).outputs, strict=True))
+                new.update(zip(node.outputs, node.with_inputs(inputs).outputs, strict=True))
                 if keeps_levels(node) and inputs[0] in self._grids:
                     requantized[first] = self._rounded(new[first], self._grids[inputs[0]])
         return [new[head] for head in graph.network.heads]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from graphc._ir import evaluate, prim
 from graphc._models.description import Description
 from graphc._models.interface import TensorInfo
 from graphc._models.model import Model, described
-from graphc._network.inference import DECLARABLE_DTYPES
+from graphc._network.inference import code_of
 from graphc._network.lowering import lower_steps
 from graphc._network.network import PARAMETER_MARK, Network
 from graphc._network.node import Entry, Node
@@ -33,7 +33,6 @@ _POOLINGS = {
     **dict.fromkeys(["_onnx_MaxPool", "_onnx_GlobalMaxPool"], "max"),
     **dict.fromkeys(["_onnx_AveragePool", "_onnx_GlobalAveragePool", "_contrib_AdaptiveAvgPooling2D"], "avg"),
 }
-_DTYPE_CODES = {dtype: code for code, dtype in DECLARABLE_DTYPES.items()}
 _SOURCE = "quantization"
 _OPSET, _OLDEST_OPSET = 18, 13  # The exporter's default, and the first with a scale for each channel.
 
@@ -62,11 +61,6 @@ def pooling_of(node: Node) -> str | None:
 def title_of(node: Node) -> str:
     """An imported node is named after its output, but users know it by its name in the file."""
     return node.attrs.get("__layer__", node.name)
-
-
-def with_inputs(node: Node, inputs: Iterable[Entry]) -> Node:
-    inputs = tuple(inputs)
-    return node if inputs == node.inputs else Node(node.operator, node.name, dict(node.attrs), inputs, node.source)
 
 
 class Graph:
@@ -125,7 +119,7 @@ class Builder:
         for entry in self._parameters[wish]:
             if np.array_equal(self.arrays[entry.name], array):
                 return entry
-        notes = {"__dtype__": _DTYPE_CODES[array.dtype], "__dims__": json.dumps(array.shape), PARAMETER_MARK: "1"}
+        notes = {"__dtype__": code_of(array.dtype), "__dims__": json.dumps(array.shape), PARAMETER_MARK: "1"}
         self._parameters[wish].append(entry := self.variable(wish, array, notes))
         return entry
 

@@ -22,7 +22,6 @@ from graphc.quantization._graph import (
     kind_of,
     pooling_of,
     setting,
-    with_inputs,
 )
 from graphc.quantization._layers import Layer, layers_of
 from graphc.quantization._settings import Choices, Settings
@@ -131,5 +130,5 @@ def place(graph: Graph, choices: Choices, *, activations: bool = True) -> Placed
             options = {"bits": settings.weight_bits, "axis": layer.weight_axis if settings.per_channel else None}
             weight = build.mxnet(FAKE_WEIGHT, f"{node.name}_fake_weight", new[layer.weight], **options)
             inputs[layer.weight_position], placed.layers[weight.node.name] = weight, (layer, settings)
-        new.update(zip(node.outputs, with_inputs(node, inputs).outputs, strict=True))
+        new.update(zip(node.outputs, node.with_inputs(inputs).outputs, strict=True))
     return placed._replace(heads=tuple(new[head] for head in graph.network.heads))
