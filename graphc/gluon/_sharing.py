@@ -7,6 +7,7 @@ from functools import partial
 from graphc import autograd
 from graphc._world import world
 from graphc.gluon._parameter import Parameter
+from graphc.kvstore import KVStoreBase
 from graphc.kvstore._buckets import GradientSum
 from graphc.kvstore._distributed import settle_update
 from graphc.kvstore._exchange import take_first_workers
@@ -56,3 +57,22 @@ class SharedParameters:
 
     def settle(self, optimizer: Optimizer) -> None:
         settle_update(optimizer, (array for parameter in self._parameters for array in parameter._data or ()))
+
+
+class StoredParameters:
+    """The same through a store of the user's, which also sums over the contexts."""
+
+    def __init__(self, parameters: Sequence[Parameter], store: KVStoreBase) -> None:
+        self._parameters, self._store, self._sent = parameters, store, set[int]()
+
+    def sum_grads(self) -> None:
+        with autograd.pause():
+            for index, parameter in enumerate(self._parameters):
+                if parameter._data is not None and index not in self._sent:
+                    self._sent.add(index)
+                    self._store.broadcast(index, parameter._data[0], parameter.list_data())
+                if parameter._grad is not None:
+                    self._store.pushpull(index, parameter.list_grad(), priority=-index)
+
+    def settle(self, optimizer: Optimizer) -> None:
+        pass

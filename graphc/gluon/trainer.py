@@ -13,7 +13,7 @@ from graphc._exceptions import BadValueError, UnsupportedError
 from graphc.gluon._errors import MismatchError, StaleGradientError
 from graphc.gluon._parameter import Parameter
 from graphc.gluon._parameter_dict import File, ParameterDict
-from graphc.gluon._sharing import SharedParameters
+from graphc.gluon._sharing import SharedParameters, StoredParameters
 from graphc.ndarray import NDArray
 from graphc.optimizer import Optimizer, create, get_updater
 from graphc.optimizer._base import UpdateCounts
@@ -47,7 +47,7 @@ class Trainer:
     `optimizer` is an Optimizer, or a name with its arguments in `optimizer_params`. Parameters on several contexts get
     the sum of their gradients, unless `kvstore` is None. With `update_on_kvstore=False`, each context is updated from
     its own copy of that sum. With the kvstore "dist_sync", the sum goes over all workers, and `batch_size` in `step` is
-    that of all together.
+    that of all together. A `KVStoreBase` of your own is asked to `broadcast` parameters and `pushpull` gradients.
     """
 
     def __init__(
@@ -60,8 +60,8 @@ class Trainer:
         update_on_kvstore: bool | None = None,
     ) -> None:
         self._params = _distinct(params)
-        is_distributed = _is_distributed(kvstore, compression_params)
-        self._sums_grads = kvstore is not None
+        store = _checked_store(kvstore, compression_params, update_on_kvstore)
+        self._sums_grads = isinstance(store, stores.KVStore)
         self._updates_once = self._sums_grads and update_on_kvstore is not False
         if not isinstance(optimizer, Optimizer):
             optimizer = create(optimizer, **optimizer_params or {})
@@ -74,7 +74,11 @@ class Trainer:
         placed = (parameter for parameter in self._params if parameter._data or parameter._deferred_init)
         if len(places := {tuple(parameter.list_ctx()) for parameter in placed}) > 1:
             raise MismatchError(f"A Trainer needs all parameters on the same contexts, but they are on {places}.")
-        self._shared = SharedParameters(self._params) if is_distributed else None
+        self._shared: SharedParameters | StoredParameters | None = None
+        if store is not None and not self._sums_grads:
+            self._shared = StoredParameters(self._params, store)
+        elif store is not None and store.num_workers > 1:
+            self._shared = SharedParameters(self._params)
 
     @property
     def optimizer(self) -> Optimizer:
@@ -234,9 +238,15 @@ def _distinct(params: Any) -> list[Parameter]:
     return list(dict.fromkeys(found))
 
 
-def _is_distributed(kvstore: Any, compression_params: Mapping[str, Any] | None) -> bool:
+def _checked_store(
+    kvstore: Any, compression: Mapping[str, Any] | None, updates: bool | None
+) -> stores.KVStoreBase | None:
     store = stores.create(kvstore) if isinstance(kvstore, str) else kvstore
-    is_distributed = isinstance(store, stores.KVStore) and store.num_workers > 1
-    if compression_params or (is_distributed and store._threshold is not None):
+    if not (store is None or isinstance(store, stores.KVStoreBase)):
+        raise BadValueError(f"kvstore must be a name, a KVStoreBase or None, not {kvstore!r}.")
+    is_ours = isinstance(store, stores.KVStore)
+    if compression or (is_ours and store.num_workers > 1 and store._threshold is not None):
         raise UnsupportedError("Gradient compression is not supported; leave out compression_params.")
-    return is_distributed
+    if updates and store is not None and not is_ours:
+        raise UnsupportedError("A store of your own cannot run the optimizer; leave out update_on_kvstore.")
+    return store

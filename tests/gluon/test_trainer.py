@@ -172,3 +172,26 @@ def test_early_stopping_knows_that_a_loss_should_fall(min_delta, epochs):
 def test_data_that_runs_dry_does_not_hang():
     with pytest.raises(ValueError, match="no batch"):
         new_estimator().fit(iter(BATCHES), batches=2)
+
+
+def test_a_store_of_ones_own_sums_the_gradients():
+    class TwoEqualWorkers(mx.kv.KVStoreBase):
+        def broadcast(self, key, value, out, priority=0):
+            out[0][:] = 3
+
+        def pushpull(self, key, value, out=None, priority=0):
+            value[0] *= 2
+
+    weight = mx.gluon.Parameter("weight", shape=(2,))
+    weight.initialize("ones")
+    trainer = mx.gluon.Trainer([weight], "sgd", {"learning_rate": 1}, kvstore=TwoEqualWorkers())
+    for expected in 1, -1:
+        with mx.autograd.record():
+            total = weight.data().sum()
+        total.backward()
+        trainer.step(1)
+        np.testing.assert_array_equal(weight.data().asnumpy(), [expected] * 2)
+    with pytest.raises(mx.MXNetError, match="cannot run the optimizer"):
+        mx.gluon.Trainer([weight], "sgd", kvstore=TwoEqualWorkers(), update_on_kvstore=True)
+    with pytest.raises(ValueError, match="kvstore must be"):
+        mx.gluon.Trainer([weight], "sgd", kvstore=2)

@@ -11,6 +11,7 @@ from graphc import metric
 from graphc._exceptions import BadValueError
 from graphc._world import World, world
 from graphc.gluon._parameter import DEFAULT_INIT, Contexts, as_contexts
+from graphc.gluon._sharing import SharedParameters
 from graphc.gluon.block import Block
 from graphc.gluon.contrib.estimator import _events as events
 from graphc.gluon.contrib.estimator._handlers import (
@@ -136,7 +137,7 @@ class Estimator:
 
     @property
     def _workers(self) -> World:
-        return World() if getattr(self.trainer, "_shared", None) is None else world()
+        return world() if isinstance(getattr(self.trainer, "_shared", None), SharedParameters) else World()
 
     def _epoch(self, batches: Iterable[Any], process: Callable[..., Any], batch_axis: int, handlers: list[Any]) -> bool:
         self._tell(handlers, "epoch_begin")
