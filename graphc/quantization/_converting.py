@@ -160,6 +160,9 @@ class _Converter:
             )
         if self._dynamic:
             data = self.build.onnx("DequantizeLinear", f"{data.node.name}_dequantize", *self._measure(data))
+        elif grid is not None and layer.flattens and _is_image(layer.data):
+            # The exported Gemm must follow its dequantizer directly for ONNX Runtime to fuse them.
+            data = self._rounded(self.build.mxnet("Flatten", f"{name}_flatten", data), grid)
         levels = np.ascontiguousarray(np.moveaxis(weights.levels, 0, layer.weight_axis))
         inputs = [data, self._stored(weights.name, levels, weights.scales, layer.weight_axis)]
         if weights.bias is not None and grid is not None:
@@ -194,6 +197,14 @@ class _Converter:
 
         levels = build.onnx("Cast", f"{name}_cast", rows("quantized", weights.levels), to=_FLOAT32_CODE)
         return build.onnx("Mul", f"{name}_scaled", levels, rows("scale", weights.scales[:, None]))
+
+
+def _is_image(entry: Entry) -> bool:
+    """A guess, on which only speed depends."""
+    node = entry.node
+    while node.inputs and kind_of(node) not in ("Convolution", "Flatten", "FullyConnected", "Reshape"):
+        node = node.inputs[0].node
+    return kind_of(node) == "Convolution"
 
 
 def _named_as(old: Node, entry: Entry) -> Entry:

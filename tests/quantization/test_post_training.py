@@ -1,13 +1,16 @@
 """Quantizing trained models. ONNX Runtime runs most results, which also spares the compiler."""
 
+import re
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import graphc as mx
+import graphc_runtime
 from graphc.quantization import compare, quantize, quantize_dynamic
 from graphc.quantization._observers import Observer
 from graphc.quantization._settings import Settings
@@ -269,3 +272,25 @@ def test_bad_arguments(model, data, options, message):
 def test_a_model_is_quantized_once(quantized):
     with pytest.raises(ValueError, match="quantized already"):
         quantize(quantized, X)
+
+
+def test_excluding_a_batch_norm_excludes_its_layer(model, tmp_path):
+    quantized = quantize(model, X, exclude="conv2_norm")
+    assert integer_weights(quantized).keys() == {"conv1_weight", "fc_weight"}
+    assert error(*(in_onnx_runtime(x, tmp_path, data=X) for x in (quantized, model))) < 0.02
+
+
+@pytest.mark.slow("it links a library")
+def test_it_compiles_to_a_library(quantized, tmp_path):
+    compiled = mx.compile(quantized, {"data": ("N", 3, 8, 8)})
+    compiled.export_library(tmp_path / "libint8.so")
+    assert error(graphc_runtime.load(tmp_path / "libint8.so")(X)[0], compiled(X)[0]) < 0.002
+
+
+@pytest.mark.slow("it compiles several networks")
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (Path(__file__).parents[2] / "docs" / "quantization.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
+    assert names["report"].outputs.popitem()[1] < 0.03
+    assert {np.abs(x).max() for x in integer_weights(names["trained"]).values()} == {8}

@@ -29,7 +29,7 @@ def residual_network():
     x = mx.sym.relu(unit(mx.sym.var("data"), "conv1", no_bias=True), name="relu1")
     x = mx.sym.Pooling(x, kernel=(2, 2), stride=(2, 2), name="pool")
     x = mx.sym.Activation(mx.sym.elemwise_add(x, unit(x, "conv2", num_group=2), name="sum"), "relu", name="relu2")
-    x = mx.sym.Flatten(mx.sym.Pooling(x, pool_type="avg", global_pool=True, name="mean"), name="flat")
+    x = mx.sym.Pooling(x, pool_type="avg", global_pool=True, name="mean")
     return with_weights(mx.sym.FullyConnected(x, num_hidden=5, name="fc"), data=(1, 3, 8, 8))
 
 
