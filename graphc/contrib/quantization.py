@@ -20,10 +20,10 @@ from graphc.quantization import _blocks
 from graphc.quantization._batches import Probe, batches_of
 from graphc.quantization._calibrating import calibrated, dynamically_quantized
 from graphc.quantization._converting import converted
-from graphc.quantization._graph import FAKE, Array, Graph, kind_of, model_like
+from graphc.quantization._graph import FAKE, Array, Graph, kind_of
 from graphc.quantization._layers import layers_of
 from graphc.quantization._observers import Observer, Range
-from graphc.quantization._placing import place
+from graphc.quantization._placing import with_fakes
 from graphc.quantization._settings import Choices, Settings
 from graphc.symbol import Symbol
 
@@ -180,9 +180,7 @@ def quantize_graph(
     if calib_mode in _UNCALIBRATED:
         result, collector = dynamically_quantized(model, choices), None
     else:
-        placed = place(Graph.of(model), choices)
-        result = model_like(model, placed.heads, placed.states)
-        is_own = calib_mode == "customize"
+        result, is_own = with_fakes(model, choices), calib_mode == "customize"
         collector = LayerOutputCollector if is_own else _Collector(_watched(result.symbol), choices.default)
     return result.symbol, result.arg_params, result.aux_params, collector
 
@@ -236,12 +234,12 @@ def quantize_net_v2(
     names = [*(exclude_layers or ()), *(x for x in layers if any(part in x for part in exclude_layers_match or ()))]
     options = calib_mode, quantized_dtype, quantize_mode, quantize_granularity
     batches = _first_examples(calib_data, model, num_calib_examples, logger)
-    if calib_mode != "customize":
-        result = _quantized(model, _choices(model, ctx, names, exclude_operators, *options), calib_mode, batches)
-        return _blocks.block_of(result, network, ctx)
+    choices = _choices(model, ctx, names, exclude_operators, *options)
+    if calib_mode != "customize" or LayerOutputCollector is None:
+        return _blocks.block_of(_quantized(model, choices, calib_mode, batches), network, ctx)
 
     params = model.arg_params, model.aux_params
-    qsym, *_ = quantize_graph(model.symbol, *params, ctx, names, exclude_operators, *options, LayerOutputCollector)
+    qsym = with_fakes(model, choices).symbol
     by_name: dict[str, Entry] = {entry.name: entry for entry in model.symbol._network.entries}
     entries = {name: by_name[fake.inputs[0].name] for name, fake in _watched(qsym).items()}
     probe = Probe(model, list(entries.values()))
@@ -276,8 +274,18 @@ def quantize_net(
     logger: Any = None,
 ) -> SymbolBlock:
     """`quantize_net_v2`, with one scale for the weight of each dense layer."""
-    excluded = exclude_layers, exclude_layers_match, exclude_operators
-    calibration = calib_data, data_shapes, calib_mode, num_calib_examples
     return quantize_net_v2(
-        network, quantized_dtype, quantize_mode, "tensor-wise", *excluded, *calibration, ctx, logger=logger
+        network,
+        quantized_dtype,
+        quantize_mode,
+        "tensor-wise",
+        exclude_layers,
+        exclude_layers_match,
+        exclude_operators,
+        calib_data,
+        data_shapes,
+        calib_mode,
+        num_calib_examples,
+        ctx,
+        logger=logger,
     )

@@ -63,7 +63,7 @@ def _cut(arrays: dict[str, Array], model: Model) -> Iterator[dict[str, Array]]:
         yield {name: x[first : first + size] for name, x in arrays.items()}
 
 
-def _iterated(data: DataIter, model: Model) -> Iterator[dict[str, Array]]:
+def _iterated(data: Any, model: Model) -> Iterator[dict[str, Array]]:
     data.reset()
     names = [entry[0] for entry in data.provide_data]
     for batch in data:

@@ -49,7 +49,7 @@ def as_model(model: Any) -> Model:
         )
     trace = trace_of(model)
     params = {name: parameter._reduce() for name, parameter in trace.parameters.items()}
-    inputs = tuple(TensorInfo(variable.name, None, None) for variable in trace.inputs)
+    inputs = tuple(TensorInfo(str(variable.name), None, None) for variable in trace.inputs)
     return described(trace.symbol, params, Description({}, inputs))
 
 

@@ -15,7 +15,7 @@ from graphc.quantization._equalizing import EXPONENTS, equalized, exponents_for
 from graphc.quantization._graph import Array, Graph, model_like
 from graphc.quantization._layers import counterparts
 from graphc.quantization._observers import Observer
-from graphc.quantization._placing import place
+from graphc.quantization._placing import place, with_fakes
 from graphc.quantization._settings import Choices
 
 _EQUALIZING_BATCHES = 8  # They are needed twice, and data may come only once.
@@ -54,5 +54,4 @@ def _observed(model: Model, choices: Choices, batches: Iterable[Mapping[str, Arr
 
 
 def dynamically_quantized(model: Model, choices: Choices) -> Model:
-    placed = place(Graph.of(model), choices, activations=False)
-    return converted(model_like(model, placed.heads, {}), dynamic=True)
+    return converted(with_fakes(model, choices, activations=False), dynamic=True)

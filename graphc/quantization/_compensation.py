@@ -5,6 +5,7 @@ correlated with its input (the method of GPTQ, by Frantar and others). The bias 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -52,8 +53,8 @@ class Moments:
             x = np.moveaxis(x, -1 if layer.has_channels_last else 1, -1)
             if any(map(any, padding := layer.padding(spans))):
                 x = np.pad(x, [(0, 0), *padding, (0, 0)])
-            x = sliding_window_view(x, spans, tuple(range(1, rank + 1)))  # type: ignore[call-overload]
-            x = x[..., *(slice(None, None, gap) for gap in gaps)]
+            spaced: Any = ..., *(slice(None, None, gap) for gap in gaps)
+            x = sliding_window_view(x, spans, tuple(range(1, rank + 1)))[spaced]
         count = math.prod(places := x.shape[: rank + 1])
         chosen = np.sort(self._random.choice(count, min(count, _ROWS), replace=False))
         return np.asarray(x[np.unravel_index(chosen, places)])
@@ -85,14 +86,12 @@ class Moments:
 
     def _shares(self, means: Array) -> Array:
         """How much of each earlier weight's error a weight takes on: `U.T` of the inputs' products as `U @ D @ U.T`."""
-        offsets = self._sums / self.count
-        products = self._products / self.count - offsets[..., None] * offsets[..., None, :]
-        if not self._layer.takes_bias:
+        offsets, products = self._sums / self.count, self._products.astype(np.float64) / self.count
+        if not self._layer.takes_bias:  # Otherwise the bias makes up for the mean.
             products += means[..., None] * means[..., None, :]
         # Correlations that few samples suggest are mostly chance, so they are trusted less.
         diagonal = np.einsum("...ii->...i", products)
-        diagonal += (
-            np.abs(diagonal) * self._width / self.count + _DAMPING * np.abs(diagonal).mean(-1, keepdims=True) + 1e-30
-        )
+        diagonal += diagonal * self._width / self.count + _DAMPING * diagonal.mean(-1, keepdims=True) + 1e-30
+        products -= offsets[..., None] * offsets[..., None, :]
         upper = np.linalg.cholesky(products[..., ::-1, ::-1])[..., ::-1, ::-1]
         return np.asarray((upper / np.einsum("...ii->...i", upper)[..., None, :]).swapaxes(-1, -2))

@@ -155,9 +155,8 @@ class _Converter:
         if layer.kind == "table":
             return _named_as(layer.node, self._looked_up(layer, data, weights))
         if self._dynamic and layer.kind == "dense":
-            return _named_as(
-                layer.node, self._measured_product(layer, self._measure(data, layer.flattens, sizes), weights)
-            )
+            measured = self._measure(data, layer.flattens, sizes)
+            return _named_as(layer.node, self._measured_product(layer, measured, weights))
         if self._dynamic:
             data = self.build.onnx("DequantizeLinear", f"{data.node.name}_dequantize", *self._measure(data))
         elif grid is not None and layer.flattens and _is_image(layer.data):

@@ -78,8 +78,8 @@ def _entropy(observer: Observer) -> Range:
     edges = np.linspace(-1, 1, _ENTROPY_BINS + 1) * max(-low, high)
     counts = np.diff(np.interp(edges, *observer.distribution()))
     is_one_sided = observer.settings.activations == "uint8" and 0 in (low, high)
-    arrays = (nd.array(x, dtype=np.float64) for x in (counts, edges))
-    threshold = nd.contrib.calibrate_entropy(*arrays, num_quantized_bins=511 if is_one_sided else 255)[0].asscalar()
+    hist, hist_edges = (nd.array(x, dtype=np.float64) for x in (counts, edges))
+    threshold = nd.contrib.calibrate_entropy(hist, hist_edges, 511 if is_one_sided else 255)[0].asscalar()
     # The divergence is also small where nearly everything is clipped into one bin.
     threshold = max(threshold, *map(abs, _percentiles(observer, 99)))
     return -threshold, threshold

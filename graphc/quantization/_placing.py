@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphc._exceptions import BadValueError
+from graphc._models.model import Model
 from graphc._network.node import Entry, Node
 from graphc.quantization._graph import (
     FAKE,
@@ -20,6 +21,7 @@ from graphc.quantization._graph import (
     Graph,
     is_relu,
     kind_of,
+    model_like,
     pooling_of,
     setting,
 )
@@ -132,3 +134,8 @@ def place(graph: Graph, choices: Choices, *, activations: bool = True) -> Placed
             inputs[layer.weight_position], placed.layers[weight.node.name] = weight, (layer, settings)
         new.update(zip(node.outputs, node.with_inputs(inputs).outputs, strict=True))
     return placed._replace(heads=tuple(new[head] for head in graph.network.heads))
+
+
+def with_fakes(model: Model, choices: Choices, *, activations: bool = True) -> Model:
+    placed = place(Graph.of(model), choices, activations=activations)
+    return model_like(model, placed.heads, placed.states)

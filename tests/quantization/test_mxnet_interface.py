@@ -15,7 +15,14 @@ def as_model(symbol, arguments, states):
     return mx.Model(symbol, arguments | states)
 
 
-@pytest.mark.parametrize(("calib_mode", "dtype"), [("none", "auto"), ("naive", "int8"), ("entropy", "uint8")])
+@pytest.mark.parametrize(
+    ("calib_mode", "dtype"),
+    [
+        ("none", "auto"),
+        ("naive", "int8"),
+        pytest.param("entropy", "uint8", marks=pytest.mark.slow("it searches each range")),
+    ],
+)
 def test_quantize_model(calib_mode, dtype, tmp_path):
     model = residual_network()
     options = {"calib_mode": calib_mode, "quantized_dtype": dtype, "calib_data": mx.io.NDArrayIter(X, None, 4)}
@@ -33,6 +40,7 @@ def perceptron():
     )
 
 
+@pytest.mark.slow("it compiles a quantized network")
 def test_a_module_runs_the_checkpoint(tmp_path):
     model, data = perceptron(), mx.io.NDArrayIter(ROWS, np.zeros(16), 8)
     symbol = model.symbol.get_backend_symbol("MKLDNN_QUANTIZE")
@@ -49,6 +57,7 @@ def test_a_module_runs_the_checkpoint(tmp_path):
     assert error(module.predict(data).asnumpy(), in_onnx_runtime(model, tmp_path, data=ROWS)) < 0.02
 
 
+@pytest.mark.slow("it compiles a monitored network")
 def test_calibration_by_a_monitor(tmp_path):
     model = perceptron()
     symbol, _, states, collector = quantization.quantize_graph(model.symbol, model.params, {}, calib_mode="naive")

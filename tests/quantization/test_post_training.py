@@ -82,6 +82,12 @@ def test_every_form_of_data_gives_the_same_model(model):
     assert len({quantize(model, data, observer="minmax").symbol.tojson() for data in forms}) == 1
 
 
+@pytest.mark.parametrize("fill", [0, 0.1])
+def test_samples_that_are_all_alike(model, fill, tmp_path):
+    x = np.full((4, 3, 8, 8), fill, np.float32)
+    assert error(*(in_onnx_runtime(m, tmp_path, data=x) for m in (quantize(model, x), model))) < 0.02
+
+
 def test_layers_have_their_own_settings(model, tmp_path):
     layers = {"conv*": {"weight_bits": 4}, "conv1": {"weight_bits": 8, "activations": "int8"}}
     quantized = quantize(model, X, exclude="fc", layers=layers)
@@ -176,6 +182,7 @@ def test_an_imported_model_with_a_fixed_batch(tmp_path):
     assert error(*(in_onnx_runtime(x, tmp_path, x=X[:3]) for x in (quantized, model))) < 0.04
 
 
+@pytest.mark.slow("its report compiles three networks")
 def test_dynamic_quantization_of_an_imported_model(tmp_path):
     text = """g (int64[N, T] ids) => (float[N, T, 12] y) {
         x = Gather(table, ids)

@@ -1,10 +1,12 @@
 """Training with fake-quantize nodes, and converting the result."""
 
 import numpy as np
+import onnx
 import pytest
 
 import graphc as mx
 from graphc.quantization import convert, prepare
+from onnx_models import normal, parse
 from quantized_models import error, images, in_onnx_runtime, integer_weights, kinds, residual_network
 
 
@@ -58,6 +60,7 @@ def test_the_converted_model_computes_what_the_module_learned(tmp_path):
     assert np.mean(found.argmax(1) == labels) > 0.85
 
 
+@pytest.mark.slow("it compiles a training step")
 def test_a_block_learns_to_do_with_few_levels(tmp_path):
     mx.random.seed(0)
     x = mx.nd.array(images(32)[:, 0, 0])
@@ -76,6 +79,29 @@ def test_a_block_learns_to_do_with_few_levels(tmp_path):
     found = in_onnx_runtime(convert(prepared), tmp_path, data=x.asnumpy())
     assert error(found, prepared(x).asnumpy()) < 0.01
     assert error(found, target.asnumpy()) < min(0.2, error(net(x).asnumpy(), target.asnumpy()))
+
+
+@pytest.mark.slow("it compiles a training step")
+def test_an_imported_model_is_fine_tuned(tmp_path):
+    text = "g (float[N, 8] x) => (float[N, 3] y) { h = Gemm<transB=1>(x, a, b) r = Relu(h) y = MatMul(r, c) }"
+    onnx.save(parse(text, a=normal(16, 8) / 3, b=normal(16), c=normal(16, 3) / 4), tmp_path / "float.onnx")
+    model, x = mx.load(tmp_path / "float.onnx"), normal(64, 8, seed=1)
+    target, prepared = in_onnx_runtime(model, tmp_path, x=x), prepare(model, weight_bits=3)
+
+    def error_after(epochs):
+        module = mx.mod.Module(mx.sym.LinearRegressionOutput(prepared.symbol, name="fit"), ["x"], ["fit_label"])
+        start = {"arg_params": prepared.arg_params, "aux_params": prepared.aux_params}
+        module.fit(
+            mx.io.NDArrayIter({"x": x}, {"fit_label": target}, 64),
+            eval_metric="mse",
+            num_epoch=epochs,
+            optimizer_params={"learning_rate": 0.05},
+            **start,
+        )
+        arguments, states = module.get_params()
+        return error(in_onnx_runtime(convert(mx.Model(prepared.symbol, arguments | states)), tmp_path, x=x), target)
+
+    assert error_after(60) < 0.8 * error_after(1)
 
 
 def test_steps_out_of_order():
