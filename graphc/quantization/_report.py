@@ -12,7 +12,7 @@ from graphc._models.model import Model
 from graphc._network.node import Entry, Node
 from graphc.quantization._batches import Probe
 from graphc.quantization._equalizing import EXPONENTS, equalized
-from graphc.quantization._graph import Array, Builder, kind_of, title_of, with_inputs
+from graphc.quantization._graph import Array, Builder, kind_of, title_of
 from graphc.quantization._layers import counterparts
 from graphc.symbol import Symbol
 
@@ -74,7 +74,7 @@ def _alone(node: Node, source: Entry, originals: Container[str]) -> Entry:
         if entry not in new:  # The scale of a dynamic quantizer takes a second way to the result.
             is_between = entry.node in chain or any(x.node in chain for x in entry.node.inputs)
             inputs = map(moved, entry.node.inputs) if is_between else entry.node.inputs
-            new.update(zip(entry.node.outputs, with_inputs(entry.node, inputs).outputs, strict=True))
+            new.update(zip(entry.node.outputs, entry.node.with_inputs(inputs).outputs, strict=True))
         return new[entry]
 
     return moved(Entry(node, 0))
