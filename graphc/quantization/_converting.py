@@ -12,7 +12,7 @@ from graphc._network.network import Network
 from graphc._network.node import Entry, Node
 from graphc._ops.fake_quantization import scale_and_zero_point, top_weight_level
 from graphc.quantization._compensation import Moments
-from graphc.quantization._equalizing import feature_sizes
+from graphc.quantization._feature_sizes import feature_sizes
 from graphc.quantization._graph import (
     FAKE,
     FAKE_WEIGHT,
@@ -58,13 +58,13 @@ class _Converter:
     def __init__(self, graph: Graph, moments: Mapping[str, Moments], dynamic: bool) -> None:
         self.build = Builder(graph.network)
         self._graph, self._moments, self._dynamic = graph, moments, dynamic
+        self._layers = {x.node: x for x in layers_of(graph) if kind_of(x.weight.node) == FAKE_WEIGHT}
         self._grids: dict[Entry, _Grid] = {}
         """Of the new graph's dequantized activations."""
         self._measured: dict[tuple[Entry, bool, bool], Node] = {}
 
     def heads(self) -> list[Entry]:
-        graph = self._graph
-        layers = {x.node: x for x in layers_of(graph) if kind_of(x.weight.node) == FAKE_WEIGHT}
+        graph, layers = self._graph, self._layers
         if not layers:
             raise BadValueError("The model has no layer with a fake-quantized weight; make one with prepare.")
         norms = {layer.norm for layer in layers.values()}
@@ -150,7 +150,7 @@ class _Converter:
 
     def _layer(self, layer: Layer, data: Entry) -> Entry:
         grid, name = self._grids.get(data), layer.node.name
-        sizes = feature_sizes(self._graph, layer) if self._dynamic and layer.kind == "dense" else None
+        sizes = feature_sizes(self._graph, layer, self._layers) if self._dynamic and layer.kind == "dense" else None
         weights = self._weights(layer, grid, sizes)
         if layer.kind == "table":
             return _named_as(layer.node, self._looked_up(layer, data, weights))

@@ -1,7 +1,7 @@
 """Evening out a tensor's channels, which share one scale, so that the small ones keep more levels.
 
 Where only ReLU and pooling lie between convolutions, the first can multiply a channel by a power of two and the others
-divide by it. That changes parameters alone, and no output. Without data, only a LayerNorm's parameters tell sizes.
+divide by it. That changes parameters alone, and no output.
 """
 
 from collections.abc import Iterable, Mapping
@@ -90,23 +90,3 @@ def equalized(model: Model, exponents: Mapping[Node, Array]) -> Model:
             divided = weight.reshape(len(by_group), -1, weight.shape[-1]) / by_group
             arrays[name] = np.moveaxis(divided.reshape(weight.shape), -1, axis)
     return model_like(model, model.symbol._heads, arrays)
-
-
-def feature_sizes(graph: Graph, layer: Layer) -> Array | None:
-    """What to divide the input of a dense layer by if a LayerNorm made it: the root of each feature's likely peak."""
-    node = layer.data.node
-    while kind_of(node) in ("Dropout", "_onnx_Dropout"):
-        node = node.inputs[0].node
-    if kind_of(node) in ("LayerNorm", "_onnx_LayerNormalization") and setting(node, "axis") == -1:
-        terms = node.inputs[1:]
-    elif kind_of(node) == "_onnx_Add" and kind_of(scaling := node.inputs[0].node) == "_onnx_Mul":
-        terms = scaling.inputs[1], node.inputs[1]  # Before opset 17 it is spelled out, and ends so.
-    else:
-        return None
-    if len(terms) != 2 or not all(x.node in graph.constants for x in terms):
-        return None
-    gamma, beta = map(graph.array, terms)
-    if not gamma.shape == beta.shape == (graph.array(layer.weight.node.inputs[0]).shape[1 - layer.weight_axis],):
-        return None
-    peaks = 3 * np.abs(gamma) + np.abs(beta)
-    return np.sqrt(np.maximum(peaks, peaks.max() / 100), dtype=np.float32) if 0 < peaks.max() < np.inf else None

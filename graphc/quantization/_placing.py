@@ -129,7 +129,9 @@ def place(graph: Graph, choices: Choices, *, activations: bool = True) -> Placed
         inputs = [read(x, node in rounding.readers and x.node not in graph.constants) for x in node.inputs]
         if layer := layers.get(node):
             settings = choices.of(node)
-            options = {"bits": settings.weight_bits, "axis": layer.weight_axis if settings.per_channel else None}
+            # 7 bits serve only to multiply faster, and a table is not multiplied.
+            bits = 8 if layer.kind == "table" and settings.weight_bits == 7 else settings.weight_bits
+            options = {"bits": bits, "axis": layer.weight_axis if settings.per_channel else None}
             weight = build.mxnet(FAKE_WEIGHT, f"{node.name}_fake_weight", new[layer.weight], **options)
             inputs[layer.weight_position], placed.layers[weight.node.name] = weight, (layer, settings)
         new.update(zip(node.outputs, node.with_inputs(inputs).outputs, strict=True))

@@ -149,9 +149,18 @@ def test_dynamic_quantization_evens_out_the_features_of_a_layer_norm(norm, tmp_p
     weights = {"gamma": gamma, "beta": normal(16), "w": normal(16, 8, seed=1) / gamma[:, None]}
     model = imported(tmp_path, f"g (float[N, 16] z) => (float[N, 8] y) {{ {norm} y = MatMul(x, w) }}", **weights)
     found = error(*(in_onnx_runtime(x, tmp_path, z=z) for x in (quantize_dynamic(model), model)))
-    assert found < 0.04  # It is over 0.1 otherwise.
+    assert found < 0.04
     if "Mul" in norm:
         assert compare(model, quantize_dynamic(model), [z]).layers[0].alone == pytest.approx(found, rel=0.05)
+
+
+def test_dynamic_quantization_evens_out_the_features_of_a_feed_forward_block(tmp_path):
+    x = mx.sym.FullyConnected(mx.sym.LayerNorm(mx.sym.var("data")), num_hidden=16, name="first")
+    x = mx.sym.FullyConnected(mx.sym.LeakyReLU(x, act_type="gelu"), num_hidden=8, name="second")
+    model, data, sizes = with_weights(x, data=(1, 16)), normal(20, 16), mx.nd.array([30] + [1] * 15)
+    model.params["first_weight"] *= sizes.reshape(16, 1)
+    model.params["second_weight"] /= sizes
+    assert error(*(in_onnx_runtime(x, tmp_path, data=data) for x in (quantize_dynamic(model), model))) < 0.04
 
 
 def test_a_dead_channel_keeps_its_bias(tmp_path):
