@@ -20,6 +20,7 @@ from graphc._passes.storage import choose_stored
 from graphc._program.backends import Code, backend_for
 from graphc._program.budget import fit_to_budget
 from graphc._program.checking import Followed, with_checks
+from graphc._program.copies import share_copies
 from graphc._program.fusion import drop_unread_stores, fuse
 from graphc._program.keeping import Entry, entry_for
 from graphc._program.linking import Linker
@@ -133,7 +134,7 @@ class _Compilation:
         fixed, fusing = fixed_values(graph), "fuse" not in disabled
         reader = Reader({} if "layout" in disabled else choose_layouts(graph), self._derived)
         stored = choose_stored(graph, fixed, fuse=fusing, multiplies_halves=backend.multiplies_halves)
-        schedule = Lowering(graph, stored, fixed, reader, backend, self._scheduled_body).run()
+        schedule = share_copies(Lowering(graph, stored, fixed, reader, backend, self._scheduled_body).run())
         schedule = schedule if "recompute" in disabled else recompute(schedule, graph.recomputed)
         self._dump("kernels.txt", str, schedule)
         schedule = drop_unread_stores(fuse(schedule) if fusing else schedule)

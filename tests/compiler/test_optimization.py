@@ -8,9 +8,10 @@ import pytest
 import graphc as mx
 from graphc._ir import Graph, evaluate, gradients, prim, topological_order
 from graphc._program import ProgramFamily, Workspace, compile_graph, instantiate
+from graphc._program.observing import observing
 from graphc_kernels import llvm
 from graphc_runtime import Tensor
-from graphc_runtime.abi import ARENA_SLOT
+from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 
 
 def conv_block(x, name, filters=16):
@@ -162,3 +163,17 @@ def test_instances_share_a_workspace_and_take_new_tensors():
     np.testing.assert_allclose(out.array, [0.25, 0.75], rtol=1e-6)
     with pytest.raises(ValueError, match=r"float32\(3,\) is not float32\(2,\)"):
         instances[2].rebind("x", Tensor.zeros((3,), "float32"))
+
+
+def test_layers_that_share_a_weight_share_its_packed_copy():
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(shape, np.float32) / 6 for shape in ((5, 37), (37, 37)))
+    net, weight, want = mx.sym.var("x"), mx.sym.var("w"), x
+    for _ in range(6):
+        net = mx.sym.tanh(mx.sym.FullyConnected(net, weight, num_hidden=37, no_bias=True))
+        want = np.tanh(want @ w.T)
+    net, want = mx.sym.dot(net, weight), want @ w  # Another layout of the same weight.
+    with observing() as built:
+        (found,) = mx.compile(mx.Model(net, {"w": w}))(x=x)
+    np.testing.assert_allclose(found, want, atol=1e-6)
+    assert len(built[-1].program.plans[PREPARED_SLOT].sizes) == 2
