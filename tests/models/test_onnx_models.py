@@ -29,9 +29,9 @@ def parsed(text, **initializers):
 def encoder():
     """Its inputs are not in depth-first order, one is unused, and a Reshape does arithmetic on shapes."""
     model = parsed(
-        """g (float[batch, length] mask, int64[batch, length] "input.1", int64[batch, length] unused)
+        """g (float[batch, length] mask, int64[batch, length] ids, int64[batch, length] unused)
             => (float[batch, ?] flat, float[batch, length, 2] right) {
-            embedded = Gather(table, "input.1")
+            embedded = Gather(table, ids)
             hidden = MatMul(embedded, w)
             last = Constant<value_ints = [-1]>()
             column = Unsqueeze(mask, last)
@@ -44,6 +44,7 @@ def encoder():
         table=random(10, 3),
         w=random(3, 4, seed=1),
     )
+    model.graph.input[1].name = model.graph.node[0].input[1] = "input.1"  # An older parser takes no such name.
     onnx.helper.set_model_props(model, {"author": "é", "names": "{0: 'cat'}"})
     onnx.save(model, "encoder.onnx")
     return "encoder.onnx"

@@ -12,7 +12,7 @@ from graphc.onnx._export import export, write
 
 sym = mx.sym
 rng = np.random.default_rng(0)
-opsets = pytest.mark.parametrize("opset", [11, 18, 26])
+opsets = pytest.mark.parametrize("opset", [11, 18, min(26, onnx.defs.onnx_opset_version())])
 
 
 @pytest.fixture(autouse=True)

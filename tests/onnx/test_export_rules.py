@@ -12,7 +12,7 @@ from graphc.onnx._export import export
 from graphc.onnx._export.builder import RULES
 from operator_cases import Case, draw_case
 
-LATER_OPSETS = (13, 16, 17, 20, 22, 25)
+LATER_OPSETS = (13, 16, 17, 20, 22, min(25, onnx.defs.onnx_opset_version()))
 ON_ROUTINES = (
     *("_contrib_box_nms", "_contrib_MultiBoxDetection", "_contrib_MultiBoxTarget", "_contrib_bipartite_matching"),
     *("_contrib_MultiProposal", "_histogram", "CTCLoss"),

@@ -3,14 +3,21 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 import graphc as mx
 from graphc.onnx import backend
 from graphc_runtime import Tensor
 
 
+def require_opset(opset):
+    if opset > onnx.defs.onnx_opset_version():
+        pytest.skip(f"onnx {onnx.__version__} lacks opset {opset}")
+
+
 def parse(text, opset=17, domains="", **initializers):
     """`text` is a graph in ONNX's own syntax, and any functions after it."""
+    require_opset(opset)
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{domains}]> {text}')
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in initializers.items())
     return model

@@ -9,6 +9,7 @@ from graphc._ir import Value, prim
 from graphc._ops.onnx.base import OnnxNode, lowering_of
 from graphc._ops.operator import Lowering
 from graphc.onnx import backend
+from onnx_models import require_opset
 
 
 class Node:
@@ -22,6 +23,7 @@ class Node:
         return f"{self.op}-{self.opset}"
 
     def model(self):
+        require_opset(self.opset)
         names = ["" if x is None else f"x{i}" for i, x in enumerate(self.inputs)]
         results = [f"y{i}" for i in range(self.outputs)]
         constants = [
@@ -53,6 +55,7 @@ class Node:
 
     def lowered(self, fed, is_train=False):
         """The outputs as Values, given a Value for each input that is fed."""
+        require_opset(self.opset)
         schema = onnx.defs.get_schema(self.op, self.opset).attributes.items()
         defaults = {name: helper.get_attribute_value(a.default_value) for name, a in schema if a.default_value.type}
         defaults = {name: value.decode() if isinstance(value, bytes) else value for name, value in defaults.items()}
