@@ -88,7 +88,7 @@ CHECKS = {
     "concat": lambda x: holds(nd.concat(x[1:], x[:1], dim=0), (PLACES - COLUMNS) % SIZE),
     "transpose": lambda x: holds(x.T, COLUMN * ROWS + ROW),
     "matmul, large left": lambda x: sums_by(onnx_node("MatMulInteger", x, np.ones((COLUMNS, 1), "b")), ROW),
-    "matmul, large right": lambda x: sums_by(onnx_node("MatMulInteger", np.ones((1, ROWS), "b"), x), COLUMN),
+    "matmul, large right": lambda x: sums_by(onnx_node("MatMulInteger", np.ones((1, ROWS), "B"), x), COLUMN),
     "matmul, large result": outer_product,
     "library": library,
     ".params": lambda x: saved(x, ".params"),
