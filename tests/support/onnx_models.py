@@ -17,7 +17,6 @@ def require_opset(opset):
 
 def parse(text, opset=17, domains="", **initializers):
     """`text` is a graph in ONNX's own syntax, and any functions after it."""
-    require_opset(opset)
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{domains}]> {text}')
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in initializers.items())
     return model
