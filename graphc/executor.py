@@ -11,6 +11,7 @@ from graphc._exceptions import BadValueError
 from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import Bound, Runner, SharedArena
+from graphc._network.declarations import checked_shape
 from graphc._network.groups import ArrayDict
 from graphc._network.lowering import LOSS_SCALE_KEY, Task, gradient_key
 from graphc._network.network import Network
@@ -201,7 +202,7 @@ class Executor:
         network = self._network
         if stray := kwargs.keys() - network.variables.keys():
             raise BadValueError(arrays.unknown_name(min(stray), "input", network.inputs))
-        given = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in kwargs.items()}
+        given = {name: from_mxnet(checked_shape(name, shape)) for name, shape in kwargs.items()}
         found = inference.infer_shapes_near(network, given, self._shapes, self._dtypes)
         shapes = arrays.decided_shapes(network, found)
 

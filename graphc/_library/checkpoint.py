@@ -10,7 +10,7 @@ from graphc._library.c_text import Unit, braces, string
 from graphc._library.weights import bytes_of, checksum
 from graphc._models import checkpoints
 from graphc._models.model import Model
-from graphc._network.inference import code_of
+from graphc._network.declarations import code_of
 
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*")|[ \t\r\n]+', re.DOTALL)
 

@@ -21,6 +21,7 @@ from graphc._models.interface import Pattern, TensorInfo, as_dims, as_pattern, b
 from graphc._models.unlabelled import without_labels
 from graphc._network import inference
 from graphc._network.arrays import listing
+from graphc._network.declarations import declared_dimensions, declared_dtype, declared_shape
 from graphc._network.network import Network, substitute
 from graphc._network.node import Entry, Node
 from graphc._network.precision import cast_of, with_casts
@@ -178,7 +179,7 @@ class Model:
             for new, old, info in zip(heads, self._symbol._heads, outputs, strict=True)
         )
         symbol = Symbol(tuple(restored))
-        declared = {node.name: inference.declared_dtype(node) for node in symbol._network.nodes if not node.operator}
+        declared = {node.name: declared_dtype(node) for node in symbol._network.nodes if not node.operator}
         params = {name: array.astype(declared[name] or array.dtype, copy=False) for name, array in arrays.items()}
         names = self._declared_outputs or tuple(TensorInfo(info.name, None, None) for info in outputs)
         return described(symbol, params, Description(self.metadata, self._declared_inputs, names))
@@ -323,8 +324,8 @@ class Model:
 
 
 def _declared_pattern(variable: Node) -> Pattern | None:
-    named = inference.declared_dimensions(variable)
-    return as_pattern(inference.declared_shape(variable)) if named is None else named
+    named = declared_dimensions(variable)
+    return as_pattern(declared_shape(variable)) if named is None else named
 
 
 def _imported_name(entry: Entry) -> str | None:

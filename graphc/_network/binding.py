@@ -7,6 +7,7 @@ import numpy as np
 
 from graphc._exceptions import BadValueError
 from graphc._network import arrays, inference, sparse_form
+from graphc._network.declarations import checked_dtype, checked_shape
 from graphc._network.network import Network
 from graphc._ops.slots import from_mxnet
 from graphc.context import Context
@@ -39,8 +40,8 @@ def allocate(
     pool: MutableMapping[str, NDArray] | None,
 ) -> tuple[dict[str, NDArray], dict[str, NDArray], dict[str, NDArray]]:
     """The arguments, gradients and auxiliary states. A shape for a label that the graph lacks is no error."""
-    dims = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in shapes.items()}
-    given = {name: inference.checked_dtype(name, dtype) for name, dtype in dtypes.items()}
+    dims = {name: from_mxnet(checked_shape(name, shape)) for name, shape in shapes.items()}
+    given = {name: checked_dtype(name, dtype) for name, dtype in dtypes.items()}
     found = inference.survey(network, dims, given if network.is_traced else None)
     all_shapes = arrays.decided_shapes(network, found.shapes, shapes)
     all_types = inference.infer_types(network, given, default=np.dtype(np.float32))

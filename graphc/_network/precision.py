@@ -9,7 +9,7 @@ from collections.abc import Collection
 from graphc._exceptions import BadValueError
 from graphc._ir import DType
 from graphc._ir.dtypes import is_half
-from graphc._network.inference import code_of, declared_dtype
+from graphc._network.declarations import code_of, declared_dtype
 from graphc._network.network import Network, rewritten
 from graphc._network.node import Entry, Node
 from graphc._ops.casts import AmpCast, AmpMulticast, Cast

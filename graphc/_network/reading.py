@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from graphc._exceptions import open_existing
 from graphc._network import onednn
+from graphc._network.declarations import declared_dtype, declared_shape
 from graphc._network.flow import Flow
-from graphc._network.inference import declared_dtype, declared_shape
 from graphc._network.node import SHORT_ANNOTATIONS, Entry, Node, describe_source, stored_form
 from graphc._network.subgraph import MOST_NESTING, Subgraph
 from graphc._ops import REGISTRY, Operator, OperatorError

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray as NumpyArray
 
 from graphc._ir import DType
-from graphc._network.inference import DECLARABLE_DTYPES
+from graphc._network.declarations import code_of
 from graphc._network.network import PARAMETER_MARK
 from graphc._network.node import Entry, Node
 from graphc._ops.onnx.base import DTYPES
@@ -24,7 +24,6 @@ from graphc.symbol import Symbol
 MOST_LITERAL = 256
 """A stored tensor with more elements goes with the parameters, and not into the graph's JSON."""
 
-_DTYPE_CODES = {dtype: code for code, dtype in DECLARABLE_DTYPES.items()}
 _SETTINGS_FROM = {"Range": 0, "Resize": 1, "Upsample": 1, "OneHot": 1, "Clip": 1, "Dropout": 1, "Pow": 1, "Pad": 1}
 _SETTINGS_FROM |= {"NonMaxSuppression": 2, "Reshape": 1, "Expand": 1, "Slice": 1, "Tile": 1, "ConstantOfShape": 0}
 _SETTINGS_FROM |= {"TopK": 1, "Split": 1, "MelWeightMatrix": 0}
@@ -145,7 +144,7 @@ class _Builder:
 
     def variable(self, name: str, info: TensorInfo, **notes: str) -> Entry:
         assert info.dtype is not None
-        notes["__dtype__"] = _DTYPE_CODES[info.dtype]
+        notes["__dtype__"] = code_of(info.dtype)
         if info.shape is not None:
             notes["__dims__"] = json.dumps(info.shape)
         return Entry(Node(None, name, notes, (), self._source), 0)

@@ -12,7 +12,7 @@ from graphc._ir import evaluate, prim
 from graphc._models.description import Description
 from graphc._models.interface import TensorInfo
 from graphc._models.model import Model, described
-from graphc._network.inference import code_of
+from graphc._network.declarations import code_of
 from graphc._network.lowering import lower_steps
 from graphc._network.network import PARAMETER_MARK, Network
 from graphc._network.node import Entry, Node

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphc._exceptions import BadValueError
-from graphc._network import inference
+from graphc._network.declarations import checked_dtype, checked_shape, code_of
 from graphc._network.node import Entry, Node, caller, stored_form
 from graphc._network.reading import from_file, from_json
 from graphc._ops.attributes import as_text
@@ -45,10 +45,10 @@ def var(
     if isinstance(shape, int):
         shape = (shape,)
     declared = {
-        "__shape__": None if shape is None else inference.checked_shape(name, shape),
+        "__shape__": None if shape is None else checked_shape(name, shape),
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
-        "__dtype__": None if dtype is None else inference.code_of(inference.checked_dtype(name, dtype)),
+        "__dtype__": None if dtype is None else code_of(checked_dtype(name, dtype)),
         "__init__": init if init is None or isinstance(init, str) else init.dumps(),
         "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
     }

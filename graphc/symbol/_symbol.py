@@ -13,6 +13,7 @@ import numpy as np
 from graphc import _split_executor
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
+from graphc._network.declarations import checked_dtype, checked_shape
 from graphc._network.network import Network, duplicate, substitute
 from graphc._network.node import Entry, Node, caller, describe_source, listed_form, stored_form
 from graphc._network.precision import without_casts
@@ -284,12 +285,12 @@ class Symbol:
 
     def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         given = _per_variable(self._network, args, kwargs)
-        dims = {name: from_mxnet(inference.checked_shape(name, shape)) for name, shape in given.items()}
+        dims = {name: from_mxnet(checked_shape(name, shape)) for name, shape in given.items()}
         return inference.infer_shapes(self._network, dims)
 
     def _types(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         given = _per_variable(self._network, args, kwargs)
-        dtypes = {name: inference.checked_dtype(name, dtype) for name, dtype in given.items()}
+        dtypes = {name: checked_dtype(name, dtype) for name, dtype in given.items()}
         return [None if dtype is None else dtype.type for dtype in inference.infer_types(self._network, dtypes)]
 
     def _decided(self, what: str, decided: Sequence[bool]) -> bool:

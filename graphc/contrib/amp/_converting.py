@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from graphc._exceptions import BadValueError
-from graphc._network.inference import declared_dtype
+from graphc._network.declarations import declared_dtype
 from graphc._network.precision import with_casts
 from graphc._ops.precision import Conditions, Policy
 from graphc.base import MXNetError

@@ -12,6 +12,7 @@ import graphc
 from graphc._exceptions import BadValueError
 from graphc._ir import Shape, Value, prim
 from graphc._network import arrays, inference
+from graphc._network.declarations import declared_dimensions
 from graphc._network.lowering import lower_steps
 from graphc._network.network import Network
 from graphc._ops import OperatorError
@@ -125,7 +126,7 @@ def _declared(network: Network, params: Mapping[str, Any], shapes: Mapping[str, 
     given = dict(shapes)
     for node in network.nodes:
         is_open = node.operator is None and node.name not in params and node.name not in given
-        if is_open and (dims := inference.declared_dimensions(node)) is not None:
+        if is_open and (dims := declared_dimensions(node)) is not None:
             given[node.name] = dims
     return {name: _checked_shape(name, shape) for name, shape in given.items()}
 
