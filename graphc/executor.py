@@ -1,6 +1,5 @@
 """A symbol bound to arrays, which runs forward and backward."""
 
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -227,9 +226,9 @@ class Executor:
     def _bind_to(
         self, args: Mapping[str, NDArray], grads: Mapping[str, NDArray], aux: Mapping[str, NDArray]
     ) -> "Executor":
-        from graphc._sparse_executor import bind  # It builds on this module.
+        from graphc._executors.sparse import bind_on_one_device  # It builds on this module.
 
-        return bind(self._network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
+        return bind_on_one_device(self._network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
         """Have each forward pass call `callback(name, array)` for every operator's outputs.
@@ -272,7 +271,9 @@ class Executor:
 
     def get_optimized_symbol(self) -> Any:
         """The bound symbol itself, since graphc optimizes below the level of symbols; `debug_str` shows how."""
-        return importlib.import_module("graphc.symbol").Symbol(self._network.heads)
+        from graphc.symbol import Symbol  # It builds on this module.
+
+        return Symbol(self._network.heads)
 
     def debug_str(self) -> str:
         """The fused kernels and the arena of each pass that has run, or else of the one that `grad_req` implies."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from graphc import _split_executor
+from graphc import _executors
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
 from graphc._network.declarations import checked_dtype, checked_shape
@@ -328,7 +328,7 @@ class Symbol:
         `memory_budget` bounds that memory by recomputing: a count of bytes, a size like "900MB", or "auto".
         """
         network = self._network
-        return _split_executor.bind(
+        return _executors.bind(
             network,
             _usable(ctx),
             arrays.arrays_by_name("args", args, network.arguments, required=True),
@@ -367,9 +367,7 @@ class Symbol:
             self._network, places, kwargs, type_dict or {}, requests, lent, shared_buffer
         )
         binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
-        return _split_executor.bind(
-            self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget), group2ctx
-        )
+        return _executors.bind(self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget), group2ctx)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """Bind the arrays in `kwargs` to the variables of those names, and return the outputs of an inference pass."""

@@ -6,38 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from graphc import _sparse_executor
-from graphc._exceptions import UnsupportedError
+from graphc._executors.sparse import Arrays, bind_on_one_device
 from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import SharedArena
 from graphc._network.network import Network
-from graphc._network.splitting import Groups, Part, split
+from graphc._network.splitting import Part
 from graphc._network.watching import Watch
-from graphc._sparse_executor import Arrays
 from graphc.context import Context
 from graphc.executor import Executor
 from graphc.ndarray import NDArray
-
-
-def bind(
-    network: Network,
-    ctx: Context,
-    args: Arrays,
-    grads: Arrays,
-    requests: Mapping[str, str],
-    aux: Arrays,
-    budget: Budget,
-    groups: Groups,
-) -> Executor:
-    if (parts := split(network, ctx, groups)) is None:
-        return _sparse_executor.bind(network, ctx, args, grads, requests, aux, budget)
-    if network.may_ask:
-        raise UnsupportedError(
-            "A graph with imported operators, or with sizes that depend on data, cannot be split between devices; "
-            "leave group2ctx out."
-        )
-    return SplitExecutor(network, ctx, args, grads, requests, aux, budget, parts)
 
 
 class SplitExecutor(Executor):
@@ -72,7 +50,7 @@ class SplitExecutor(Executor):
         for part in parts:
             own = [name for name in part.network.arguments if name in wanted]
             self._inner.append(
-                inner := _sparse_executor.bind(
+                inner := bind_on_one_device(
                     part.network,
                     part.ctx,
                     {name: variables[name] for name in part.network.arguments},

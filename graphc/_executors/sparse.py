@@ -23,7 +23,7 @@ Arrays = Mapping[str, NDArray]
 _LEAST_CAPACITY, _HEADROOM = 64, 1.25
 
 
-def bind(
+def bind_on_one_device(
     network: Network,
     ctx: Context,
     args: Arrays,
