@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import graphlib
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,20 @@ import onnx
 from numpy.typing import NDArray
 from onnx import defs
 
-from graphc._ir import DType
 from graphc._ops.onnx.base import DTYPES, lowering_of
-from graphc._ops.onnx.node import Body, Call, OnnxOperator, make_operator
+from graphc._ops.onnx.node import Body, Call
 from graphc.onnx._import_file import ModelError, TensorReader, tensor_type
+from graphc.onnx._import_schemas import (
+    OLDEST_OPSET,
+    defaults_of,
+    function_body,
+    opset_to_read,
+    schema_of,
+    type_rule,
+    value_of,
+)
+from graphc.onnx._import_wires import Op, Wire
 
-OLDEST_OPSET = 7
 MOST_NESTING = 32
 MOST_NODES = 1_000_000
 
@@ -31,42 +38,6 @@ _CONSTANT_DTYPES = {
 }
 # ONNX Runtime's optimizer writes these into ONNX's own domain, at any opset.
 _WITHOUT_SCHEMA = ("LayerNormalization", "SimplifiedLayerNormalization")
-_DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
-
-
-@dataclass(eq=False)
-class Wire:
-    """A tensor. Its name is unique in the whole model."""
-
-    name: str
-    dtype: DType | None = None
-    array: NDArray[Any] | None = None
-    """The contents of an initializer or a Constant."""
-    is_initializer: bool = False
-    declared: onnx.TypeProto | None = None
-    layer: str = ""
-    """The name of the main graph's node that makes it."""
-
-
-@dataclass(eq=False)
-class Op:
-    op_type: str
-    domain: str
-    opset: int
-    attributes: dict[str, Any]
-    defaults: Mapping[str, Any]
-    inputs: list[Wire | None]
-    outputs: list[Wire] = field(default_factory=list)
-    types: list[str | int | None] = field(default_factory=list)
-
-    @property
-    def given(self) -> list[Wire]:
-        return [wire for wire in self.inputs if wire]
-
-    def operator(self, states: Iterable[Wire] = ()) -> OnnxOperator:
-        roles = [None if wire is None else "state" if wire in states else "input" for wire in self.inputs]
-        return make_operator(self.op_type, self.domain, self.opset, self.attributes, self.defaults, roles, self.types)
 
 
 @dataclass(frozen=True)
@@ -166,8 +137,8 @@ class Flattener:
             return
         if function := self._functions.get((domain, op_type, node.overload)):
             return self._expand(function, node, inputs, attributes, scope)
-        opset = _meaning(op_type, domain, scope.opsets.get(domain, 1))
-        schema = _schema(op_type, domain, opset)
+        opset = opset_to_read(op_type, domain, scope.opsets.get(domain, 1))
+        schema = schema_of(op_type, domain, opset)
         if schema and not schema.min_input <= len(node.input) <= schema.max_input:
             raise ModelError(f"{title} has {len(node.input)} inputs, which opset {opset} does not allow")
         if (domain, op_type) == ("", "Constant"):
@@ -177,7 +148,7 @@ class Flattener:
         is_defined = domain or op_type in _WITHOUT_SCHEMA or (schema and opset >= OLDEST_OPSET)
         if is_defined and lowering_of(domain, op_type, opset):
             return self._add(Op(op_type, domain, opset, {}, {}, inputs), node, attributes, scope)
-        if schema and (body := _function_body(schema, opset, node, inputs, attributes)):
+        if schema and (body := function_body(schema, opset, node, inputs, attributes)):
             defaults = {name: a.default_value for name, a in schema.attributes.items() if a.default_value.type}
             return self._expand(body, node, inputs, defaults | attributes, scope)
         old = f" at opset {opset}" if not domain and opset < OLDEST_OPSET else ""
@@ -190,7 +161,7 @@ class Flattener:
         if len(attributes) != 1 or next(iter(attributes)) not in ("value", "sparse_value", *_CONSTANT_DTYPES):
             raise ModelError(f"{title} must have one value, made of numbers")
         ((name, attribute),) = attributes.items()
-        return np.asarray(_value_of(attribute, self._tensors), _CONSTANT_DTYPES.get(name))
+        return np.asarray(value_of(attribute, self._tensors), _CONSTANT_DTYPES.get(name))
 
     def _expand(
         self,
@@ -217,10 +188,10 @@ class Flattener:
                 scope.wires[name] = wire
 
     def _add(self, op: Op, node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto], scope: _Scope) -> None:
-        op.defaults = _defaults(op.op_type, op.domain, op.opset)
+        op.defaults = defaults_of(op.op_type, op.domain, op.opset)
         bodies, captured, body_outputs = self._subgraphs(given, scope)
         for name, attribute in given.items():
-            value = bodies[name] if name in bodies else _value_of(attribute, self._tensors)
+            value = bodies[name] if name in bodies else value_of(attribute, self._tensors)
             if isinstance(value, np.ndarray) or name not in op.defaults or value != op.defaults[name]:
                 op.attributes[name] = value
         op.defaults = {name: value for name, value in op.defaults.items() if name not in op.attributes}
@@ -230,7 +201,7 @@ class Flattener:
             op.types = [wire.dtype and wire.dtype.name for wire in results]
             op.inputs += [None] * (len(node.input) - len(op.inputs)) + captured
         if len(op.types) != count:
-            op.types = [_type_rule(op, position) for position in range(count)]
+            op.types = [type_rule(op, position) for position in range(count)]
         for name, rule in zip(node.output, op.types, strict=False):
             dtype = op.given[rule].dtype if isinstance(rule, int) else np.dtype(rule) if rule else None
             op.outputs.append(self._wire(scope, name, dtype=dtype))
@@ -297,103 +268,3 @@ def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterable[onnx.NodeProto]:
         return [nodes[i] for i in graphlib.TopologicalSorter(needs).static_order()]
     except graphlib.CycleError as error:
         raise ModelError(f"it has a cycle, for {nodes[error.args[1][0]].output[0]!r} depends on itself") from None
-
-
-@functools.lru_cache(maxsize=1024)
-def _schema(op_type: str, domain: str, opset: int) -> defs.OpSchema | None:
-    try:
-        return defs.get_schema(op_type, opset, domain)
-    except (defs.SchemaError, TypeError):
-        return None
-
-
-def _meaning(op_type: str, domain: str, opset: int) -> int:
-    """An older opset is read as the oldest that we support, if the operator did not change between them."""
-    if not domain and opset < OLDEST_OPSET and (schema := _schema(op_type, domain, OLDEST_OPSET)):
-        return OLDEST_OPSET if schema.since_version <= opset else opset
-    return opset
-
-
-@functools.lru_cache(maxsize=1024)
-def _defaults(op_type: str, domain: str, opset: int) -> dict[str, Any]:
-    schema = _schema(op_type, domain, opset)
-    attributes = schema.attributes.items() if schema else ()
-    return {name: _value_of(a.default_value, TensorReader(b"")) for name, a in attributes if a.default_value.type}
-
-
-def _value_of(attribute: onnx.AttributeProto, tensors: TensorReader) -> Any:
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return [*map(plain, value)]
-        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-            return tensors.read(value)
-        if not isinstance(value, int | float | bytes):
-            raise ModelError(f"the attribute {attribute.name!r} is of a kind that is not supported")
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-    return plain(onnx.helper.get_attribute_value(attribute))
-
-
-def _type_rule(op: Op, position: int) -> str | int | None:
-    """An output's dtype as far as the schema tells it, so that `infer_type` needs no shapes."""
-    if (schema := _schema(op.op_type, op.domain, op.opset)) is None:
-        return None
-    output = schema.outputs[min(position, len(schema.outputs) - 1)]
-    if not output.is_homogeneous:
-        return None
-    if len(output.types) == 1:
-        name = next(iter(output.types)).removeprefix("tensor(").removesuffix(")").upper()
-        return dtype.name if (dtype := DTYPES.get(getattr(onnx.TensorProto, name, 0))) else None
-    formal = [schema.inputs[min(i, len(schema.inputs) - 1)].type_str for i, wire in enumerate(op.inputs) if wire]
-    if output.type_str in formal:
-        return formal.index(output.type_str)
-    settings = {**op.defaults, **op.attributes}
-    if op.op_type == "ConstantOfShape":
-        return settings["value"].dtype.name if isinstance(settings.get("value"), np.ndarray) else "float32"
-    codes = (settings[name] for name in _DTYPE_ATTRIBUTES if isinstance(settings.get(name), int))
-    return next((DTYPES[code].name for code in codes if code in DTYPES), None)
-
-
-def _function_body(
-    schema: defs.OpSchema,
-    opset: int,
-    node: onnx.NodeProto,
-    inputs: Sequence[Wire | None],
-    attributes: Mapping[str, onnx.AttributeProto],
-) -> onnx.FunctionProto | None:
-    """The standard's own definition of an operator in terms of others, if it has one."""
-
-    def newest(versions: Sequence[int]) -> int:
-        return max((version for version in versions if version <= opset), default=versions[0])
-
-    native: Any = schema  # Its stubs lack these methods.
-    if versions := native.function_opset_versions:
-        return _parsed(native.get_function_with_opset_version(newest(versions)))
-    if not (versions := native.context_dependent_function_opset_versions):
-        return None
-    call = onnx.NodeProto(op_type=node.op_type, domain=node.domain, output=node.output)
-    call.input.extend(wire.name if wire else "" for wire in inputs)
-    for name, attribute in attributes.items():
-        call.attribute.append(attribute)
-        call.attribute[-1].name = name
-    types = [_type_proto(wire).SerializeToString() for wire in inputs]
-    try:
-        body = native.get_context_dependent_function_with_opset_version(
-            newest(versions), call.SerializeToString(), types
-        )
-    except (RuntimeError, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return None
-    return _parsed(body)
-
-
-def _parsed(body: bytes) -> onnx.FunctionProto | None:
-    function = onnx.FunctionProto()
-    function.ParseFromString(body)
-    return function if body else None
-
-
-def _type_proto(wire: Wire | None) -> onnx.TypeProto:
-    if wire is None or wire.dtype is None:
-        return onnx.TypeProto()
-    shape = None if wire.array is None else wire.array.shape
-    return wire.declared or onnx.helper.make_tensor_type_proto(_CODES[wire.dtype], shape)

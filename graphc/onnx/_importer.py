@@ -18,7 +18,8 @@ from graphc._ops.onnx.node import OWN_DOMAIN, OnnxOperator, make_operator
 from graphc.base import MXNetError
 from graphc.ndarray import NDArray
 from graphc.onnx._import_file import ModelError, ModelSource, TensorReader, dtype_of, read_model, tensor_type, title_of
-from graphc.onnx._import_graph import Flattener, Op, Wire, initializers_of
+from graphc.onnx._import_graph import Flattener, initializers_of
+from graphc.onnx._import_wires import Op, Wire
 from graphc.symbol import Symbol
 
 MOST_LITERAL = 256
