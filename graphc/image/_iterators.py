@@ -17,7 +17,6 @@ from graphc.image._augmenters import CreateAugmenter, ForceResizeAug, imagenet_s
 from graphc.image._box_augmenters import CreateDetAugmenter, Label
 from graphc.io import DataBatch, DataDesc, DataIter
 from graphc.ndarray import NDArray
-from graphc_runtime import tracing
 
 _LAST_BATCH_HANDLES = ("pad", "discard", "roll_over")
 
@@ -149,7 +148,6 @@ class ImageIter(DataIter):
                 )
             samples.append((datum, label))
 
-    @tracing.timed(tracing.DATA)
     def next(self) -> DataBatch:
         samples, self._left_over = self._left_over, []
         rolled_in = len(samples)

@@ -7,13 +7,11 @@ from typing import Any
 
 from graphc._exceptions import BadValueError
 from graphc.io._batch import DataBatch, DataDesc, DataIter
-from graphc_runtime import tracing
 
 
 class _Wrapper(DataIter):
     current_batch: Any = None
 
-    @tracing.timed(tracing.DATA)
     def next(self) -> DataBatch:
         if not self.iter_next():
             raise StopIteration
