@@ -1,10 +1,10 @@
 """What the page shows of a Program's forward stage: its kernels, and the buffers in its arena."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from graphc._program.observing import Built
-from graphc._program.schedule import AnyStep, Callback, Repeat, Step
+from graphc._program.schedule import AnyStep, Repeat, Step, flattened
 from graphc_kernels.expr import Buffer
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
 from graphc_runtime.extents import Atom, evaluate
@@ -14,11 +14,6 @@ Record: TypeAlias = dict[str, Any]
 
 STAGE = "forward"
 _MOST_LINES = 120
-
-
-def _flat(steps: Sequence[AnyStep]) -> Iterator[Step | Callback]:
-    for step in steps:
-        yield from _flat(step.body) if isinstance(step, Repeat) else [step]
 
 
 def _sizes(built: Built) -> dict[Atom, int]:
@@ -31,7 +26,7 @@ def kernels_of(built: Built, seconds: Mapping[int, float]) -> list[Record]:
     kernels: list[Record] = []
     writers: dict[Buffer, list[int]] = {}
     sizes = _sizes(built)
-    for step, (position, launch) in zip(_flat(built.schedule.stages[STAGE]), launches, strict=True):
+    for step, (position, launch) in zip(flattened(built.schedule.stages[STAGE]), launches, strict=True):
         costs = (launch.flops, launch.bytes_moved) if isinstance(launch, Launch) else (0, 0)
         name, _, loops = launch.label.partition(" -> ")[0].partition(" [")
         code = str(step.kernel).splitlines() if isinstance(step, Step) else []

@@ -8,10 +8,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import cast
 
-from graphc._program.schedule import AnyStep, Schedule, Step
+from graphc._program.schedule import Schedule, Step, regrouped
 from graphc_kernels.cpu.bands import Banding, has_weights, is_worth_banding
 from graphc_kernels.cpu.slabs import Frame, Reach, frames_of, keeps_to_its_slab, leading_axes
 from graphc_kernels.expr import Buffer, find
@@ -41,22 +39,16 @@ class _Group:
 
 
 def band(schedule: Schedule, target: Target) -> Schedule:
-    """Nothing moves across a loop or a host call."""
     bander = _Bander(schedule, target)
-    stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
-    for name, stage in schedule.stages.items():
-        for are_kernels, run in groupby(stage, key=lambda step: isinstance(step, Step)):
-            steps = list(run)
-            stages[name] += bander.run(cast(list[Step], steps)) if are_kernels and name != PREPARE else steps
-    return schedule.with_stages(stages)
+    banded = {name: regrouped(stage, bander.run) for name, stage in schedule.stages.items() if name != PREPARE}
+    return schedule.with_stages(schedule.stages | banded)
 
 
 class _Bander:
     def __init__(self, schedule: Schedule, target: Target) -> None:
         self._target = target
         self._writers = Counter(buffer for step in schedule.steps() for buffer in step.writes)
-        self._readers = Counter(buffer for step in schedule.steps() for buffer in step.reads)
-        self._readers.update([*schedule.bindings, *schedule.updates])
+        self._readers = schedule.reader_counts()
 
     def run(self, steps: list[Step]) -> Iterator[Step]:
         groups: dict[_Group, None] = {}  # In the order in which they run.

@@ -20,8 +20,7 @@ MOST_KERNELS = 16
 
 def chain(schedule: Schedule) -> Schedule:
     """The stage `prepare` is left alone, since a library runs it on the host."""
-    readers = Counter(buffer for step in schedule.steps() for buffer in step.reads)
-    readers.update([*schedule.bindings, *schedule.updates])
+    readers = schedule.reader_counts()
     chained = {name: list(_Chainer(steps, readers).run()) for name, steps in schedule.stages.items() if name != PREPARE}
     return schedule.with_stages(schedule.stages | chained)
 

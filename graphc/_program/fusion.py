@@ -13,10 +13,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import partial
 from typing import cast
 
-from graphc._program.schedule import AnyStep, Repeat, Schedule, Step
+from graphc._program.schedule import AnyStep, Repeat, Schedule, Step, regrouped
 from graphc_kernels.axes import coordinates, stride, volume
 from graphc_kernels.expr import Buffer, Expr, reindex, rewrite
 from graphc_kernels.spec import Kernel, place_of
@@ -34,15 +34,10 @@ class _Group:
 
 
 def fuse(schedule: Schedule) -> Schedule:
-    """Nothing moves across a loop or a host call."""
     writers = Counter(buffer for step in schedule.steps() for buffer in _each_store(step))
     whole = {buffer for buffer, count in writers.items() if count == 1}
-    stages: dict[str, list[AnyStep]] = {name: [] for name in schedule.stages}
-    for name, stage in schedule.stages.items():
-        for are_kernels, run in groupby(stage, key=lambda step: isinstance(step, Step)):
-            steps = list(run)
-            stages[name] += _fuse_run(cast(list[Step], steps), whole) if are_kernels else steps
-    return schedule.with_stages(stages)
+    join = partial(_fuse_run, whole=whole)
+    return schedule.with_stages({name: regrouped(stage, join) for name, stage in schedule.stages.items()})
 
 
 def _each_store(step: AnyStep) -> list[Buffer]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from graphc._program.backends import Code
 from graphc._program.costs import flops_and_bytes
-from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step
+from graphc._program.schedule import AnyStep, Callback, Repeat, Schedule, Step, flattened
 from graphc_kernels.expr import Buffer
 from graphc_kernels.spec import Call, call_of
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
@@ -15,11 +15,7 @@ from graphc_runtime.program import PREPARE, HostCall, Jump, Launch, Operand, Poi
 
 
 def _launches(steps: Iterable[AnyStep]) -> Iterator[Step]:
-    for step in steps:
-        if isinstance(step, Repeat):
-            yield from _launches(step.body)
-        elif isinstance(step, Step):
-            yield step
+    return (step for step in flattened(steps) if isinstance(step, Step))
 
 
 class Linker:

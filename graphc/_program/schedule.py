@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from itertools import groupby
+from typing import TypeAlias, cast
 
 from graphc._ir import Value
 from graphc_kernels.cpu.slabs import Reach
@@ -102,6 +104,21 @@ class Callback:
 AnyStep: TypeAlias = Step | Repeat | Callback
 
 
+def flattened(steps: Iterable[AnyStep]) -> Iterator[Step | Callback]:
+    """With the body of each loop in its place."""
+    for step in steps:
+        yield from flattened(step.body) if isinstance(step, Repeat) else [step]
+
+
+def regrouped(steps: Iterable[AnyStep], join: Callable[[list[Step]], Iterable[Step]]) -> list[AnyStep]:
+    """Replace each run of kernels by what `join` makes of it. Nothing moves across a loop or a host call."""
+    result: list[AnyStep] = []
+    for are_kernels, run in groupby(steps, key=lambda step: isinstance(step, Step)):
+        members = list(run)
+        result += join(cast(list[Step], members)) if are_kernels else members
+    return result
+
+
 @dataclass
 class Schedule:
     stages: dict[str, list[AnyStep]]
@@ -110,6 +127,10 @@ class Schedule:
 
     def steps(self) -> Iterator[AnyStep]:
         return (step for stage in self.stages.values() for step in stage)
+
+    def reader_counts(self) -> Counter[Buffer]:
+        """The caller counts as one more reader of what it binds or updates."""
+        return Counter([*(buffer for step in self.steps() for buffer in step.reads), *self.bindings, *self.updates])
 
     def inputs_of(self, *stages: str) -> frozenset[str]:
         """The names of the bound tensors that those stages read."""
