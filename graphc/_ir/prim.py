@@ -42,7 +42,7 @@ def _require(holds: bool, problem: str, *values: object) -> None:
         raise ValueError(f"{problem}: {', '.join(map(repr, values))}")
 
 
-def _same_shape(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
+def same_shape(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
     return len(a) == len(b) and all(map(same, a, b))
 
 
@@ -246,7 +246,7 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     shape = list(first.shape)
     for part in others:
         rest = [(x.shape[:axis] + x.shape[axis + 1 :]) for x in (first, part)]
-        _require(_same_shape(*rest), "concatenated shapes differ", first, part)
+        _require(same_shape(*rest), "concatenated shapes differ", first, part)
         shape[axis] += part.shape[axis]
     return Value("concat", tuple(parts), axis, tuple(shape), first.dtype) if others else first
 
@@ -306,7 +306,7 @@ def _conv_shape(image: Shape, filters: Shape, window: Window, groups: int) -> Sh
 def _of_window_size(filters: Value, window: Window) -> Value:
     """Kernels need plain numbers there, though a model may name those extents."""
     shape = (*filters.shape[:2], *window.size)
-    return reshape(filters, shape) if filters.shape != shape and _same_shape(filters.shape, shape) else filters
+    return reshape(filters, shape) if filters.shape != shape and same_shape(filters.shape, shape) else filters
 
 
 def conv(x: Value, filters: Value, window: Window, groups: int = 1) -> Value:
@@ -319,13 +319,13 @@ def conv(x: Value, filters: Value, window: Window, groups: int = 1) -> Value:
 def conv_input_grad(grad: Value, filters: Value, image: Sequence[Extent], window: Window, groups: int = 1) -> Value:
     """The transposed convolution, whose result has the shape `image`."""
     image, filters = _shape(image), _of_window_size(filters, window)
-    _require(_same_shape(grad.shape, _conv_shape(image, filters.shape, window, groups)), "wrong gradient shape", grad)
+    _require(same_shape(grad.shape, _conv_shape(image, filters.shape, window, groups)), "wrong gradient shape", grad)
     return Value("conv_input_grad", tuple(_of_one_dtype((grad, filters))), (window, groups), image, grad.dtype)
 
 
 def conv_weight_grad(x: Value, grad: Value, window: Window, groups: int = 1) -> Value:
     filters = (grad.shape[1], x.shape[1] // groups, *window.size)
-    _require(_same_shape(grad.shape, _conv_shape(x.shape, filters, window, groups)), "wrong gradient shape", grad)
+    _require(same_shape(grad.shape, _conv_shape(x.shape, filters, window, groups)), "wrong gradient shape", grad)
     return Value("conv_weight_grad", tuple(_of_one_dtype((x, grad))), (window, groups), filters, x.dtype)
 
 

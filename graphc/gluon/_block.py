@@ -13,8 +13,9 @@ from graphc._checks import CheckError
 from graphc.gluon._errors import MismatchError
 from graphc.gluon._hooks import Hook, HookHandle, Hooks
 from graphc.gluon._parameter import DEFAULT_INIT, Contexts, Parameter
-from graphc.gluon._parameter_dict import File, ParameterDict, load_into, read_named, without_role
+from graphc.gluon._parameter_dict import File, ParameterDict, load_into, read_named
 from graphc.name import NameManager, Prefix
+from graphc.ndarray._format import without_role
 
 _scope: ContextVar["Block | None"] = ContextVar("block_whose_name_scope_is_open", default=None)
 

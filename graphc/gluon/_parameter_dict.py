@@ -15,6 +15,7 @@ from graphc.context import Context
 from graphc.gluon._errors import MismatchError
 from graphc.gluon._parameter import DEFAULT_INIT, Constant, Contexts, Parameter
 from graphc.ndarray import NDArray
+from graphc.ndarray._format import without_role
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -173,11 +174,6 @@ def _agree(key: str, existing: Any, wanted: Any) -> bool:
     if key == "init" and all(isinstance(init, initializer.Initializer) for init in (existing, wanted)):
         return existing is wanted or bool(existing.dumps() == wanted.dumps())
     return bool(existing == wanted)
-
-
-def without_role(name: str) -> str:
-    """A name from a checkpoint, less its "arg:" or "aux:"."""
-    return name[4:] if name.startswith(("arg:", "aux:")) else name
 
 
 def read_named(filename: File) -> dict[str, NDArray]:

@@ -217,3 +217,8 @@ def _packed_shape(shape: tuple[int, ...]) -> bytes:
 
 def _packed_dtype(array: Array[Any]) -> bytes:
     return struct.pack("<i", DTYPE_NAMES.index(array.dtype.name))
+
+
+def without_role(name: str) -> str:
+    """A name from a checkpoint, less its "arg:" or "aux:"."""
+    return name[4:] if name.startswith(("arg:", "aux:")) else name

@@ -10,6 +10,7 @@ import numpy as np
 from graphc import ndarray, symbol
 from graphc._exceptions import BadValueError
 from graphc._network.arrays import listing
+from graphc.ndarray._format import without_role
 from graphc.symbol import Symbol
 
 _Shapes = Sequence[Sequence[int | str | None]] | Mapping[str, Sequence[int | str | None]]
@@ -95,7 +96,7 @@ def _arrays(params: Any) -> dict[str, Any]:
             "The parameters need names; give a dict of arrays, or a .params file that was saved from one."
         )
     return {
-        name[4:] if name.startswith(("arg:", "aux:")) else name: array.asnumpy() if hasattr(array, "asnumpy") else array
+        without_role(name): array.asnumpy() if hasattr(array, "asnumpy") else array
         for group in groups
         for name, array in group.items()
     }

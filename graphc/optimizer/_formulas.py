@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphc._ir import Value, prim
 from graphc._ops.updates import rules
-from graphc._ops.updates.rules import Settings, State, _averaged, _flushed, _moments, _scaled, _sign, _with_decay
+from graphc._ops.updates.rules import Settings, State, averaged, flushed, new_moments, scaled, sign, with_decay
 
 Results = Sequence[Value]
 
@@ -33,17 +33,17 @@ def ascent(weight: Value, grad: Value, state: State, settings: Settings) -> Resu
 
 
 def langevin(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    descent = settings["lr"] / 2 * (_scaled(grad, settings) + settings["wd"] * weight)
+    descent = settings["lr"] / 2 * (scaled(grad, settings) + settings["wd"] * weight)
     return [weight - descent + prim.sqrt(settings["lr"]) * settings["noise"]]
 
 
 def delay_compensated(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
     """The state ends with the weight as it was one update earlier."""
-    grad = _scaled(grad, settings)
+    grad = scaled(grad, settings)
     step = -settings["lr"] * (grad + settings["wd"] * weight + settings["lamda"] * grad * grad * (weight - state[-1]))
     if len(state) == 1:
         return weight + step, weight
-    velocity = _flushed(settings["momentum"] * state[0] + step)
+    velocity = flushed(settings["momentum"] * state[0] + step)
     return weight + velocity, velocity, weight
 
 
@@ -71,13 +71,13 @@ def adaptive_large_batch(weight: Value, grad: Value, state: State, settings: Set
 
 def averaged_sgd(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
     rate = settings["lr"] * prim.power(1 + settings["lambd"] * settings["lr"] * settings["before"], -settings["alpha"])
-    moved = weight - rate * (_scaled(grad, settings) + (settings["wd"] + settings["lambd"]) * weight)
+    moved = weight - rate * (scaled(grad, settings) + (settings["wd"] + settings["lambd"]) * weight)
     return moved, prim.select(settings["share"] < 1, state[0] + settings["share"] * (moved - state[0]), moved)
 
 
 def rprop(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
     """The state is the last direction and the length of the step, which is 0 before the first."""
-    direction = _sign(_with_decay(grad, weight, settings))
+    direction = sign(with_decay(grad, weight, settings))
     turn = direction * state[0]
     growth = prim.select(turn > 0, settings["grow"], prim.select(turn < 0, settings["shrink"], 1))
     length = prim.select(state[1] > 0, state[1], settings["lr"]) * growth
@@ -87,29 +87,29 @@ def rprop(weight: Value, grad: Value, state: State, settings: Settings) -> Resul
 
 
 def adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    grad = _scaled(grad, settings)
+    grad = scaled(grad, settings)
     history = state[0] + grad * grad
     step = grad / prim.sqrt(history + settings["float_stable_eps"]) + settings["wd"] * weight
     return weight - settings["lr"] * step, history
 
 
 def adadelta(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    grad, rho, epsilon = _scaled(grad, settings), settings["rho"], settings["epsilon"]
-    square = _averaged(state[0], grad * grad, rho)
+    grad, rho, epsilon = scaled(grad, settings), settings["rho"], settings["epsilon"]
+    square = averaged(state[0], grad * grad, rho)
     step = prim.sqrt((state[1] + epsilon) / (square + epsilon)) * grad
-    return weight - (step + settings["wd"] * weight), square, _averaged(state[1], step * step, rho)
+    return weight - (step + settings["wd"] * weight), square, averaged(state[1], step * step, rho)
 
 
 def adamax(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    grad = _with_decay(grad, weight, settings)
-    mean = _averaged(state[0], grad, settings["beta1"])
-    peak = prim.maximum(_flushed(settings["beta2"] * state[1]), prim.absolute(grad))
+    grad = with_decay(grad, weight, settings)
+    mean = averaged(state[0], grad, settings["beta1"])
+    peak = prim.maximum(flushed(settings["beta2"] * state[1]), prim.absolute(grad))
     return weight - settings["lr"] * prim.select(prim.equal(peak, 0), 0, mean / peak), mean, peak
 
 
 def nadam(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    grad = _with_decay(grad, weight, settings)
-    mean, square = _moments(grad, state, settings)
+    grad = with_decay(grad, weight, settings)
+    mean, square = new_moments(grad, state, settings)
     ahead = settings["of_grad"] * grad + settings["of_mean"] * mean
     return weight - settings["lr"] * ahead / _spread(square, settings), mean, square
 
@@ -119,13 +119,13 @@ def _spread(square: Value, settings: Settings) -> Value:
 
 
 def adamw(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    mean, square = _moments(_scaled(grad, settings), state, settings)
+    mean, square = new_moments(scaled(grad, settings), state, settings)
     step = settings["of_mean"] * mean / _spread(square, settings) + settings["wd"] * weight
     return weight - settings["lr"] * step, mean, square
 
 
 def amsgrad(weight: Value, grad: Value, state: State, settings: Settings) -> Results:
-    mean, square = _moments(_with_decay(grad, weight, settings), state, settings)
+    mean, square = new_moments(with_decay(grad, weight, settings), state, settings)
     peak = prim.maximum(state[2], square)
     return weight - settings["lr"] * settings["of_mean"] * mean / _spread(peak, settings), mean, square, peak
 

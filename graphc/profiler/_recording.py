@@ -17,8 +17,9 @@ from graphc.profiler._stopwatch import Kernel, Stopwatch
 from graphc_kernels.cpu.meters import lap_kernel, now
 from graphc_runtime import tracing
 from graphc_runtime.binding import BoundProgram
-from graphc_runtime.instance import Instance, Table
+from graphc_runtime.instance import Instance
 from graphc_runtime.program import Program
+from graphc_runtime.tables import Table
 from graphc_runtime.tracing import COMPILING, DATA, KERNELS, OPERATORS
 
 if TYPE_CHECKING:

@@ -13,8 +13,9 @@ from graphc_kernels.cpu import meters
 from graphc_runtime.abi import FIRST_TENSOR_SLOT
 from graphc_runtime.binding import BoundProgram
 from graphc_runtime.extents import evaluate
-from graphc_runtime.instance import Instance, Table
+from graphc_runtime.instance import Instance
 from graphc_runtime.program import HostCall, Jump, Launch, Pointer, Program
+from graphc_runtime.tables import Table
 
 MOST_LOGGED = 1 << 16  # In one run of a stage with loops. Later turns are still tallied.
 

@@ -19,8 +19,6 @@ from graphc_runtime.tables import Steps, Table, Template, parts_for, templates_o
 from graphc_runtime.tensor import Tensor, address_of, allocate
 from graphc_runtime.threads import ThreadPool
 
-__all__ = ["Instance", "Table", "Workspace"]
-
 _ANNOUNCING = "backward, with announcements"
 
 

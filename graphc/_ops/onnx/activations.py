@@ -7,7 +7,7 @@ from graphc._ir import Value, prim
 from graphc._ops.activations import elu, softrelu
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape, stretched
+from graphc._ops.onnx.checks import require_kind, require_one_dtype, stretched
 from graphc._ops.onnx.fitting import choice
 from graphc._ops.unary import in_reals, softsign
 
@@ -57,7 +57,7 @@ def activation(node: OnnxNode, x: Value) -> Value:
 def gated(node: OnnxNode, gate: Value, x: Value) -> Value:
     require_kind(node, "f", gate)
     require_one_dtype(node, gate, x)
-    if not same_shape(gate.shape, x.shape):
+    if not prim.same_shape(gate.shape, x.shape):
         raise node.error(f"its inputs must have one shape, but are {gate.shape} and {x.shape}")
     return prim.cast(_FUNCTIONS[_GATES[node.op_type]](node, widened(gate)) * widened(x), x.dtype)
 

@@ -1,11 +1,10 @@
 """Reading the operands of tensor operators, with errors in the user's terms. The basic checks are in `fitting`."""
 
-from collections.abc import Sequence
 
 from graphc._ir import Shape, Value, prim
 from graphc._ops.onnx.base import OnnxNode
 from graphc._ops.onnx.fitting import require_broadcast, require_scalar
-from graphc_runtime.extents import Extent, concrete, same
+from graphc_runtime.extents import Extent, concrete
 
 _KINDS = {"f": "floating-point", "iu": "integer", "b": "bool", "fiu": "numeric"}
 
@@ -21,10 +20,6 @@ def require_one_dtype(node: OnnxNode, *values: Value | None) -> None:
     dtypes = dict.fromkeys(str(x.dtype) for x in values if x is not None)
     if len(dtypes) > 1:
         raise node.error(f"its inputs must have one element type, but are {' and '.join(dtypes)}; insert a Cast")
-
-
-def same_shape(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
-    return len(a) == len(b) and all(map(same, a, b))
 
 
 def common_shape(node: OnnxNode, *shapes: Shape) -> Shape:

@@ -4,7 +4,7 @@ from graphc._ir import Shape, Value, indexing, prim
 from graphc._ops.common import along
 from graphc._ops.indexing import checked, counted_from_end
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import require_kind, same_shape, single, sizes
+from graphc._ops.onnx.checks import require_kind, single, sizes
 from graphc._ops.slots import replaced
 from graphc_runtime.extents import Extent, concrete, same
 
@@ -41,7 +41,7 @@ def slice_coordinates(node: OnnxNode, x: Value, indices: Value, batch_rank: int 
     depth = indices.shape[-1] if indices.ndim else None
     if depth is None or not 0 <= batch_rank < indices.ndim or batch_rank + depth > x.ndim:
         raise node.error(f"indices has the shape {indices.shape}, whose rows cannot index the shape {x.shape}")
-    if not same_shape(indices.shape[:batch_rank], x.shape[:batch_rank]):
+    if not prim.same_shape(indices.shape[:batch_rank], x.shape[:batch_rank]):
         raise node.error(f"the first {batch_rank} extents of data {x.shape} and indices {indices.shape} must be equal")
     rest = x.shape[batch_rank + concrete(depth) :]
     shape = (*indices.shape[:-1], *rest)
@@ -78,7 +78,7 @@ def gather_nd(node: OnnxNode, x: Value, indices: Value) -> Value:
 def one_hot(node: OnnxNode, indices: Value, depth: Value, values: Value) -> Value:
     axis = node.axis(node["axis"], indices.ndim + 1)
     (count,) = sizes(node, "depth", prim.cast(single(node, "depth", depth), prim.INDEX))
-    if not same_shape(values.shape, (2,)):
+    if not prim.same_shape(values.shape, (2,)):
         raise node.error(f"values must be the pair (off, on), but has the shape {values.shape}")
     off, on = (prim.reshape(prim.slice_axis(values, 0, i, i + 1), ()) for i in range(2))
     before, after = indices.shape[:axis], indices.shape[axis:]

@@ -9,7 +9,6 @@ from graphc._ops.onnx.checks import (
     named_axes,
     require_one_dtype,
     required_numbers,
-    same_shape,
     sizes,
 )
 from graphc._ops.onnx.fitting import choice
@@ -92,7 +91,7 @@ def concat(node: OnnxNode, first: Value, *others: Value) -> Value:
     require_one_dtype(node, first, *others)
     axis = node.axis(node["axis"], first.ndim)
     for x in others:
-        if x.ndim != first.ndim or not same_shape(replaced(x.shape, axis), replaced(first.shape, axis)):
+        if x.ndim != first.ndim or not prim.same_shape(replaced(x.shape, axis), replaced(first.shape, axis)):
             raise node.error(f"the shapes {first.shape} and {x.shape} may differ only on axis {axis}")
     return prim.concat([first, *others], axis)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from graphc._ir import Value, indexing, prim
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.bits import reinterpreted
-from graphc._ops.onnx.checks import same_shape, sizes
+from graphc._ops.onnx.checks import sizes
 from graphc._ops.onnx.fitting import choice
 from graphc_runtime.extents import product, same
 
@@ -117,7 +117,7 @@ def dequantize_packed(node: OnnxNode, x: Value) -> Value:
     if not shape or not same(shape[-1] % elements, 0):
         raise node.error(f"shape is {shape}, but {name} needs its last extent to be a multiple of {elements}")
     count = product(shape) // elements
-    if x.dtype != np.uint8 or not same_shape(x.shape, [count * length]):
+    if x.dtype != np.uint8 or not prim.same_shape(x.shape, [count * length]):
         raise node.error(f"{shape} in {name} takes a vector of {count * length} uint8, not {x.dtype} {x.shape}")
     numbers = decode(prim.reshape(prim.cast(x, np.int32), (count, length)))
     return prim.cast(prim.reshape(numbers, shape), node.dtype(node["output_dtype"]))

@@ -5,7 +5,7 @@ import numpy as np
 from graphc._ir import DType, Value, prim
 from graphc._ops.common import along, widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape, stretched
+from graphc._ops.onnx.checks import require_kind, require_one_dtype, stretched
 from graphc._ops.onnx.products import matmul
 from graphc._ops.slots import replaced
 from graphc_runtime.extents import ceil_divide, same
@@ -28,7 +28,7 @@ def _spread(node: OnnxNode, name: str, parameter: Value, x: Value) -> Value:
     axis = node.axis(node.get("axis", 1), x.ndim)
     extent = x.shape[axis]
     wanted = replaced(x.shape, axis, ceil_divide(extent, block)) if block > 0 else (extent,)
-    if block < 0 or not same_shape(parameter.shape, wanted):
+    if block < 0 or not prim.same_shape(parameter.shape, wanted):
         raise node.error(
             f"{name} is {parameter.shape}, but axis {axis} of {x.shape} with block_size {block} needs {wanted}"
         )

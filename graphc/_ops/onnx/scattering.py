@@ -7,7 +7,7 @@ import numpy as np
 from graphc._ir import Routine, Value, indexing, prim
 from graphc._ops.common import along, widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
-from graphc._ops.onnx.checks import require_kind, require_one_dtype, same_shape
+from graphc._ops.onnx.checks import require_kind, require_one_dtype
 from graphc._ops.onnx.elementwise import floor_remainder
 from graphc._ops.onnx.fitting import choice
 from graphc._ops.onnx.indexing import below, element_coordinates, slice_coordinates
@@ -87,7 +87,7 @@ def _scattered(node: OnnxNode, base: Value, coordinates: Sequence[Value], update
 
 @onnx_operator("Scatter", "ScatterElements")
 def scatter_elements(node: OnnxNode, base: Value, indices: Value, updates: Value) -> Value:
-    if not same_shape(indices.shape, updates.shape):
+    if not prim.same_shape(indices.shape, updates.shape):
         raise node.error(f"indices {indices.shape} and updates {updates.shape} must have one shape")
     return _scattered(node, base, element_coordinates(node, base, indices), updates)
 
@@ -95,7 +95,7 @@ def scatter_elements(node: OnnxNode, base: Value, indices: Value, updates: Value
 @onnx_operator("ScatterND")
 def scatter_nd(node: OnnxNode, base: Value, indices: Value, updates: Value) -> Value:
     coordinates, shape = slice_coordinates(node, base, indices)
-    if not same_shape(updates.shape, shape):
+    if not prim.same_shape(updates.shape, shape):
         raise node.error(f"updates has the shape {updates.shape}, but the indices name slices of the shape {shape}")
     return _scattered(node, base, coordinates, updates)
 
@@ -107,14 +107,14 @@ def tensor_scatter(node: OnnxNode, cache: Value, update: Value, starts: Value | 
     if axis == 0:
         raise node.error("axis cannot be 0, which is the batch")
     room = cache.shape[axis]
-    fits = update.ndim == cache.ndim and same_shape(replaced(update.shape, axis), replaced(cache.shape, axis))
+    fits = update.ndim == cache.ndim and prim.same_shape(replaced(update.shape, axis), replaced(cache.shape, axis))
     if not fits or update.shape[axis] > room:
         raise node.error(
             f"the update {update.shape} must be the cache's shape {cache.shape}, or shorter on axis {axis}"
         )
     places = prim.iota(update.shape, axis, prim.INDEX)
     if starts is not None:
-        if not same_shape(starts.shape, cache.shape[:1]):
+        if not prim.same_shape(starts.shape, cache.shape[:1]):
             raise node.error(f"write_indices has the shape {starts.shape}, but the batch has {cache.shape[0]} samples")
         starts = prim.cast(starts, prim.INDEX)
         if mode == "linear":

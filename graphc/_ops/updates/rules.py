@@ -20,44 +20,44 @@ def _within(x: Value, bound: Value) -> Value:
     return prim.maximum(prim.minimum(x, bound), -bound)
 
 
-def _scaled(grad: Value, settings: Settings) -> Value:
+def scaled(grad: Value, settings: Settings) -> Value:
     return _within(settings["rescale_grad"] * grad, settings["clip_gradient"])
 
 
-def _with_decay(grad: Value, weight: Value, settings: Settings) -> Value:
+def with_decay(grad: Value, weight: Value, settings: Settings) -> Value:
     return _within(settings["rescale_grad"] * grad + settings["wd"] * weight, settings["clip_gradient"])
 
 
-def _flushed(average: Value) -> Value:
+def flushed(average: Value) -> Value:
     """Without gradients an average decays to a subnormal number and rounding keeps it there, which slows every step."""
     return prim.select(prim.absolute(average) < float(np.finfo(average.dtype).smallest_normal), 0, average)
 
 
-def _averaged(average: Value, sample: Value, keep: Value) -> Value:
-    return _flushed(keep * average + (1 - keep) * sample)
+def averaged(average: Value, sample: Value, keep: Value) -> Value:
+    return flushed(keep * average + (1 - keep) * sample)
 
 
-def _moments(grad: Value, state: State, settings: Settings) -> tuple[Value, Value]:
+def new_moments(grad: Value, state: State, settings: Settings) -> tuple[Value, Value]:
     beta2 = settings["beta2"]
-    return _averaged(state[0], grad, settings["beta1"]), _flushed(beta2 * state[1] + (1 - beta2) * grad * grad)
+    return averaged(state[0], grad, settings["beta1"]), flushed(beta2 * state[1] + (1 - beta2) * grad * grad)
 
 
-def _sign(x: Value) -> Value:
+def sign(x: Value) -> Value:
     return prim.select(x > 0, 1, prim.select(x < 0, -1, x))  # 0 and NaN stay.
 
 
 def sgd(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
     """With a state, it has momentum."""
-    decay, descent = settings["lr"] * settings["wd"], settings["lr"] * _scaled(grad, settings)
+    decay, descent = settings["lr"] * settings["wd"], settings["lr"] * scaled(grad, settings)
     if not state:
         return [(1 - decay) * weight - descent]
-    velocity = _flushed(settings["momentum"] * state[0] - decay * weight - descent)
+    velocity = flushed(settings["momentum"] * state[0] - decay * weight - descent)
     return weight + velocity, velocity
 
 
 def nesterov(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    descent = settings["lr"] * (_scaled(grad, settings) + settings["wd"] * weight)
-    velocity = _flushed(settings["momentum"] * state[0] - descent)
+    descent = settings["lr"] * (scaled(grad, settings) + settings["wd"] * weight)
+    velocity = flushed(settings["momentum"] * state[0] - descent)
     return weight + settings["momentum"] * velocity - descent, velocity
 
 
@@ -68,22 +68,22 @@ def mixed_nesterov(weight: Value, grad: Value, state: State, settings: Settings)
 
 
 def sign_sgd(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    return [(1 - settings["lr"] * settings["wd"]) * weight - settings["lr"] * _sign(grad)]
+    return [(1 - settings["lr"] * settings["wd"]) * weight - settings["lr"] * sign(grad)]
 
 
 def signum(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    velocity = _averaged(state[0], -(_scaled(grad, settings) + settings["wd"] * weight), settings["momentum"])
-    return (1 - settings["lr"] * settings["wd_lh"]) * weight + settings["lr"] * _sign(velocity), velocity
+    velocity = averaged(state[0], -(scaled(grad, settings) + settings["wd"] * weight), settings["momentum"])
+    return (1 - settings["lr"] * settings["wd_lh"]) * weight + settings["lr"] * sign(velocity), velocity
 
 
 def adam(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
     """The caller folds the bias correction into the rate."""
-    mean, square = _moments(_with_decay(grad, weight, settings), state, settings)
+    mean, square = new_moments(with_decay(grad, weight, settings), state, settings)
     return weight - settings["lr"] * mean / (prim.sqrt(square) + settings["epsilon"]), mean, square
 
 
 def adamw(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    mean, square = _moments(_scaled(grad, settings), state, settings)
+    mean, square = new_moments(scaled(grad, settings), state, settings)
     step = settings["lr"] * mean / (prim.sqrt(square) + settings["epsilon"]) + settings["wd"] * weight
     scale = prim.absolute(settings["rescale_grad"])
     pairs = zip((weight - settings["eta"] * step, mean, square), (weight, *state), strict=True)
@@ -91,25 +91,25 @@ def adamw(weight: Value, grad: Value, state: State, settings: Settings) -> Seque
 
 
 def rmsprop(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    grad = _with_decay(grad, weight, settings)
-    square = _averaged(state[0], grad * grad, settings["gamma1"])
+    grad = with_decay(grad, weight, settings)
+    square = averaged(state[0], grad * grad, settings["gamma1"])
     moved = weight - settings["lr"] * grad / prim.sqrt(square + settings["epsilon"])
     return _within(moved, settings["clip_weights"]), square
 
 
 def centred_rmsprop(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    grad = _with_decay(grad, weight, settings)
-    square, mean = _averaged(state[0], grad * grad, settings["gamma1"]), _averaged(state[1], grad, settings["gamma1"])
+    grad = with_decay(grad, weight, settings)
+    square, mean = averaged(state[0], grad * grad, settings["gamma1"]), averaged(state[1], grad, settings["gamma1"])
     descent = settings["lr"] * grad / prim.sqrt(square - mean * mean + settings["epsilon"])
-    velocity = _flushed(settings["gamma2"] * state[2] - descent)
+    velocity = flushed(settings["gamma2"] * state[2] - descent)
     return _within(weight + velocity, settings["clip_weights"]), square, mean, velocity
 
 
 def ftrl(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    grad, lr, lamda1 = _scaled(grad, settings), settings["lr"], settings["lamda1"]
+    grad, lr, lamda1 = scaled(grad, settings), settings["lr"], settings["lamda1"]
     squares = state[1] + grad * grad
     z = state[0] + grad - (prim.sqrt(squares) - prim.sqrt(state[1])) * weight / lr
-    shrunk = (_sign(z) * lamda1 - z) / ((settings["beta"] + prim.sqrt(squares)) / lr + settings["wd"])
+    shrunk = (sign(z) * lamda1 - z) / ((settings["beta"] + prim.sqrt(squares)) / lr + settings["wd"])
     return prim.select(prim.absolute(z) <= lamda1, 0, shrunk), z, squares
 
 
@@ -119,8 +119,8 @@ def _corrections(settings: Settings) -> list[Value]:
 
 
 def ftml(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    grad, beta1, (first, second) = _with_decay(grad, weight, settings), settings["beta1"], _corrections(settings)
-    square = _averaged(state[1], grad * grad, settings["beta2"])
+    grad, beta1, (first, second) = with_decay(grad, weight, settings), settings["beta1"], _corrections(settings)
+    square = averaged(state[1], grad * grad, settings["beta2"])
     d = first / settings["lr"] * (prim.sqrt(square / second) + settings["epsilon"])
     z = beta1 * state[2] + (1 - beta1) * grad - (d - beta1 * state[0]) * weight
     return -z / d, d, square, z
@@ -128,7 +128,7 @@ def ftml(weight: Value, grad: Value, state: State, settings: Settings) -> Sequen
 
 def lamb_direction(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
     """It returns the direction in place of a new weight."""
-    mean, square = _moments(_scaled(grad, settings), state, settings)
+    mean, square = new_moments(scaled(grad, settings), state, settings)
     first, second = (prim.select(settings["bias_correction"] > 0, share, 1) for share in _corrections(settings))
     return mean / first / (prim.sqrt(square / second) + settings["epsilon"]) + settings["wd"] * weight, mean, square
 
@@ -150,7 +150,7 @@ def lamb(weight: Value, grad: Value, state: State, settings: Settings) -> Sequen
 
 
 def adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
-    grad = _scaled(grad, settings)
+    grad = scaled(grad, settings)
     history = state[0] + grad * grad
     step = grad / prim.sqrt(history + settings["epsilon"]) + settings["wd"] * weight
     return weight - settings["lr"] * step, history
@@ -158,7 +158,7 @@ def adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Seq
 
 def group_adagrad(weight: Value, grad: Value, state: State, settings: Settings) -> Sequence[Value]:
     """The state has one number for each row."""
-    grad = _scaled(grad, settings)
+    grad = scaled(grad, settings)
     squares = prim.reduce_mean(grad * grad, range(1, grad.ndim), keepdims=True)
     history = prim.reshape(state[0], squares.shape) + squares
     moved = weight - settings["lr"] * grad / prim.sqrt(history + settings["epsilon"])

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from graphc_kernels import cache, llvm, parallel
-from graphc_kernels.builder import Module
 from graphc_kernels.cpu import pool
 from graphc_kernels.cpu.emitting import ENTRY, kernel_module
 from graphc_kernels.llvm import LoadedCode
@@ -48,11 +47,14 @@ def _kernel_text(call: Call, target: Target) -> str:
 
 
 def pool_object(target: Target) -> bytes:
-    return _object("thread pool", lambda: pool.pool_module(target.triple), target)
+    def compiled() -> bytes:
+        return llvm.object_code(str(pool.pool_module(target.triple)), target.triple, target.cpu, target.features)
+
+    return cache.cached(cache_key("thread pool", target), compiled)
 
 
 def kernel_assembly(call: Call, target: Target) -> str:
-    return llvm.assembly(str(kernel_module(call, target)), target.triple, target.cpu, target.features)
+    return llvm.assembly(_kernel_text(call, target), target.triple, target.cpu, target.features)
 
 
 @functools.cache
@@ -61,8 +63,3 @@ def thread_pool() -> ThreadPool:
     code = LoadedCode(pool_object(target), pool.SYMBOLS)
     start, run = (code.addresses[symbol] for symbol in pool.SYMBOLS)
     return ThreadPool(start, run, target.threads, code)
-
-
-def _object(what: str, module: Callable[[], Module], target: Target) -> bytes:
-    machine = target.triple, target.cpu, target.features
-    return cache.cached(cache_key(what, target), lambda: llvm.object_code(str(module()), *machine))
