@@ -1,11 +1,14 @@
 """MXNet's pair of files: their names, and a model's description inside the graph."""
 
 import json
+import operator
 import os
 import re
+import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from graphc._exceptions import BadValueError
 from graphc._models import description, parameters
 from graphc._models.description import Description
 from graphc._network import reading
@@ -61,6 +64,31 @@ def parameters_for(prefix: str, epoch: int | None) -> str | None:
         saved = ", ".join(map(str, list(epochs)[-12:])) or "none"
         raise MXNetError(f"There is no {prefix}-{epoch:04d}.params. The epochs saved there are: {saved}.")
     return epochs[epoch]
+
+
+def checked_epoch(epoch: Any) -> int:
+    if isinstance(epoch, bool) or not hasattr(epoch, "__index__") or epoch < 0:
+        raise BadValueError(f"epoch is {epoch!r}; give a whole number from 0.")
+    return operator.index(epoch)
+
+
+def parameter_path(graph: str, params: str | os.PathLike[str] | None, epoch: int | None) -> str:
+    if params is not None and epoch is not None:
+        raise BadValueError("params and epoch both say where the parameters go; give one of them.")
+    if params is not None:
+        if os.path.splitext(path := os.fspath(params))[1].lower() not in parameters.SUFFIXES:
+            raise BadValueError(f"Cannot tell a format from {path}; end it in .params, .safetensors or .npz.")
+        return path
+    return f"{prefix_of(graph)}-{checked_epoch(0 if epoch is None else epoch):04d}.params"
+
+
+def warn_if_shadowed(graph: str, saved: str) -> None:
+    found = parameters_for(prefix_of(graph), None)
+    if found is not None and not os.path.samefile(found, saved):
+        message = (
+            f"The parameters are in {saved}, but graphc.load will take {found} unless it is given epoch or params."
+        )
+        warnings.warn(message, stacklevel=3)
 
 
 def graph_text(symbol: Symbol, about: Description) -> bytes:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from graphc._exceptions import BadValueError, MissingFileError
 from graphc._models import checkpoints, description, onnx_files, parameters
-from graphc._models.model import Model, Path, checked_epoch, described
+from graphc._models.model import Model, Path, described
 from graphc._network.arrays import listing
 from graphc._network.network import PARAMETER_MARK
 from graphc.base import MXNetError
@@ -52,7 +52,9 @@ def load(
         if about.outputs and len(about.outputs) != len(symbol):
             raise description.damaged(path)
         prefix = checkpoints.prefix_of(path)
-        weights = weights or checkpoints.parameters_for(prefix, None if epoch is None else checked_epoch(epoch))
+        weights = weights or checkpoints.parameters_for(
+            prefix, None if epoch is None else checkpoints.checked_epoch(epoch)
+        )
         arrays, metadata = ({}, {}) if weights is None else parameters.read(weights)
         model = described(symbol, arrays, about._replace(metadata={**about.metadata, **metadata}))
         model._origin = checkpoints.Origin.of(path)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import operator
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -220,9 +218,9 @@ class Model:
             if shapes:
                 self._survey(about.inputs)  # Raises if they do not fit.
             graph = checkpoints.graph_text(self._symbol, about)
-            self._write(saved := _parameter_path(path, params, epoch), {path: graph})
+            self._write(saved := checkpoints.parameter_path(path, params, epoch), {path: graph})
             if epoch is None:
-                _warn_if_shadowed(path, saved)
+                checkpoints.warn_if_shadowed(path, saved)
         else:
             self._write(path, {})
 
@@ -339,28 +337,3 @@ def described(symbol: Symbol, params: Mapping[str, Any], about: Description) -> 
     model = Model(symbol, params, about.metadata)
     model._declared_inputs, model._declared_outputs = about.inputs, about.outputs
     return model
-
-
-def checked_epoch(epoch: Any) -> int:
-    if isinstance(epoch, bool) or not hasattr(epoch, "__index__") or epoch < 0:
-        raise BadValueError(f"epoch is {epoch!r}; give a whole number from 0.")
-    return operator.index(epoch)
-
-
-def _parameter_path(graph: str, params: Path | None, epoch: int | None) -> str:
-    if params is not None and epoch is not None:
-        raise BadValueError("params and epoch both say where the parameters go; give one of them.")
-    if params is not None:
-        if os.path.splitext(path := os.fspath(params))[1].lower() not in parameters.SUFFIXES:
-            raise BadValueError(f"Cannot tell a format from {path}; end it in .params, .safetensors or .npz.")
-        return path
-    return f"{checkpoints.prefix_of(graph)}-{checked_epoch(0 if epoch is None else epoch):04d}.params"
-
-
-def _warn_if_shadowed(graph: str, saved: str) -> None:
-    found = checkpoints.parameters_for(checkpoints.prefix_of(graph), None)
-    if found is not None and not os.path.samefile(found, saved):
-        message = (
-            f"The parameters are in {saved}, but graphc.load will take {found} unless it is given epoch or params."
-        )
-        warnings.warn(message, stacklevel=3)

@@ -1,6 +1,5 @@
 """Reading the operands of tensor operators, with errors in the user's terms. The basic checks are in `fitting`."""
 
-
 from graphc._ir import Shape, Value, prim
 from graphc._ops.onnx.base import OnnxNode
 from graphc._ops.onnx.fitting import require_broadcast, require_scalar
