@@ -9,7 +9,7 @@ since reading its input costs no more than reading it would; so backward keeps f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from graphc._ir import Graph, Value, prim
 from graphc._ir.dtypes import is_half
@@ -29,6 +29,15 @@ _COSTLY = prim.FLOAT_FUNCTIONS | {"div", "rem", "philox", "gather", "one_plus_er
 def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multiplies_halves: bool = False) -> set[Value]:
     values = graph.values()
     stored = {value for value in values if value.op not in (_INLINABLE if fuse else prim.VIEWS) | SOURCES}
+    stored |= _worth_a_buffer(values, fixed, multiplies_halves)
+    _add_shared(stored, values, graph.results)
+    _add_oversized(stored, values)
+    return {value for value in stored if value.op != "insert"}
+
+
+def _worth_a_buffer(values: Sequence[Value], fixed: set[Value], multiplies_halves: bool) -> set[Value]:
+    """Those that a look at one value and its inputs decides."""
+    stored: set[Value] = set()
     for value in values:
         if value.op == "cast" and is_byte(value) and value.inputs[0].dtype.kind == "f" and value not in fixed:
             stored.add(value)  # Levels are the smallest form of a tensor, and can be an epilogue.
@@ -47,16 +56,16 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
                 continue
             if value.op in _REREADING or (source in fixed and value not in fixed):
                 stored.add(source)
-                if (
-                    _widens_half(source)
-                    and source not in fixed
-                    and _narrows_to_half(half := behind_views(source.inputs[0]))
-                ):
+                half = behind_views(source.inputs[0]) if _widens_half(source) and source not in fixed else None
+                if half is not None and _narrows_to_half(half):
                     stored.add(half)  # Backward can then widen it again, in place of keeping the wide copy.
+    return stored
 
-    # A reader is a kernel together with the views that it looks through. Two are as good as many.
+
+def _add_shared(stored: set[Value], values: Sequence[Value], results: Sequence[Value]) -> None:
+    """Costly values with several readers, each a kernel with the views that it looks through. Two count as many."""
     readers: defaultdict[Value, set[Hashable]] = defaultdict(set)
-    for i, result in enumerate(graph.results):
+    for i, result in enumerate(results):
         readers[result].add(i)
     for value in reversed(values):
         mine = readers.pop(value, set())
@@ -68,17 +77,17 @@ def choose_stored(graph: Graph, fixed: set[Value], *, fuse: bool = True, multipl
             elif len(readers[x]) < 2:
                 readers[x] |= mine if value.op in _COMPUTING else {(value, n) for n in range(len(mine))}
 
+
+def _add_oversized(stored: set[Value], values: Sequence[Value]) -> None:
+    """Values at which an inlined expression, or its index, would grow too large."""
     sizes: dict[Value, int] = {}
     regroupings: dict[Value, int] = {}
     for value in values:
         sizes[value] = 1 + sum(sizes[x] for x in set(value.inputs) if x not in stored)
         regroupings[value] = regroups(value) + max((regroupings[x] for x in value.inputs if x not in stored), default=0)
-        if (
-            sizes[value] > LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1)
-            or regroupings[value] > MOST_REGROUPINGS
-        ):
+        largest = LARGEST_INLINED * (2 if value.op in prim.VIEWS else 1)
+        if sizes[value] > largest or regroupings[value] > MOST_REGROUPINGS:
             stored.add(value)
-    return {value for value in stored if value.op != "insert"}
 
 
 def _widens_half(value: Value) -> bool:
