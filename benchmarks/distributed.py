@@ -109,7 +109,7 @@ def main() -> None:
         work(args.batch, args.rounds)
         return
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
-        sys.exit("This needs the mpiexec of MPICH's wheel: pip install 'graphc[dist]'")
+        sys.exit("This needs the mpiexec of MPICH's wheel: pip install '.[dist]'")
     local = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
     settings = {"GRAPHC_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
     command = [launcher, *local, "-n", "2", sys.executable, *sys.argv, "--worker"]

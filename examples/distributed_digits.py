@@ -1,6 +1,6 @@
 """Train the network of digits.py on several workers: mpiexec -n 2 python examples/distributed_digits.py
 
-If the job is killed, the same command goes on from its last epoch. It needs `pip install 'graphc[dist]'`.
+If the job is killed, the same command goes on from its last epoch. It needs `pip install '.[dist]'`.
 """
 
 import argparse

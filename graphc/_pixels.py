@@ -34,7 +34,7 @@ def pillow() -> Any:
     try:
         from PIL import Image
     except ImportError:
-        raise MXNetError("Reading and writing images needs Pillow: pip install 'graphc[image]'.") from None
+        raise MXNetError("Reading and writing images needs Pillow: pip install '.[image]' in graphc's clone.") from None
     return Image
 
 

@@ -94,7 +94,7 @@ class _MpiWorld(World):
         try:
             self._mpi = mpi = importlib.import_module("mpi4py.MPI")
         except (ImportError, RuntimeError) as error:
-            raise MXNetError(f"mpi4py finds no MPI library; pip install 'graphc[dist]' brings one. {error}") from None
+            raise MXNetError(f"mpi4py finds no MPI library; `pip install mpich` brings one. {error}") from None
         self._comm = mpi.COMM_WORLD.Dup()
         self.rank, self.size = self._comm.rank, self._comm.size
         if others := stated_sizes() - {str(self.size)}:
@@ -209,7 +209,7 @@ def world() -> World:
     try:
         importlib.import_module("mpi4py")
     except ImportError:
-        raise MXNetError("Distributed training needs mpi4py: pip install 'graphc[dist]'.") from None
+        raise MXNetError("Distributed training needs mpi4py: pip install '.[dist]' in graphc's clone.") from None
     if is_launched():
         return _MpiWorld()
     if "DMLC_ROLE" in os.environ:

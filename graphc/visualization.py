@@ -74,7 +74,7 @@ def plot_network(
     try:
         import graphviz
     except ImportError:
-        raise MXNetError("plot_network needs the graphviz package: pip install 'graphc[viz]'.") from None
+        raise MXNetError("plot_network needs the graphviz package: pip install '.[viz]' in graphc's clone.") from None
     (nodes, parameters), internals = _parts(symbol, shape), symbol.get_internals()
     shapes = _by_entry(nodes, internals.infer_shape_partial(**shape)[1] if shape else None)
     dtypes = _by_entry(nodes, internals.infer_type_partial(**dtype)[1] if dtype else None)

@@ -189,7 +189,7 @@ def _needed_glibc(shared: Path, wanted: tuple[int, ...] | None, toolchain: linki
     if needed and wanted and needed[:2] > wanted:
         raise MXNetError(
             f"Linked by {toolchain.name}, the library needs glibc {linking.dotted(needed)}; to aim at "
-            f"{linking.dotted(wanted)}, run `pip install 'graphc[ziglang]'`."
+            f"{linking.dotted(wanted)}, run `pip install '.[ziglang]'` in graphc's clone."
         )
     return linking.dotted(needed) if needed else None
 

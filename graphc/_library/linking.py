@@ -87,7 +87,7 @@ def find_toolchain(architecture: str, glibc: tuple[int, ...] | None) -> Toolchai
     if system is None:
         raise MXNetError(
             f"Linking a library needs a C compiler for {architecture} Linux, and there is none; "
-            "run `pip install 'graphc[ziglang]'`, or name one in CC."
+            "run `pip install '.[ziglang]'` in graphc's clone, or name one in CC."
         )
     return system
 
@@ -179,7 +179,7 @@ class Build:
         try:
             done = subprocess.run([*tool, *arguments], cwd=self.folder, capture_output=True, check=False)
         except OSError as error:
-            raise MXNetError(f"Cannot run {tool[0]}: {error.strerror}; install it, or 'graphc[ziglang]'.") from None
+            raise MXNetError(f"Cannot run {tool[0]}: {error.strerror}; install it, or Zig.") from None
         if done.returncode:
             complaint = "\n".join(done.stderr.decode(errors="replace").strip().splitlines()[:12])
             raise MXNetError(f"`{shlex.join(tool)}` failed to build the library:\n{complaint}")

@@ -1,4 +1,4 @@
-"""Logs for TensorBoard, with the calls of mxboard. They need `pip install 'graphc[tensorboard]'`."""
+"""Logs for TensorBoard, with the calls of mxboard. They need the extra `tensorboard`."""
 
 import importlib
 import io
@@ -34,7 +34,9 @@ def _tensorboardx(module: str) -> Any:
     try:
         return importlib.import_module(f"tensorboardX.{module}")
     except ImportError:
-        raise MXNetError("Logging for TensorBoard needs tensorboardX: pip install 'graphc[tensorboard]'.") from None
+        raise MXNetError(
+            "Logging for TensorBoard needs tensorboardX: pip install '.[tensorboard]' in graphc's clone."
+        ) from None
 
 
 class SummaryWriter:

@@ -2,7 +2,6 @@ import contextlib
 import itertools
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -253,10 +252,3 @@ def test_budgets_are_read_and_checked():
     for bad in 0, -1, True, float("nan"), float("inf"), "", "lots", "9 PB", "0MB", [1]:
         with pytest.raises(ValueError, match="memory_budget"):
             bound(chain(1), memory_budget=bad)
-
-
-@pytest.mark.slow("compiles the examples")
-def test_the_manuals_examples_run():
-    page, names = (Path(__file__).parents[2] / "docs" / "memory.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
-    assert arena(names["executor"]) <= 5 << 20

@@ -3,9 +3,7 @@
 import copy
 import json
 import pickle
-import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -308,14 +306,6 @@ def run(block, hybrid=True):
 def test_mistakes_are_explained(mistake, complaint):
     with pytest.raises(mx.MXNetError, match=complaint):
         mistake()
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (Path(__file__).parents[2] / "docs" / "gluon.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
-    assert names["losses"].mean() < 0.2
-    assert run(names["Scaled"](2)).shape == (4, 2)
 
 
 def test_blocks_in_a_plain_list_are_pointed_out():

@@ -1,10 +1,8 @@
 """The tape, against finite differences and derivatives worked out by hand."""
 
 import gc
-import re
 import threading
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -260,10 +258,3 @@ def test_misuse_is_explained():
     ]:
         with pytest.raises(mx.MXNetError, match=message):
             attempt()
-
-
-def test_the_manuals_examples_hold():
-    page = Path(__file__).parents[2] / "docs" / "arrays.md"
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert all("assert" in block for block in blocks)
-    exec("\n".join(blocks), {})  # noqa: S102

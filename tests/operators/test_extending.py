@@ -1,9 +1,5 @@
 """Operators that users add: in Python with CustomOp, and from other operators with define."""
 
-import re
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -199,13 +195,3 @@ def test_redefining_changes_later_nodes_only():
 def test_bad_definitions_are_explained(name, function, gradient, message):
     with pytest.raises(mx.MXNetError, match=message):
         bound(mx.operator.define(name, gradient=gradient)(function)(x), {"x": np.ones(3)}, "x").forward(is_train=True)
-
-
-@pytest.mark.parametrize("page", ["extending.md", "control-flow.md"])
-def test_the_examples_in_the_manual_run(page, tmp_path):
-    examples = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.DOTALL
-    )
-    assert examples
-    (tmp_path / "examples.py").write_text("\n".join(examples), "utf-8")
-    runpy.run_path(str(tmp_path / "examples.py"))

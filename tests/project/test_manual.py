@@ -9,7 +9,7 @@ from graphc._program.switches import PASS_NAMES
 from manual_pages import PAGES, ROOT, blocks, has_code
 from processes import run_script
 
-QUICK = "README.md", "arrays.md", "contributing.md", "symbols.md"
+QUICK = "README.md", "arrays.md", "contributing.md", "debugging.md", "extending.md", "symbols.md"
 TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
 
 
@@ -47,12 +47,19 @@ def test_the_readme_lists_every_page():
 
 def test_every_flag_is_documented():
     text = "".join(TEXTS.values())
-    flags = {action.option_strings[-1] for parser in _parsers().values() for action in parser._actions if action.option_strings}
+    flags = {
+        action.option_strings[-1]
+        for parser in _parsers().values()
+        for action in parser._actions
+        if action.option_strings
+    }
     assert not [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", text)]
 
 
 def test_every_variable_and_pass_is_listed():
-    source = "".join(path.read_text("utf-8") for top in ("graphc", "kernels", "runtime") for path in (ROOT / top).rglob("*.py"))
+    source = "".join(
+        path.read_text("utf-8") for top in ("graphc", "kernels", "runtime") for path in (ROOT / top).rglob("*.py")
+    )
     variables = set(re.findall(r'"((?:GRAPHC|MXNET)_[A-Z0-9_]+)"', source)) - {"GRAPHC_API_VERSION"}  # That is C's.
     assert not [name for name in variables if f"`{name}" not in TEXTS["cli.md"]]
     assert not [name for name in PASS_NAMES if f"`{name}`" not in TEXTS["architecture.md"]]

@@ -1,9 +1,7 @@
 """Quantizing trained models. ONNX Runtime runs most results, which also spares the compiler."""
 
-import re
 import tracemalloc
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -301,12 +299,3 @@ def test_it_compiles_to_a_library(quantized, tmp_path):
     compiled = mx.compile(quantized, {"data": ("N", 3, 8, 8)})
     compiled.export_library(tmp_path / "libint8.so")
     assert error(graphc_runtime.load(tmp_path / "libint8.so")(X)[0], compiled(X)[0]) < 0.002
-
-
-@pytest.mark.slow("it compiles several networks")
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (Path(__file__).parents[2] / "docs" / "quantization.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
-    assert names["report"].outputs.popitem()[1] < 0.03
-    assert {np.abs(x).max() for x in integer_weights(names["trained"]).values()} == {8}

@@ -193,7 +193,7 @@ cuda.device(3)"""
 @pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has NVIDIA's driver")
 @pytest.mark.parametrize(
     ("prelude", "message"),
-    [("", "libcuda.so.1) was not found"), ("import sys; sys.modules['cuda'] = None", "graphc[cuda]")],
+    [("", "libcuda.so.1) was not found"), ("import sys; sys.modules['cuda'] = None", "'.[cuda]' in")],
 )
 def test_without_a_driver_there_are_no_devices(prelude, message):
     output = python(f"{prelude}\nprint(cuda.device_count()); cuda.device(0)", GRAPHC_CUDA="")

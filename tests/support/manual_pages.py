@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 
 import graphc as mx
@@ -112,6 +113,8 @@ def _for_deployment():
 
 def _for_onnx():
     _resnet("input.1").save("resnet.onnx", {"input.1": IMAGES["data"]})
+    text = onnx.printer.to_text(onnx.load("resnet.onnx")).replace("pool_output", "pooled")
+    onnx.save(onnx.parser.parse_model(text), "resnet.onnx")
     return {"images": random(32, 3, 8, 8), "labels": np.arange(32) % 5}
 
 
@@ -124,9 +127,16 @@ def _for_profiling():
     return _files() | {"module": module, "batch": batches.next()}
 
 
+def _output_shape(block):
+    block.initialize()
+    return block(mx.nd.ones((4, 3))).shape
+
+
 # What a page takes for granted: the names of its variables, after making its files.
 _GIVEN = {
-    **dict.fromkeys(["cli.md", "debugging.md", "models.md", "onnx-export.md", "pictures.md", "quantization.md"], _files),
+    **dict.fromkeys(
+        ["cli.md", "debugging.md", "models.md", "onnx-export.md", "pictures.md", "quantization.md"], _files
+    ),
     "cuda.md": _for_cuda,
     "data.md": _for_data,
     "deployment.md": _for_deployment,
@@ -137,7 +147,8 @@ _GIVEN = {
 # What must hold afterwards, where the page does not assert it.
 _RESULTS = {
     "README.md": lambda n: np.mean(n["chances"].argmax(axis=1) == (n["x"][:, 0] * n["x"][:, 1] > 0)) > 0.9,
-    "gluon.md": lambda n: n["losses"].mean() < 0.2,
+    "gluon.md": lambda n: n["losses"].mean() < 0.2 and _output_shape(n["Scaled"](2)) == (4, 2),
+    "memory.md": lambda n: "again" in n["executor"].debug_str(),
     "precision.md": lambda n: n["loss"].mean() < 0.3 and n["module"].score(n["batches"], "acc")[0][1] > 0.9,
     "quantization.md": lambda n: (
         max(n["report"].outputs.values()) < 0.03

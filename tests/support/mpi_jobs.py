@@ -15,7 +15,7 @@ _ENVIRONMENT = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "GRAPHC_NUM_THREADS"
 def mpiexec(workers, *arguments, folder=None, timeout=300):
     """Run Python with `arguments`. A job that hangs is ended by mpiexec, and fails the test."""
     if not (launcher := shutil.which("mpiexec", path=Path(sys.executable).parent)):
-        pytest.skip("needs the mpiexec of MPICH's wheel: pip install 'graphc[dist]'")
+        pytest.skip("needs the mpiexec of MPICH's wheel: pip install '.[dist]'")
     command = [launcher, *_LOCAL, "-n", str(workers), sys.executable, *map(str, arguments)]
     environment = os.environ | _ENVIRONMENT | {"MPIEXEC_TIMEOUT": str(timeout)}
     done = subprocess.run(

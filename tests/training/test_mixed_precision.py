@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -407,15 +405,6 @@ def test_a_gpu_agrees_with_the_cpu(gpu, half):
         executor.backward()
         gradients.append(executor.grad_dict["hidden_weight"].asnumpy())
     np.testing.assert_allclose(*gradients, atol=4 * ml_dtypes.finfo(half).eps * abs(gradients[0]).max())
-
-
-@pytest.mark.slow("compiles the examples")
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (Path(__file__).parents[2] / "docs" / "precision.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)  # noqa: S102
-    assert names["loss"].mean() < 0.3
-    assert names["module"].score(names["batches"], "acc")[0][1] > 0.9
 
 
 @pytest.mark.slow("links a library")

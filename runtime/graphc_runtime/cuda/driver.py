@@ -53,7 +53,7 @@ def _bindings() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError:
-        reason = "using a GPU needs the package cuda-bindings: pip install 'graphc[cuda]'"
+        reason = "using a GPU needs the package cuda-bindings: pip install '.[cuda]' in graphc's clone"
         if simulate:  # Whoever asks for the simulator should not be told that there are no GPUs.
             raise CudaError(reason) from None
         return reason

@@ -91,7 +91,9 @@ def _compiler() -> list[str]:
         return chosen
     if importlib.util.find_spec("ziglang"):
         return [sys.executable, "-m", "ziglang", "cc"]
-    raise CudaError("the GPU simulator needs a C compiler: install one as `cc`, or pip install 'graphc[ziglang]'")
+    raise CudaError(
+        "the GPU simulator needs a C compiler: install one as `cc`, or pip install '.[ziglang]' in graphc's clone"
+    )
 
 
 def _build(folder: Path, entry_points: str, sources: list[Path]) -> Path:
