@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from graphc._cli import feeding, options
+from graphc._cli import feeding, options, saving
 from graphc._cli.console import Report, UsageError, quantity, shape_text, table, working
 
 EXAMPLES = """
@@ -72,6 +72,8 @@ def execute(args: argparse.Namespace) -> Report:
     from graphc._cli.library_check import LibraryCheck
     from graphc._library import Options, export  # It loads LLVM, which most commands can do without.
 
+    if args.weights:
+        saving.check_destination(args.weights, args)
     model = options.load_model(args)
     known = {"", *(info.name for info in model.inputs)}
     labels = {name: shape for name, shape in args.shape or () if args.train and name not in known}

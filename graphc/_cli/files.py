@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from graphc._cli.console import UsageError
 from graphc.base import MXNetError
 from graphc_runtime.files import write_atomically
 
@@ -68,14 +67,6 @@ def pixels(image: "Image", channels: int, height: int | None, width: int | None)
         width = width or max(1, round(image.width * height / image.height))
         image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(image))
-
-
-def check_destination(path: str) -> None:
-    """Fail before the work, rather than after it."""
-    if Path(path).is_dir():
-        raise UsageError(f"{path} is a folder; name a file to write.")
-    if not Path(path).parent.is_dir():
-        raise UsageError(f"The folder {Path(path).parent} does not exist; create it first.")
 
 
 def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import graphc
-from graphc._cli import feeding, files, options
+from graphc._cli import feeding, options, saving
 from graphc._cli.console import Report, UsageError, quantity, shape_text, shortened, table, working
 from graphc._ir import Value, prim
 from graphc._ir.value import topological_order
@@ -62,7 +62,7 @@ def _load(args: argparse.Namespace) -> tuple[graphc.Model, frozenset[str]]:
 
 def execute(args: argparse.Namespace) -> Report:
     if args.html is not None:
-        files.check_destination(args.html)
+        saving.check_destination(args.html, args)
     elif stray := [name for name in ("seconds", "threads", "input") if getattr(args, name)]:
         raise UsageError(f"--{stray[0]} is for the page; add --html FILE.")
     model, absent = _load(args)

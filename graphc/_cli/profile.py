@@ -17,7 +17,7 @@ from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
 
-from graphc._cli import feeding, options
+from graphc._cli import feeding, options, saving
 from graphc._cli.console import Report, UsageError, duration, note, table, working
 from graphc_runtime import tracing
 
@@ -57,10 +57,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> Report:
     from graphc.profiler._recording import Recording
     from graphc.profiler._summary import peak_flops
-    from graphc.profiler._trace import check_destination, write_trace
+    from graphc.profiler._trace import write_trace
 
     if args.trace:
-        check_destination(args.trace)
+        saving.check_destination(args.trace, args)
     recording = Recording()
     report = (_profile_script if args.model.endswith(".py") else _profile_model)(recording, args)
     kernels, runs = recording.kernels(), report["runs"]

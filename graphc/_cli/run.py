@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc._cli import classes, feeding, files, options, runnable
+from graphc._cli import classes, feeding, files, options, runnable, saving
 from graphc._cli.console import Report, UsageError, shape_text, table, working
 from graphc._cli.files import Array
 
@@ -38,7 +38,7 @@ def execute(args: argparse.Namespace) -> Report:
     if args.output is not None:
         if not args.output.lower().endswith((".npy", ".npz")):
             raise UsageError("--output names a .npy or .npz file to write. To choose layers, pass --outputs.")
-        files.check_destination(args.output)
+        saving.check_destination(args.output, args)
     model = runnable.open_runnable(args)
     class_names = classes.read_names(args.labels) if args.labels else classes.stored_names(model.metadata)
     inputs, names = model.inputs, model.output_names

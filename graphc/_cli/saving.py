@@ -1,11 +1,12 @@
-"""Writing the model that a command made."""
+"""Where commands may write, and writing the model that one made."""
 
 import argparse
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import graphc
-from graphc._cli import files, options
+from graphc._cli import options
 from graphc._cli.console import Report, UsageError, note, quantity, working
 from graphc._models import checkpoints
 from graphc._models.interface import TensorInfo
@@ -27,12 +28,26 @@ def has_graph(path: str) -> bool:
     return path.lower().endswith(_GRAPHS)
 
 
+def check_destination(path: str, args: argparse.Namespace) -> None:
+    """Fail before the work, rather than after it, and never replace a file of the model that `args` names."""
+    if Path(path).is_dir():
+        raise UsageError(f"{path} is a folder; name a file to write.")
+    if not Path(path).parent.is_dir():
+        raise UsageError(f"The folder {Path(path).parent} does not exist; create it first.")
+    read = [args.model, args.params]
+    if not is_onnx(args.model):
+        prefix = checkpoints.prefix_of(args.model) if os.path.isfile(args.model) else args.model
+        if graph := checkpoints.graph_for(prefix):
+            read += [graph, checkpoints.parameters_for(prefix, None), *checkpoints.epochs_of(prefix).values()]
+    if os.path.realpath(path) in map(os.path.realpath, filter(None, read)):
+        raise UsageError(f"That would replace {path}, which belongs to the source; choose another name.")
+
+
 def files_to_write(args: argparse.Namespace, needs_graph: bool = False) -> list[str]:
     """The destination, and then any file that goes with it."""
     if (args.destination is None) == (args.output is None):
         raise UsageError("Name one file to write after the model, such as new.onnx.")
     path = args.destination or args.output or ""
-    files.check_destination(path)
     if needs_graph and not has_graph(path):
         raise UsageError(f"{path} cannot hold a graph; end it in .onnx or -symbol.json.")
     if not path.lower().endswith(_GRAPHS + _PARAMETERS):
@@ -40,15 +55,8 @@ def files_to_write(args: argparse.Namespace, needs_graph: bool = False) -> list[
     if args.opset and not is_onnx(path):
         raise UsageError(f"--opset is for writing ONNX, but {path} is another format.")
     written = [path, f"{checkpoints.prefix_of(path)}-0000.params"] if path.lower().endswith(".json") else [path]
-
-    read = [args.model, args.params]
-    if not is_onnx(args.model):
-        prefix = checkpoints.prefix_of(args.model) if os.path.isfile(args.model) else args.model
-        if graph := checkpoints.graph_for(prefix):
-            read += [graph, checkpoints.parameters_for(prefix, None), *checkpoints.epochs_of(prefix).values()]
     for file in written:
-        if os.path.realpath(file) in map(os.path.realpath, filter(None, read)):
-            raise UsageError(f"That would replace {file}, which belongs to the source; choose another name.")
+        check_destination(file, args)
     return written
 
 

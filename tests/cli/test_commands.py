@@ -289,6 +289,10 @@ def test_doctor_reports_and_finds_fault(report, graphc, monkeypatch):
         ("convert net net.pt", 2, ".onnx"),
         ("convert net net-symbol.json --outputs conv", 2, "belongs to the source"),
         ("convert net-symbol.json net-0003.params --outputs conv", 2, "belongs to the source"),
+        ("inspect net --shape 1,3,8,8 --html net-symbol.json", 2, "belongs to the source"),
+        ("profile net --shape 1,3,8,8 --trace net-symbol.json", 2, "belongs to the source"),
+        ("compile net --shape 1,3,8,8 -o libnet.so --weights net-0003.params", 2, "belongs to the source"),
+        ("run net x.npy --params others.npz -o others.npz", 2, "belongs to the source"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(graphc, line, status, words):
