@@ -93,7 +93,7 @@ def prepare(  # type: ignore[misc]
     """
     if isinstance(model, HybridBlock):
         trace = _blocks.trace_of(model)
-        graph = Graph(trace.symbol._network, trace.parameters)
+        graph = Graph(_blocks.float_symbol(trace)._network, trace.parameters)
     elif isinstance(model, Symbol):
         graph = Graph(model._network, model._network.parameters)
     else:

@@ -10,6 +10,7 @@ from graphc._models.description import Description
 from graphc._models.interface import TensorInfo
 from graphc._models.model import Model, described
 from graphc._network.node import Entry
+from graphc._network.precision import without_casts
 from graphc.context import Context
 from graphc.gluon import HybridBlock, SymbolBlock
 from graphc.gluon._hybrid import Trace
@@ -26,6 +27,11 @@ def trace_of(block: HybridBlock) -> Trace:
         raise BadValueError(
             f"The {type(block).__name__} does not take one input ({error}); call hybridize(), and run it once."
         ) from error
+
+
+def float_symbol(trace: Trace) -> Symbol:
+    """Without the casts of mixed precision, as `export` writes it."""
+    return Symbol(without_casts(trace.symbol._network).heads)
 
 
 def trace_for(block: HybridBlock, arrays: Sequence[Any]) -> None:
@@ -50,7 +56,7 @@ def as_model(model: Any) -> Model:
     trace = trace_of(model)
     params = {name: parameter._reduce() for name, parameter in trace.parameters.items()}
     inputs = tuple(TensorInfo(str(variable.name), None, None) for variable in trace.inputs)
-    return described(trace.symbol, params, Description({}, inputs))
+    return described(float_symbol(trace), params, Description({}, inputs))
 
 
 def _like(trace: Trace, symbol: Symbol, params: Any = None) -> SymbolBlock:

@@ -63,7 +63,11 @@ def _chosen_layers(graph: Graph, choices: Choices) -> dict[Node, Layer]:
     if not layers:
         raise BadValueError(
             "There is nothing to quantize: no convolution, dense layer or embedding with float32 parameters"
-            + (" is left after those that are excluded." if choices.excluded else "; is the model quantized already?")
+            + (
+                " is left after those that are excluded."
+                if choices.excluded
+                else "; is it quantized already, or in 16 bits?"
+            )
         )
     return layers
 
