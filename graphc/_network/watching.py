@@ -30,9 +30,8 @@ class Watch(NamedTuple):
         slots = [
             (f"{node.name}_{slot}", tensor)
             for node, operator, tensors in network.steps
-            for slot, tensor in list(zip(operator.slots, tensors, strict=True))[
-                0 if with_inputs else len(node.inputs) :
-            ]
+            for position, (slot, tensor) in enumerate(zip(operator.slots, tensors, strict=True))
+            if with_inputs or position >= len(node.inputs)
         ]
         gradients = [
             (f"{step.node.name}_backward_output{position}", source.name)

@@ -61,10 +61,8 @@ def fold_scales(graph: Graph) -> Graph:
             for side in range(1 if value.op == "sub" else 2):
                 # With a second reader, the unscaled layer would have to be computed too.
                 if (chain := chains.get(old.inputs[side])) and uses[old.inputs[side]] == 1:
-                    vector, channel = (
-                        unrepeated(value.inputs[1 - side]),
-                        1 if chain.layer.op == "conv" else value.ndim - 1,
-                    )
+                    vector = unrepeated(value.inputs[1 - side])
+                    channel = 1 if chain.layer.op == "conv" else value.ndim - 1
                     per_channel = all(n == 1 for axis, n in enumerate(vector.shape) if axis != channel)
                     if per_channel and unrepeated(old.inputs[1 - side]) in fixed:
                         chains[old] = chain.then(value.op, vector)

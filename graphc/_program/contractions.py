@@ -99,12 +99,8 @@ def _phase(conv: _Convolution, phase: Sequence[int]) -> Kernel | Contraction:
 
     loops, taps, outputs, margins = [], [], [], []
     for axis, r in enumerate(phase):
-        size, step, gap, padded = (
-            window.size[axis],
-            window.stride[axis],
-            window.dilation[axis],
-            r + window.pad_low[axis],
-        )
+        size, step, gap = window.size[axis], window.stride[axis], window.dilation[axis]
+        padded = r + window.pad_low[axis]
         reaching = [tap for tap in range(size) if (padded - tap * gap) % step == 0]
         if not reaching:
             return Kernel(real(axes), (store(buffer, offset, expr.constant(0, buffer.dtype)),))

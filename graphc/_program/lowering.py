@@ -159,10 +159,8 @@ class Lowering:
 
     def _loop(self, stage_name: str, node: Value) -> Sequence[Buffer]:
         flag, results = Buffer("running", expr.BOOL, 1), self._result_buffers(node)
-        state, stacks = (
-            [flag, *results[: 1 + len(node.attrs.body.carries)]],
-            results[1 + len(node.attrs.body.carries) :],
-        )
+        first_stack = 1 + len(node.attrs.body.carries)
+        state, stacks = [flag, *results[:first_stack]], results[first_stack:]
         places = {loops.stack_name(i): stack for i, stack in enumerate(stacks)}
         for i, x in enumerate(node.inputs):
             places[loops.input_name(i)] = (

@@ -299,12 +299,8 @@ class ImageDetIter(ImageIter):
             pen = ImageDraw.Draw(canvas)
             for kind, *box in objects[:, :5].tolist():
                 corners = (np.array(box) * np.tile(canvas.size, 2)).tolist()
-                ink = tuple(
-                    map(
-                        int,
-                        np.random.default_rng(abs(int(kind))).integers(256, size=3) if color is None else color[::-1],
-                    )
-                )
+                rgb = np.random.default_rng(abs(int(kind))).integers(256, size=3) if color is None else color[::-1]
+                ink = tuple(map(int, rgb))
                 pen.rectangle(corners, outline=ink, width=thickness)
                 if id2labels and int(kind) in id2labels:
                     pen.text((corners[0] + thickness + 1, corners[1]), id2labels[int(kind)], fill=ink)

@@ -128,10 +128,8 @@ class Augmentation:
     def _cropped(self, picture: Picture, height: int, width: int, rng: Generator) -> Picture:
         rows, columns = picture.shape[:2]
         for _ in range(10 if self.random_resized_crop else 0):
-            area, ratio = (
-                rows * columns * rng.uniform(self.min_random_area, self.max_random_area),
-                rng.uniform(*self._ratios),
-            )
+            area = rows * columns * rng.uniform(self.min_random_area, self.max_random_area)
+            ratio = rng.uniform(*self._ratios)
             tall, wide = (round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio)))[:: rng.choice([1, -1])]
             if 0 < tall <= rows and 0 < wide <= columns:
                 return resized(_window(picture, tall, wide, rng), width, height, self.inter_method, rng)
@@ -272,11 +270,8 @@ class DetectionAugmentation:
         """The objects as the crop sees them, or None if the sampler refuses it."""
         boxes = objects[:, 1:5]
         inside = boxes.clip(np.tile(crop[:2], 2), np.tile(crop[2:], 2))
-        shared, own, area = (
-            _pixels.box_areas(inside),
-            np.maximum(_pixels.box_areas(boxes), 1e-12),
-            _pixels.box_areas(crop),
-        )
+        shared, area = _pixels.box_areas(inside), _pixels.box_areas(crop)
+        own = np.maximum(_pixels.box_areas(boxes), 1e-12)
         measures = {
             "overlaps": shared / (own + area - shared),
             "sample_coverages": shared / area,

@@ -66,11 +66,8 @@ class Module(BaseModule):
             raise BadValueError(f"Each of the contexts {contexts} needs one positive load, but the loads are {loads}.")
         if compression_params and len(contexts) > 1:
             raise UnsupportedError(NO_COMPRESSION)
-        self._symbol, self._context, self._devices = (
-            symbol,
-            contexts,
-            Devices(contexts, loads, groups_by_context(group2ctxs, len(contexts))),
-        )
+        self._symbol, self._context = symbol, contexts
+        self._devices = Devices(contexts, loads, groups_by_context(group2ctxs, len(contexts)))
         self._arguments = symbol.list_arguments()
         self._data_names = checked_names(self._arguments, "data_names", data_names)
         self._label_names = checked_names(self._arguments, "label_names", label_names, required=False)

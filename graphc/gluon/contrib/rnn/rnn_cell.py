@@ -88,7 +88,7 @@ class LSTMPCell(DenseCell, LSTMGates):
         self._hidden_size, self._projection_size, rows = hidden_size, projection_size, 4 * hidden_size
         weights = {"i2h_weight": (rows, input_size), "h2h_weight": (rows, projection_size)}
         weights["h2r_weight"] = projection_size, hidden_size
-        self._declare({**weights}, i2h_weight_initializer, h2h_weight_initializer, h2r_weight_initializer)
+        self._declare(weights, i2h_weight_initializer, h2h_weight_initializer, h2r_weight_initializer)
         self._declare({"i2h_bias": (rows,), "h2h_bias": (rows,)}, i2h_bias_initializer, h2h_bias_initializer)
 
     def _alias(self) -> str:

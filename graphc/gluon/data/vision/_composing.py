@@ -68,10 +68,8 @@ class WithMask(Block):
 
     def __init__(self, transforms: Any, fill: float = -1) -> None:
         super().__init__()
-        self.transforms, self._fill = (
-            Compose(transforms if isinstance(transforms, list | tuple) else [transforms]),
-            fill,
-        )
+        self.transforms = Compose(transforms if isinstance(transforms, list | tuple) else [transforms])
+        self._fill = fill
 
     def forward(self, x: NDArray, mask: Any) -> tuple[NDArray, NDArray]:
         given = np.asarray(mask)

@@ -198,9 +198,8 @@ class _Rotation(Block):
         height, width, _ = mask.shape
         columns, rows = np.rint(_functions.rotation_grid(height, width, degrees, *self._zoom)[0]).astype(np.int64)
         framed = _pixels.placed(mask, 1, 1, width + 2, height + 2, fill)
-        return self._turned(x, degrees, channels_last=True), framed[
-            rows.clip(-1, height) + 1, columns.clip(-1, width) + 1
-        ]
+        turned_mask = framed[rows.clip(-1, height) + 1, columns.clip(-1, width) + 1]
+        return self._turned(x, degrees, channels_last=True), turned_mask
 
 
 class Rotate(_Rotation):
