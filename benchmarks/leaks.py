@@ -2,8 +2,8 @@
 
     python benchmarks/leaks.py [-k SUBSTRING]
 
-Each row is measured in a new process. A warm-up of shapes is long enough to fill the 256 plans that each eager operator
-keeps, and starts with the largest.
+Each row is measured in a new process. The warm-up starts with the largest shape. It is long enough for eager calls to load
+the compiler, and to fill the 256 plans that each operator keeps.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 import graphc as mx
 
 TARGET = 0.05
-COUNTS = {"shapes": (300, 1000), "bindings": (50, 1000), "calls": (1000, 100_000)}  # To warm up, and to measure.
+COUNTS = {"shapes": (300, 1000), "bindings": (300, 1000), "calls": (1000, 100_000)}  # To warm up, and to measure.
 OPEN_SHAPE = {"data": ("N", 3, "H", "W")}
 
 Run = Callable[[NDArray[np.float32]], object]

@@ -1,4 +1,4 @@
-"""Run operators on int8 tensors of more than 2^31 elements. It takes 7 GB of memory, and 2 GB in the temporary folder.
+"""Run operators on int8 tensors of more than 2^31 elements. It takes 9 GB of memory, and 2 GB in the temporary folder.
 
 python tools/check_large_tensors.py [-k SUBSTRING]
 """
