@@ -2,8 +2,8 @@
 
     python benchmarks/leaks.py [-k SUBSTRING]
 
-Each row is measured in a new process. The warm-up starts with the largest shape. It is long enough for eager calls to load
-the compiler, and to fill the 256 plans that each operator keeps.
+Each row is measured in a new process. The warm-up starts with the largest shape. It is long enough for eager calls
+to load the compiler, and to fill the 256 plans that each operator keeps.
 """
 
 import argparse
