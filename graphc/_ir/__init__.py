@@ -1,6 +1,6 @@
 """The graph of primitives, its derivatives and its numpy interpreter."""
 
-from graphc._ir import control, indexing, prim
+from graphc._ir import composites, control, indexing, prim
 from graphc._ir.autodiff import gradients
 from graphc._ir.compound import host_call
 from graphc._ir.interpreter import evaluate, interpret
@@ -14,6 +14,7 @@ __all__ = [
     "Shape",
     "Value",
     "Window",
+    "composites",
     "control",
     "evaluate",
     "gradients",

@@ -1,4 +1,4 @@
-"""The primitives, and the few composites that carry a fused gradient.
+"""The primitives.
 
 NumPy's rules hold: element-wise functions broadcast, and take Python numbers and extents in the dtype of the other
 operands. Dtypes never mix. Operators check their inputs in the user's terms first, so an error here is their fault.
@@ -361,73 +361,3 @@ def stop_gradient(x: Value) -> Value:
 def with_gradient(result: Value, inputs: Sequence[Value], rule: GradientRule) -> Value:
     """`result`, whose gradient goes to `inputs` as `rule(gradient, result)` says. None stands for zeros."""
     return Value("with_gradient", (result, *inputs), rule, result.shape, result.dtype)
-
-
-def relu(x: Value) -> Value:
-    # The gradient reads the result, so the input need not be kept.
-    return with_gradient(maximum(x, 0), [x], lambda grad, out: [select(out > 0, grad, 0)])
-
-
-def clip(x: Value, low: float, high: float) -> Value:
-    """The gradient passes at the bounds too."""
-    return maximum(minimum(x, high), low)
-
-
-def sigmoid(x: Value) -> Value:
-    return with_gradient(1 / (1 + exp(-x)), [x], lambda grad, out: [grad * out * (1 - out)])
-
-
-def _below_maximum(x: Value, axes: Sequence[int]) -> Value:
-    return x - stop_gradient(reduce_max(x, axes, keepdims=True))
-
-
-def softmax(x: Value, axes: Sequence[int]) -> Value:
-    weights = exp(_below_maximum(x, axes))
-    result = weights / reduce_sum(weights, axes, keepdims=True)
-    return with_gradient(result, [x], lambda grad, out: [out * (grad - reduce_sum(grad * out, axes, keepdims=True))])
-
-
-def log_softmax(x: Value, axes: Sequence[int]) -> Value:
-    shifted = _below_maximum(x, axes)
-    result = shifted - log(reduce_sum(exp(shifted), axes, keepdims=True))
-    return with_gradient(result, [x], lambda grad, out: [grad - exp(out) * reduce_sum(grad, axes, keepdims=True)])
-
-
-def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    """The mean and the biased variance, with the axes kept."""
-    if x.dtype == np.float64:
-        mean = reduce_mean(x, axes, keepdims=True)
-        return mean, reduce_mean((x - mean) * (x - mean), axes, keepdims=True)
-    # One pass over the data. In float64 the subtraction keeps all that a float32 input can tell.
-    wide = cast(x, np.float64)
-    mean, square = reduce_mean(wide, axes, keepdims=True), reduce_mean(wide * wide, axes, keepdims=True)
-    return cast(mean, x.dtype), cast(maximum(square - mean * mean, 0), x.dtype)
-
-
-Pooling = Callable[[Sequence[Value], Extent], list[Value]]
-"""From means over one part of a batch, and the number of their elements, to the means over the whole batch."""
-
-
-def normalize(
-    x: Value, scale: Value, shift: Value, axes: Sequence[int], eps: float, pooled: Pooling | None = None
-) -> tuple[Value, Value, Value]:
-    """`(x - mean) / sqrt(variance + eps) * scale + shift`, then the `moments` over `axes`.
-
-    `scale` and `shift` have the moments' shape. With `pooled`, `x` is one part of a batch, whose moments these are.
-    """
-    (mean, variance), count = moments(x, axes), product(x.shape[axis] for axis in axes)
-    if pooled is not None:
-        wide = cast(mean, np.float64)
-        wide, square = pooled([wide, cast(variance, np.float64) + wide * wide], count)
-        mean, variance = cast(wide, x.dtype), cast(maximum(square - wide * wide, 0), x.dtype)
-    inverse = 1 / sqrt(variance + eps)
-    centred, gain = x - mean, scale * inverse
-
-    def gradients(grad: Value, _: Value) -> list[Value]:
-        shift_grad = reduce_sum(grad, axes, keepdims=True)
-        scale_grad = reduce_sum(grad * centred, axes, keepdims=True) * inverse
-        means = [shift_grad / count, scale_grad * inverse / count]
-        offset, slope = means if pooled is None else pooled(means, count)
-        return [(grad - offset - centred * slope) * gain, scale_grad, shift_grad]
-
-    return with_gradient(centred * gain + shift, [x, scale, shift], gradients), mean, variance

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._network.network import Network
 from graphc._ops import Operator, losses
 from graphc._ops.common import positions_in, widened
@@ -39,18 +39,18 @@ def _mean_loss(head: Operator, data: Value, labels: Sequence[Value]) -> Value:
         return _cross_entropy(head, data, label)
     if isinstance(head, losses.SVMOutput):
         hit = prim.equal(prim.iota(data.shape, -1), prim.reshape(prim.cast(label, np.int32), (*label.shape, 1)))
-        shortfall = prim.relu(head.margin - prim.select(hit, data, -data))
+        shortfall = composites.relu(head.margin - prim.select(hit, data, -data))
         return _sum(shortfall if head.use_linear else shortfall * shortfall) / label.size
     label = prim.reshape(label, data.shape)
     if isinstance(head, losses.LogisticRegressionOutput):
-        return _sum(prim.relu(data) - data * label + prim.log1p(prim.exp(-prim.absolute(data)))) / data.size
+        return _sum(composites.relu(data) - data * label + prim.log1p(prim.exp(-prim.absolute(data)))) / data.size
     error = data - label
     return _sum(prim.absolute(error) if isinstance(head, losses.MAERegressionOutput) else error * error) / data.size
 
 
 def _cross_entropy(head: losses.SoftmaxOutput, data: Value, label: Value) -> Value:
     axes = head.class_axes(data.ndim)
-    surprise = -prim.log_softmax(data, axes)
+    surprise = -composites.log_softmax(data, axes)
     rows = [1 if axis in axes else n for axis, n in enumerate(data.shape)]
     if label.ndim == data.ndim and all(map(same, label.shape, data.shape)):
         return _sum(prim.select(label > 0, label * surprise, 0)) / product(rows)

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import Ints, Within
 from graphc._ops.common import along, in_floats, positions_in, widened
 from graphc._ops.operator import Lowering, Operator
@@ -18,7 +18,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 def softrelu(x: Value) -> Value:
     result = prim.maximum(x, 0) + prim.log1p(prim.exp(-prim.absolute(x)))  # exp(x) itself would overflow.
-    return prim.with_gradient(result, [x], lambda grad, _: [grad * prim.sigmoid(x)])
+    return prim.with_gradient(result, [x], lambda grad, _: [grad * composites.sigmoid(x)])
 
 
 def elu(x: Value, alpha: float) -> Value:
@@ -32,8 +32,8 @@ class Activation(Operator, name="Activation"):
     act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        smooth = {"sigmoid": prim.sigmoid, "softrelu": softrelu, "softsign": softsign, "tanh": prim.tanh}
-        return prim.relu(data) if self.act_type == "relu" else in_floats(smooth[self.act_type], data)
+        smooth = {"sigmoid": composites.sigmoid, "softrelu": softrelu, "softsign": softsign, "tanh": prim.tanh}
+        return composites.relu(data) if self.act_type == "relu" else in_floats(smooth[self.act_type], data)
 
 
 class LeakyReLU(Operator, name="LeakyReLU"):
@@ -134,7 +134,7 @@ class Softmax(_Normalized, name="softmax"):
         return self.inputs if self.use_length else ("data",)
 
     def lower(self, context: Lowering, data: Value, length: Value | None = None) -> Value:
-        return self.normalize(prim.softmax, data, None if length is None else self.taking_part(data, length))
+        return self.normalize(composites.softmax, data, None if length is None else self.taking_part(data, length))
 
     def taking_part(self, data: Value, length: Value) -> Value:
         axis = self.axis % data.ndim
@@ -150,7 +150,7 @@ class LogSoftmax(_Normalized, name="log_softmax"):
             raise OperatorError("it takes no length input; use log(softmax(data, length, use_length=True))")
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        return self.normalize(prim.log_softmax, data, None)
+        return self.normalize(composites.log_softmax, data, None)
 
 
 class Dropout(Operator, name="Dropout"):

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, TypeAlias
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import Within
 from graphc._ops.images import as_pixels, as_real, picture_shape
 from graphc._ops.operator import Lowering, Operator
@@ -66,7 +66,7 @@ def _hue(x: Value, turns: Value) -> Value:
     hue = prim.select(prim.equal(top, red), (green - blue) / unit, unless_red) + turns * 6
     away = hue - prim.iota([3], 0, x.dtype) * 2  # From each channel's own hue.
     away = prim.absolute(away - prim.rint(away / 6) * 6)
-    return top - chroma * prim.clip(away - 1, 0, 1)
+    return top - chroma * composites.clip(away - 1, 0, 1)
 
 
 def _lighting(x: Value, amounts: Value) -> Value:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from graphc._ir import Routine, Value, indexing, prim
+from graphc._ir import Routine, Value, composites, indexing, prim
 from graphc._ir.routine import scalar
 from graphc._ops.common import widened
 from graphc._ops.operator import Lowering, Operator
@@ -125,7 +125,7 @@ class CTCLoss(Operator, name="CTCLoss", aliases=("ctc_loss", "_contrib_CTCLoss",
         # Steps past the end may hold anything, and even NaN there must not reach the gradient.
         read = prim.iota((time, 1, 1), 0, prim.INDEX) < prim.reshape(steps, (batch, 1))
         logits = prim.select(read, widened(data), 0) if self.use_data_lengths else widened(data)
-        losses = ctc_loss(prim.log_softmax(logits, [2]), labels, steps, lengths, prim.full((), blank, prim.INDEX))
+        losses = ctc_loss(composites.log_softmax(logits, [2]), labels, steps, lengths, prim.full((), blank, prim.INDEX))
 
         unknown = (place < prim.reshape(lengths, (batch, 1))) & ((labels < 0) | (labels >= alphabet))
         invalid = prim.reduce_max(unknown, [1]) | (steps < 0) | (steps > time) | (lengths < 0) | (lengths > longest)

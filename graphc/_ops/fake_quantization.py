@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import Within
 from graphc._ops.common import widened
 from graphc._ops.operator import Lowering, Operator
@@ -64,7 +64,7 @@ class FakeQuantize(Operator, name="_contrib_fake_quantize"):
         scale, zero_point = scale_and_zero_point(low, high, self.level_type)
         limits = np.iinfo(self.level_type)
         levels = prim.rint(x / scale) + zero_point
-        clipped = prim.clip(levels, limits.min, limits.max)
+        clipped = composites.clip(levels, limits.min, limits.max)
         result = prim.cast(prim.select(batches > 0, (clipped - zero_point) * scale, x), data.dtype)
         passes = prim.select(batches > 0, prim.equal(levels, clipped), True)
         return prim.with_gradient(result, [data], lambda grad, _: [prim.select(passes, grad, 0)])

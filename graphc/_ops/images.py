@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from graphc._ir import DType, Shape, Value, indexing, prim
+from graphc._ir import DType, Shape, Value, composites, indexing, prim
 from graphc._ops import resampling
 from graphc._ops.attributes import Count, Counts, Within
 from graphc._ops.operator import Lowering, Operator
@@ -29,7 +29,7 @@ def as_real(x: Value) -> Value:
 def as_pixels(x: Value, dtype: DType) -> Value:
     """Back from `as_real`. Bytes saturate, and all integers truncate."""
     if dtype.kind in "iu" and dtype.itemsize == 1:
-        x = prim.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max)
+        x = composites.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max)
     return prim.cast(x, dtype)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import Within
 from graphc._ops.common import positions_in, scalar, widened
 from graphc._ops.operator import Lowering, Operator
@@ -77,7 +77,7 @@ class SoftmaxOutput(LossHead, name="SoftmaxOutput", aliases=("Softmax",)):
 
     def lower(self, context: Lowering, data: Value, label: Value) -> Value:
         axes = self.class_axes(data.ndim)
-        output = prim.softmax(widened(data), axes)
+        output = composites.softmax(widened(data), axes)
 
         def gradient(head: Value, _: Value) -> list[Value]:
             if _fits(label.shape, data.shape):
@@ -152,7 +152,7 @@ class LogisticRegressionOutput(RegressionOutput, name="LogisticRegressionOutput"
     """Output `sigmoid(data)`, and send back `(output - label) * grad_scale`, divided by the size of one sample."""
 
     def predict(self, data: Value) -> Value:
-        return prim.sigmoid(data)
+        return composites.sigmoid(data)
 
 
 class MAERegressionOutput(RegressionOutput, name="MAERegressionOutput"):

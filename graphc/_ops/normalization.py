@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ir.dtypes import is_float, is_half
 from graphc._launcher import is_launched
 from graphc._ops.across_workers import mean_over_workers
@@ -40,7 +40,7 @@ class _BatchNormalization(Operator):
     def third_output(self, variance: Value) -> Value:
         return variance
 
-    def pooling(self, context: Lowering) -> prim.Pooling | None:
+    def pooling(self, context: Lowering) -> composites.Pooling | None:
         return None
 
     def _per_channel_slots(self) -> tuple[str, ...]:
@@ -71,7 +71,9 @@ class _BatchNormalization(Operator):
 
         if context.is_train and not self.use_global_stats:
             others = [i for i in range(x.ndim) if i != axis]
-            result, *moments = prim.normalize(x, spread(gamma), spread(beta), others, self.eps, self.pooling(context))
+            result, *moments = composites.normalize(
+                x, spread(gamma), spread(beta), others, self.eps, self.pooling(context)
+            )
             mean, variance = (prim.reshape(moment, gamma.shape) for moment in moments)
             context.update(moving_mean, moving_mean * self.momentum + mean * (1 - self.momentum))
             context.update(moving_var, moving_var * self.momentum + variance * (1 - self.momentum))
@@ -109,7 +111,7 @@ class BatchNormWithReLU(BatchNorm, name="_contrib_BatchNormWithReLU"):
 
     def lower(self, context: Lowering, *inputs: Value) -> list[Value]:
         result, *statistics = super().lower(context, *inputs)
-        return [prim.relu(result), *statistics]
+        return [composites.relu(result), *statistics]
 
 
 class BatchNormV1(_BatchNormalization, name="BatchNorm_v1"):
@@ -139,7 +141,7 @@ class SyncBatchNorm(_BatchNormalization, name="_contrib_SyncBatchNorm"):
     def channel_axis(self) -> int:
         return self.axis
 
-    def pooling(self, context: Lowering) -> prim.Pooling | None:
+    def pooling(self, context: Lowering) -> composites.Pooling | None:
         if not is_launched() or world().size == 1:
             return None
         return partial(mean_over_workers, f"the statistics of SyncBatchNorm {context.new_identity()}")
@@ -167,7 +169,9 @@ class _SampleNormalization(Operator):
         """The result, the mean and the deviation. `gamma` and `beta` lie along `axis`."""
         x = widened(data)
         kept = [1 if i in over else n for i, n in enumerate(x.shape)]
-        unit, mean, variance = prim.normalize(x, prim.full(kept, 1, x.dtype), prim.full(kept, 0, x.dtype), over, eps)
+        unit, mean, variance = composites.normalize(
+            x, prim.full(kept, 1, x.dtype), prim.full(kept, 0, x.dtype), over, eps
+        )
         result = unit * along(widened(gamma), axis, x.ndim) + along(widened(beta), axis, x.ndim)
         statistics = map(prim.stop_gradient, (mean, prim.sqrt(variance + eps)))
         return [prim.cast(value, data.dtype) for value in (result, *statistics)]

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from graphc._ir import Routine, Value, indexing, prim
+from graphc._ir import Routine, Value, composites, indexing, prim
 from graphc._ir.routine import scalar
 from graphc._ops import sorting
 from graphc._ops.attributes import Count, DTypeName
@@ -208,5 +208,5 @@ class Histogram(Operator, name="_histogram"):
         if data.dtype.kind == "f":
             edges = prim.cast(exact, data.dtype)
             return [bin_counts(data, edges), edges]
-        edges = prim.clip(exact, prim.neutral("maximum", data.dtype), prim.neutral("minimum", data.dtype))
+        edges = composites.clip(exact, prim.neutral("maximum", data.dtype), prim.neutral("minimum", data.dtype))
         return [bin_counts(prim.cast(data, np.float64), exact), prim.cast(edges, data.dtype)]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from graphc._ir import DType, Routine, Value, indexing, prim
+from graphc._ir import DType, Routine, Value, composites, indexing, prim
 from graphc._ir.routine import scalar
 from graphc._ops.attributes import Count
 from graphc._ops.common import first_position_of
@@ -43,7 +43,7 @@ def _top(dtype: DType) -> int:
 
 
 def _rounded(x: Value, dtype: DType) -> Value:
-    return prim.cast(prim.clip(prim.rint(x), np.iinfo(dtype).min, _top(dtype)), dtype)
+    return prim.cast(composites.clip(prim.rint(x), np.iinfo(dtype).min, _top(dtype)), dtype)
 
 
 def _quantized(x: Value, bounds: _Range, dtype: DType, top: float) -> list[Value]:

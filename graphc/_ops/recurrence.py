@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from graphc._ir import Value, control, gradients, prim
+from graphc._ir import Value, composites, control, gradients, prim
 from graphc._ops.joint import with_joint_gradient
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
@@ -71,15 +71,18 @@ class Recurrence:
     ) -> list[Value]:
         """The output, then the new states. `extras` are a GRU's own input, then the flags, if there are such."""
         if self.mode == "lstm":
-            cell = prim.sigmoid(gates[1]) * held[1] + prim.sigmoid(gates[0]) * prim.tanh(gates[2])
+            cell = composites.sigmoid(gates[1]) * held[1] + composites.sigmoid(gates[0]) * prim.tanh(gates[2])
             cell = self.limit_cell(cell)
-            hidden = prim.sigmoid(gates[3]) * prim.tanh(cell)
+            hidden = composites.sigmoid(gates[3]) * prim.tanh(cell)
             new = [hidden if projection is None else prim.matmul(hidden, prim.swap_last_axes(projection)), cell]
         elif self.mode == "gru":
-            candidate, keep = prim.tanh(extras[0] + prim.sigmoid(gates[0]) * gates[2]), prim.sigmoid(gates[1])
+            candidate, keep = (
+                prim.tanh(extras[0] + composites.sigmoid(gates[0]) * gates[2]),
+                composites.sigmoid(gates[1]),
+            )
             new = [(1 - keep) * candidate + keep * held[0]]
         else:
-            new = [prim.relu(gates[0]) if self.mode == "rnn_relu" else prim.tanh(gates[0])]
+            new = [composites.relu(gates[0]) if self.mode == "rnn_relu" else prim.tanh(gates[0])]
         if not extras or extras[-1].dtype.kind != "b":
             return [new[0], *new]
         valid = extras[-1]

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from typing import Annotated, Literal
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import Count, Within
 from graphc._ops.common import widened
 from graphc._ops.layout import Concat
@@ -117,7 +117,7 @@ class RNN(Operator, name="RNN"):
         low, high = self.lstm_state_clip_min, self.lstm_state_clip_max
         if low is None or high is None:
             return cell
-        return prim.clip(
+        return composites.clip(
             prim.select(prim.equal(cell, cell), cell, low) if self.lstm_state_clip_nan else cell, low, high
         )
 

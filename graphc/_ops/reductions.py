@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.attributes import DTypeName, Ints, Within
 from graphc._ops.common import first_position_of, widened
 from graphc._ops.operator import Lowering, Operator
@@ -133,7 +133,7 @@ def euclidean_norm(x: Value, axes: list[int]) -> Value:
     """Of float32 or float64, with the axes kept. No square overflows or vanishes, and the gradient at 0 is 0."""
     if x.dtype == np.float64:
         largest, limits = prim.reduce_max(prim.absolute(x), axes, keepdims=True), np.finfo(np.float64)
-        scale = prim.clip(largest, float(limits.tiny), float(limits.max))
+        scale = composites.clip(largest, float(limits.tiny), float(limits.max))
         length = prim.sqrt(prim.reduce_sum((x / scale) * (x / scale), axes, keepdims=True)) * scale
     else:
         wide = prim.cast(x, np.float64)
@@ -191,7 +191,7 @@ class Moments(_OverAxes, name="moments"):
 
     def lower(self, context: Lowering, data: Value) -> list[Value]:
         wide = widened(data) if data.dtype.kind == "f" else prim.cast(data, np.float64)
-        moments = prim.moments(wide, self.reduced_axes(data.ndim))
+        moments = composites.moments(wide, self.reduced_axes(data.ndim))
         return [prim.reshape(prim.cast(moment, data.dtype), self.output_shape(data)) for moment in moments]
 
 

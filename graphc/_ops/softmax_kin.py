@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, composites, indexing, prim
 from graphc._ops.activations import _Normalized
 from graphc._ops.common import positions_in, widened
 from graphc._ops.operator import Lowering, Operator
@@ -19,7 +19,7 @@ class Softmin(_Normalized, name="softmin"):
             raise OperatorError("it takes no length input; use softmax(-data, length, use_length=True)")
 
     def lower(self, context: Lowering, data: Value) -> Value:
-        return self.normalize(lambda x, axes: prim.softmax(-x, axes), data, None)
+        return self.normalize(lambda x, axes: composites.softmax(-x, axes), data, None)
 
 
 class SoftmaxActivation(Operator, name="SoftmaxActivation"):
@@ -36,7 +36,7 @@ class SoftmaxActivation(Operator, name="SoftmaxActivation"):
 
     def lower(self, context: Lowering, data: Value) -> Value:
         axes = [1 if self.mode == "channel" else -1]
-        return prim.cast(prim.softmax(widened(data), axes), data.dtype)
+        return prim.cast(composites.softmax(widened(data), axes), data.dtype)
 
 
 class SoftmaxCrossEntropy(Operator, name="softmax_cross_entropy"):
@@ -53,7 +53,7 @@ class SoftmaxCrossEntropy(Operator, name="softmax_cross_entropy"):
         shapes["output"] = (1,)
 
     def lower(self, context: Lowering, data: Value, label: Value) -> Value:
-        logs = prim.log_softmax(widened(data), [1])
+        logs = composites.log_softmax(widened(data), [1])
         classes = prim.reshape(prim.cast(label, np.int32), (data.shape[0], 1))
         classes = prim.maximum(prim.minimum(classes, data.shape[1] - 1), 0)
         total = prim.reshape(-prim.reduce_sum(indexing.take_along(logs, classes, 1), [0, 1]), (1,))

@@ -1,6 +1,6 @@
 """The operators that exist for sparse arrays. In a graph they mean what they would on the dense equivalents."""
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, composites, indexing, prim
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import Shapes, Types, axis_of, replaced
 
@@ -35,7 +35,7 @@ class Retain(Operator, name="_sparse_retain"):
     def lower(self, context: Lowering, data: Value, indices: Value) -> Value:
         rows = data.shape[0]
         # Indices are clipped, so those out of range land in a spare place at either end.
-        places = prim.clip(prim.cast(indices, prim.INDEX), -1, 2**62) + 1
+        places = composites.clip(prim.cast(indices, prim.INDEX), -1, 2**62) + 1
         marks = indexing.scatter("set", prim.full([rows + 2], 0, "int32"), [places], prim.constant(1, "int32"))
         kept = prim.reshape(prim.slice_axis(marks, 0, 1, rows + 1), [rows, *[1] * (data.ndim - 1)])
         return prim.select(kept > 0, data, 0)

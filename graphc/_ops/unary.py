@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc._ir import Value, prim, special
+from graphc._ir import Value, composites, prim, special
 from graphc._ops.common import in_floats, widened
 from graphc._ops.operator import Lowering, Operator
 from graphc._ops.slots import OperatorError, Types
@@ -69,8 +69,8 @@ unary("ones_like", lambda x: prim.full(x.shape, 1, x.dtype), "Ones with the inpu
 unary("negative", lambda x: -x, "`-x` for each element.", base=Arithmetic)
 unary("abs", prim.absolute, "The magnitude of each element. The gradient at 0 is 0.")
 unary("square", lambda x: x * x, "`x * x` for each element.")
-unary("relu", prim.relu, "`max(x, 0)` for each element. NaN stays NaN.")
-real_function("sigmoid", prim.sigmoid, "`1 / (1 + exp(-x))` for each element.")
+unary("relu", composites.relu, "`max(x, 0)` for each element. NaN stays NaN.")
+real_function("sigmoid", composites.sigmoid, "`1 / (1 + exp(-x))` for each element.")
 real_function("tanh", prim.tanh, "The hyperbolic tangent of each element.")
 real_function("exp", prim.exp, "e to the power of each element.")
 real_function("log", prim.log, "The natural logarithm of each element.")
@@ -157,7 +157,7 @@ class SmoothL1(Arithmetic, name="smooth_l1"):
         def function(x: Value) -> Value:
             size = prim.absolute(x)
             result = prim.select(size > knee, size - 0.5 * knee, 0.5 * curvature * x * x)
-            return prim.with_gradient(result, [x], lambda grad, _: [grad * prim.clip(x * curvature, -1, 1)])
+            return prim.with_gradient(result, [x], lambda grad, _: [grad * composites.clip(x * curvature, -1, 1)])
 
         return in_reals(function, data)
 
@@ -184,4 +184,4 @@ class Clip(Operator, name="clip"):
         if data.dtype.kind in "iu":  # A bound beyond the dtype's range must not wrap round.
             limits = np.iinfo(data.dtype)
             low, high = (min(limits.max, max(limits.min, bound)) for bound in (low, high))
-        return prim.clip(data, low, high)
+        return composites.clip(data, low, high)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.updates import rules
 from graphc._ops.updates.rules import Settings, State, averaged, flushed, new_moments, scaled, sign, with_decay
 
@@ -60,7 +60,7 @@ def large_batch(weight: Value, grad: Value, state: State, settings: Settings, ad
     mean, rate, due = total / settings["batch_scale"], settings["lr"], settings["due"] > 0
     if adaptive:
         size = _squared_norm(weight)
-        rate *= prim.clip(prim.sqrt(size / (_squared_norm(mean) + settings["wd"] * size + 1e-18)), 0.01, 100)
+        rate *= composites.clip(prim.sqrt(size / (_squared_norm(mean) + settings["wd"] * size + 1e-18)), 0.01, 100)
     moved, velocity = rules.sgd(weight, mean, state[:1], {**settings, "lr": rate})
     return prim.select(due, moved, weight), prim.select(due, velocity, state[0]), prim.select(due, 0, total)
 

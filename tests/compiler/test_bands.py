@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc._ir import Graph, Window, interpret, prim
+from graphc._ir import Graph, Window, composites, interpret, prim
 from graphc._program.build import build_program
 from graphc_kernels.target import host_target
 from graphc_runtime.abi import ARENA_SLOT
@@ -21,7 +21,7 @@ def random_inputs(graph):
 
 def attention(batch, length):
     q, k, v = (prim.placeholder(name, (batch, 4, length, 24), np.float32) for name in "qkv")
-    weights = prim.softmax(prim.matmul(q, prim.swap_last_axes(k)) * 0.2, [3])
+    weights = composites.softmax(prim.matmul(q, prim.swap_last_axes(k)) * 0.2, [3])
     return Graph({"run": {"y": prim.matmul(weights, v)}})
 
 
@@ -68,7 +68,7 @@ def test_an_inverted_residual_never_stores_its_wide_image(size, step, gap, pad):
         for w in {"up": (40, 3, 1, 1), "own": (40, 1, size, size), "down": (2, 40, 1, 1)}.items()
     )
     pointwise, window = Window(*[(1, 1)] * 3, (0, 0), (0, 0)), Window(*((n, n) for n in (size, step, gap, pad, pad)))
-    wide = prim.relu(prim.conv(x, up, pointwise))
+    wide = composites.relu(prim.conv(x, up, pointwise))
     graph = Graph({"run": {"y": prim.conv(prim.conv(wide, own, window, 40), down, pointwise)}})
     program = assert_matches_interpreter(
         graph, random_inputs(graph), replace(host_target(), l2_bytes=68 << 10, threads=2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphc._ir import Graph, Routine, control, evaluate, gradients, host_call, prim
+from graphc._ir import Graph, Routine, composites, control, evaluate, gradients, host_call, prim
 from graphc._program import compile_graph, instantiate
 from graphc.base import MXNetError
 from graphc_kernels import expr
@@ -48,7 +48,7 @@ def test_nested_loops_have_first_and_second_derivatives():
 
     def outer(position, carries, items):
         def inner(_, held, numbers):
-            return control.Turn([prim.sigmoid(held[0] * numbers[0] + prim.reduce_sum(x * x, (0, 1)) * 0.1)])
+            return control.Turn([composites.sigmoid(held[0] * numbers[0] + prim.reduce_sum(x * x, (0, 1)) * 0.1)])
 
         (new,), _ = control.loop(inner, 4, carries, items, reverse=True)
         return control.Turn([new], [new * items[0]], position < 1)

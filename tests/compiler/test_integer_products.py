@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc._ir import Graph, interpret, prim
+from graphc._ir import Graph, composites, interpret, prim
 from graphc._passes import legalize
 from graphc._passes.quantized import DEEPEST, multiply_levels
 from graphc._program import instantiate
@@ -108,7 +108,7 @@ def test_rounding_to_levels_goes_to_even_and_saturates(dtype, zero):
     limits, special = np.iinfo(dtype), [np.nan, np.inf, -np.inf, 1e30, -1e30, 32767.5, 65535.5, -32768.5, 0.49999997]
     x = np.concatenate([np.arange(-300, 300, 0.25), special]).astype(np.float32)
     whole = prim.rint(prim.placeholder("x", x.shape, np.float32)) + prim.cast(prim.placeholder("z", (), dtype), "f")
-    graph = Graph({"run": {"y": prim.cast(prim.clip(whole, limits.min, limits.max), dtype)}})
+    graph = Graph({"run": {"y": prim.cast(composites.clip(whole, limits.min, limits.max), dtype)}})
     want = np.nan_to_num(np.clip(np.rint(x) + zero, limits.min, limits.max)).astype(dtype)
     found = run_guarded(build_program(lambda: graph, {}), {"x": x, "z": np.array(zero, dtype)}, {"y": want})
     np.testing.assert_array_equal(found["y"], want)

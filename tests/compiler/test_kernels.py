@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graphc._ir import Graph, Window, gradients, prim
+from graphc._ir import Graph, Window, composites, gradients, prim
 from graphc._program.build import build_program
 from graphc_kernels.target import describe_target, host_target
 from guarded import assert_close, assert_matches_interpreter, run_guarded
@@ -95,7 +95,7 @@ def test_a_sum_of_many_ones_is_exact():
 
 def test_the_variance_survives_a_large_mean():
     x = normal(500, 3) + 10_000
-    check(lambda x: prim.moments(x, [0])[1:], [x.astype(float).var(0, keepdims=True)], x=x)
+    check(lambda x: composites.moments(x, [0])[1:], [x.astype(float).var(0, keepdims=True)], x=x)
 
 
 def test_nan_and_infinity_propagate():
@@ -107,7 +107,7 @@ def test_nan_and_infinity_propagate():
         want = np.maximum(x, 0), np.minimum(0, x), x * 0, pooled, x.max((2, 3))
     check(
         lambda x: [
-            prim.relu(x),
+            composites.relu(x),
             prim.minimum(0, x),
             x * 0,
             prim.pool("maximum", x, window),

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc._ir import Graph, Window, interpret, prim
+from graphc._ir import Graph, Window, composites, interpret, prim
 from graphc._library.targets import levels_for
 from graphc._program.build import build_program
 from graphc_kernels.target import host_target
@@ -69,13 +69,13 @@ def test_more_bands_than_slabs():
         x = tensor("x", n, 21)
         weights = prim.exp(x)
         mixed = prim.matmul(weights, tensor("w", 21, 21)) / prim.reduce_sum(weights, [1], True)
-        return computing(mixed, prim.softmax(prim.tanh(x) * weights, [1]))
+        return computing(mixed, composites.softmax(prim.tanh(x) * weights, [1]))
 
     check_sizes(make, 64, [1, 3, 9, 17], machine(8))
 
 
 def test_a_typical_band_that_lies_in_the_padding():
-    wide = prim.relu(prim.conv(channels_last("x", 1, 260, 8, 256), tensor("up", 128, 256, 1, 1), POINTWISE))
+    wide = composites.relu(prim.conv(channels_last("x", 1, 260, 8, 256), tensor("up", 128, 256, 1, 1), POINTWISE))
     y = prim.conv(wide, tensor("own", 128, 1, 3, 3), Window((3, 3), (1, 1), (1, 1), (400, 1), (0, 1)), 128)
     graph = replace(computing(y), parameters=frozenset(["up", "own"]))
     assert_matches_interpreter(graph, random_inputs(graph), machine(1, 256 << 10))
@@ -90,8 +90,8 @@ def test_a_band_is_not_mistaken_for_a_loop_of_its_phases():
 def test_a_band_at_the_largest_size_that_its_program_serves():
     def make(n):
         x = prim.transpose(tensor("x", n, 3, 8), (1, 2, 0))
-        weights = prim.softmax(prim.matmul(tensor("q", 3, 5, 8), x), [2])
-        return computing(prim.log_softmax(weights * 1000, [2]))
+        weights = composites.softmax(prim.matmul(tensor("q", 3, 5, 8), x), [2])
+        return computing(composites.log_softmax(weights * 1000, [2]))
 
     n, target = Dimension("n", 7), machine(2)
     program = build_program(lambda: make(n), {n: ("x", 0)}, target)
@@ -102,7 +102,7 @@ def test_a_band_at_the_largest_size_that_its_program_serves():
 
 def test_masked_rows_of_attention():
     scores = prim.matmul(tensor("q", 2, 301, 24), tensor("k", 2, 24, 301)) + tensor("mask", 301, 301)
-    graph = computing(prim.matmul(prim.softmax(scores, [2]), tensor("v", 2, 301, 24)))
+    graph = computing(prim.matmul(composites.softmax(scores, [2]), tensor("v", 2, 301, 24)))
     mask = (inputs := random_inputs(graph))["mask"]
     mask[3], mask[5, 7:], mask[9], mask[11, -1], mask[12, 0] = -np.inf, -np.inf, np.finfo("f").min, np.nan, np.inf
     assert_matches_interpreter(graph, inputs, machine(2), parts=3)

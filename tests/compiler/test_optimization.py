@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as mx
-from graphc._ir import Graph, evaluate, gradients, prim, topological_order
+from graphc._ir import Graph, composites, evaluate, gradients, prim, topological_order
 from graphc._program import ProgramFamily, Workspace, compile_graph, instantiate
 from graphc._program.observing import observing
 from graphc_kernels import llvm
@@ -68,7 +68,7 @@ def test_a_chain_of_layers_needs_two_buffers(monkeypatch):
 
 def test_an_element_wise_result_replaces_its_dying_input():
     x, w = prim.placeholder("x", (64, 64), "float32"), prim.placeholder("w", (64, 64), "float32")
-    y = prim.matmul(prim.softmax(prim.matmul(x, w), [1]), w)
+    y = prim.matmul(composites.softmax(prim.matmul(x, w), [1]), w)
     arena = compile_graph(Graph({"run": {"y": y}}, frozenset("w"))).plans[ARENA_SLOT].lay_out({})[1]
     assert arena < 1.1 * 64 * 64 * 4
 
@@ -149,7 +149,7 @@ def test_a_shared_program_is_described_in_each_network_s_own_names():
 def test_instances_share_a_workspace_and_take_new_tensors():
     def build(shapes):
         x, y = (prim.placeholder(name, shapes[name], "float32") for name in "xy")
-        return Graph({"run": {"out": prim.softmax(x + y, [0])}})
+        return Graph({"run": {"out": composites.softmax(x + y, [0])}})
 
     family, workspace, instances = ProgramFamily(build), Workspace(), {}
     for size in 2, 3000:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphc._ir import control, gradients, indexing, prim
+from graphc._ir import composites, control, gradients, indexing, prim
 from graphc_runtime.abi import ARENA_SLOT
 from graphc_runtime.cuda import CudaError
 from on_gpu import (
@@ -50,14 +50,14 @@ def stores_nothing_between(program):
 )
 def test_softmax_is_one_kernel(shape, dtype):
     x = normal(*shape, dtype=dtype) * 3
-    program, _ = check(lambda x: [prim.softmax(x, [x.ndim - 1]) * 50], [softmax(x) * 50], x=x)
+    program, _ = check(lambda x: [composites.softmax(x, [x.ndim - 1]) * 50], [softmax(x) * 50], x=x)
     assert stores_nothing_between(program)
     assert "shfl.sync" in ptx_of(program)
 
 
 def test_a_short_row_is_read_once():
     x = normal(9, 128)
-    program, _ = check(lambda x: [prim.softmax(x, [1])], [softmax(x)], x=x)
+    program, _ = check(lambda x: [composites.softmax(x, [1])], [softmax(x)], x=x)
     assert re.findall(r"(?:ld|st)\.global\.v?\d?", ptx_of(program)) == ["ld.global.v4", "st.global.v4"]
 
 
@@ -68,7 +68,9 @@ def test_layer_normalization_is_one_kernel_each_way():
     back = (back - back.mean(-1, keepdims=True) - unit * (back * unit).mean(-1, keepdims=True)) / deviation
 
     def forward(x, scale, shift):
-        return [prim.normalize(x, *(prim.full((3, 7, 1), n, x.dtype) for n in (1, 0)), [2], 1e-5)[0] * scale + shift]
+        return [
+            composites.normalize(x, *(prim.full((3, 7, 1), n, x.dtype) for n in (1, 0)), [2], 1e-5)[0] * scale + shift
+        ]
 
     def backward(x, scale, shift, grad):
         return gradients(forward(x, scale, shift), [grad], [x])
@@ -79,7 +81,7 @@ def test_layer_normalization_is_one_kernel_each_way():
 
 def test_what_others_need_of_a_chain_is_stored():
     def compute(x, labels):
-        logs = prim.log_softmax(x, [1])
+        logs = composites.log_softmax(x, [1])
         return [logs, prim.reduce_max(x, [1]), indexing.take_along(logs, labels, 1), prim.reduce_sum(logs, [0])]
 
     x, labels = normal(21, 21), np.arange(21)[::-1].reshape(21, 1).copy()
@@ -99,13 +101,13 @@ def test_kernels_that_leave_their_row_stay_apart():
 
 def test_one_softmax_serves_every_length():
     cases = ({"x": normal(*shape)} for shape in ((6, 40), (1, 1), (11, 333)))
-    program = check_sizes(lambda x: [prim.softmax(x, [1])], lambda x: [softmax(x)], *cases)
+    program = check_sizes(lambda x: [composites.softmax(x, [1])], lambda x: [softmax(x)], *cases)
     assert stores_nothing_between(program)
 
 
 def attend(q, k, v, mask):
     scores = prim.cast(prim.matmul(q, prim.swap_last_axes(k)), np.float32) / 6 + mask
-    return [prim.matmul(prim.cast(prim.softmax(scores, [q.ndim - 1]), v.dtype), v)]
+    return [prim.matmul(prim.cast(composites.softmax(scores, [q.ndim - 1]), v.dtype), v)]
 
 
 def attended(q, k, v, mask):
@@ -182,7 +184,7 @@ def test_any_chain_between_products_is_one_kernel():
 @pytest.mark.parametrize("sizes", [None, (9, 70, 8, 8)], ids=["softmax", "attention"])
 def test_a_chain_without_its_barriers_is_caught(simulated_gpu, sizes):
     inputs = heads(*sizes) if sizes else {"x": normal(3, 600)}
-    graph = graph_of(attend if sizes else lambda x: [prim.softmax(x, [1])], **inputs)
+    graph = graph_of(attend if sizes else lambda x: [composites.softmax(x, [1])], **inputs)
     program = assert_matches_interpreter(graph, inputs)
     (code,) = program.code
     damaged = replace(program, code=(replace(code, ptx=re.sub(r"bar\.sync\s+0;", "", code.ptx), _loaded={}),))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from graphc._ir import Window, control, gradients, interpret, prim
+from graphc._ir import Window, composites, control, gradients, interpret, prim
 from graphc._program.build import build_program
 from graphc_kernels.cuda.target import describe_gpu
 from graphc_runtime.cuda import CudaError
@@ -64,7 +64,7 @@ def test_matmul_with_an_epilogue(shape, transposed, dtype, target):
 
     def layer(a, b, bias):
         operands = (prim.swap_last_axes(x) if flip else x for x, flip in zip((a, b), transposed, strict=True))
-        return [prim.relu(prim.matmul(*operands) + bias)]
+        return [composites.relu(prim.matmul(*operands) + bias)]
 
     program, _ = check(layer, [np.maximum(a.astype(float) @ b + bias, 0)], target, a=stored[0], b=stored[1], bias=bias)
     assert "matmul+add+maximum" in program.stages["run"][-1].label
@@ -134,7 +134,7 @@ def test_padded_images_are_copied_without_registers_where_the_card_can(target):
 )
 def test_convolution_and_both_gradients(batch, size, ins, outs, kernel, step, gap, pad, groups, dtype, target):
     def convolve(x, w):
-        y = prim.conv(prim.relu(x), w, Window(*((n, n) for n in (kernel, step, gap, pad, pad))), groups)
+        y = prim.conv(composites.relu(x), w, Window(*((n, n) for n in (kernel, step, gap, pad, pad))), groups)
         return y, *gradients([y], [prim.tanh(y / 16)], [x, w])
 
     x, w = normal(batch, ins, size, size + 1, dtype=dtype), normal(outs, ins // groups, kernel, kernel, dtype=dtype)
@@ -190,7 +190,14 @@ def test_nan_and_infinity_propagate(dtype):
         want = np.maximum(x, 0), np.minimum(0, x), x * 0, x.max(1), x.min(0), np.tanh(x)
 
     def compute(x):
-        return prim.relu(x), prim.minimum(0, x), x * 0, prim.reduce_max(x, [1]), prim.reduce_min(x, [0]), prim.tanh(x)
+        return (
+            composites.relu(x),
+            prim.minimum(0, x),
+            x * 0,
+            prim.reduce_max(x, [1]),
+            prim.reduce_min(x, [0]),
+            prim.tanh(x),
+        )
 
     check(compute, want, x=x)
 

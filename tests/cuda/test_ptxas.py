@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from graphc._ir import Graph, Window, gradients, prim
+from graphc._ir import Graph, Window, composites, gradients, prim
 from graphc._program.build import build_program
 from graphc_kernels.cuda.target import Gpu
 from graphc_runtime.extents import Dimension
@@ -29,7 +29,7 @@ def tool():
 
 def layer(dtype):
     x, w = prim.placeholder("x", (63, 128, 27, 29), dtype), prim.placeholder("w", (250, 128, 3, 3), dtype)
-    y = prim.tanh(prim.conv(prim.relu(x), w, Window(*[(n, n) for n in (3, 1, 1, 1, 1)]), 1))
+    y = prim.tanh(prim.conv(composites.relu(x), w, Window(*[(n, n) for n in (3, 1, 1, 1, 1)]), 1))
     return Graph({"run": dict(zip("yuv", (y, *gradients([y], [y], [x, w])), strict=True))})
 
 
@@ -48,7 +48,7 @@ def test_kernels_assemble_and_products_do_not_spill(tool, card, dtype):
 )
 def test_attention_does_not_spill(tool, gpu, dtype, width):
     q, k, v = (prim.placeholder(name, (96, Dimension("length", 384), width), dtype) for name in "qkv")
-    weights = prim.softmax(prim.cast(prim.matmul(q, prim.swap_last_axes(k)), np.float32), [2])
+    weights = composites.softmax(prim.cast(prim.matmul(q, prim.swap_last_axes(k)), np.float32), [2])
     graph = Graph({"run": {"y": prim.matmul(prim.cast(weights, dtype), v)}})
     (ptx,) = tool["kernels_of"]([build_program(lambda: graph, {}, gpu)])
     assert tool["fault_of"](ptx, gpu.sm) is None

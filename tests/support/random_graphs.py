@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from graphc._ir import Graph, Window, control, gradients, indexing, prim
+from graphc._ir import Graph, Window, composites, control, gradients, indexing, prim
 
 
 class RandomGraph:
@@ -80,13 +80,13 @@ class RandomGraph:
     def step_unary(self, x):
         return self.rng.choice(
             [
-                prim.relu,
+                composites.relu,
                 prim.tanh,
-                prim.sigmoid,
+                composites.sigmoid,
                 prim.erf,
                 prim.absolute,
                 lambda x: -x,
-                lambda x: prim.exp(prim.clip(x, -2, 1)),
+                lambda x: prim.exp(composites.clip(x, -2, 1)),
                 lambda x: prim.log(x * x + 1),
                 lambda x: prim.sqrt(x * x + 0.5),
                 lambda x: x * 1 + 0,
@@ -185,14 +185,14 @@ class RandomGraph:
         return control.branch(condition, lambda xs: [prim.tanh(xs[0])], lambda xs: [xs[0] * xs[0] * 0.25], [x])[0]
 
     def step_softmax(self, x):
-        return self.rng.choice([prim.softmax, prim.log_softmax])(x, self.axes(x))
+        return self.rng.choice([composites.softmax, composites.log_softmax])(x, self.axes(x))
 
     def step_normalize(self, x):
         if not self.is_image(x) or (not self.resizable and x.size < 16 * x.shape[1]):
             return None
         shape, axes = (1, x.shape[1], *[1] * (x.ndim - 2)), [0, *range(2, x.ndim)]
         scale, shift, running = (self.source(shape) for _ in range(3))
-        y, mean, _ = prim.normalize(x, scale, shift, axes, 0.1)
+        y, mean, _ = composites.normalize(x, scale, shift, axes, 0.1)
         self.updates[running.attrs] = running * 0.9 + mean * 0.1
         return y * running if self.rng.random() < 0.3 else y
 

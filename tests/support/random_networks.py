@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from graphc._ir import Graph, Window, control, gradients, interpret, prim
+from graphc._ir import Graph, Window, composites, control, gradients, interpret, prim
 from graphc._program.build import build_program
 from graphc_runtime.extents import Dimension
 from guarded import assert_close, run_guarded
@@ -74,13 +74,15 @@ class RandomNetwork:
         return prim.matmul(x, self.source((x.shape[-1], outs), x.shape[-1] ** -0.5))
 
     def activation(self, x):
-        smooth = [prim.tanh, lambda x: x * prim.sigmoid(x), lambda x: x * 0.5 * (1 + prim.erf(x / 2**0.5))]
+        smooth = [prim.tanh, lambda x: x * composites.sigmoid(x), lambda x: x * 0.5 * (1 + prim.erf(x / 2**0.5))]
         # At a kink, a last digit would decide a gradient.
-        return self.rng.choice(smooth if self.is_training else [*smooth, prim.relu, lambda x: prim.clip(x, 0, 6)])(x)
+        return self.rng.choice(
+            smooth if self.is_training else [*smooth, composites.relu, lambda x: composites.clip(x, 0, 6)]
+        )(x)
 
     def layer_norm(self, x):
         scale, shift = (self.source(x.shape[-1:]) for _ in range(2))
-        mean, variance = prim.moments(x, [x.ndim - 1])
+        mean, variance = composites.moments(x, [x.ndim - 1])
         return (x - mean) / prim.sqrt(variance + 0.5) * scale + shift
 
     def as_tokens(self, x, layers):
@@ -109,11 +111,11 @@ class RandomNetwork:
 
     def block_batch_norm(self, x):
         y = self.conv(x, self.rng.choice(WIDTHS), self.rng.choice([1, 3]))
-        y = prim.normalize(y, self.per_channel(y), self.per_channel(y), [0, *range(2, y.ndim)], 0.5)[0]
-        return self.conv(y * y * 0.5 if self.is_training else prim.relu(y), self.rng.choice(WIDTHS), 1)
+        y = composites.normalize(y, self.per_channel(y), self.per_channel(y), [0, *range(2, y.ndim)], 0.5)[0]
+        return self.conv(y * y * 0.5 if self.is_training else composites.relu(y), self.rng.choice(WIDTHS), 1)
 
     def block_excitation(self, x):
-        gate = prim.sigmoid(self.conv(prim.reduce_mean(x, range(2, x.ndim), True), x.shape[1], 1))
+        gate = composites.sigmoid(self.conv(prim.reduce_mean(x, range(2, x.ndim), True), x.shape[1], 1))
         return self.conv(prim.concat([x * gate, self.conv(x, 5, 1)], 1), self.rng.choice(WIDTHS), 1)
 
     def block_attention(self, x):
@@ -127,7 +129,7 @@ class RandomNetwork:
             scores = prim.matmul(q * width**-0.5, prim.swap_last_axes(k))
             if is_causal:
                 scores = prim.select(prim.iota(scores.shape, 2) < prim.iota(scores.shape, 3), -np.inf, scores)
-            mixed = prim.transpose(prim.matmul(prim.softmax(scores, [3]), v), (0, 2, 1, 3))
+            mixed = prim.transpose(prim.matmul(composites.softmax(scores, [3]), v), (0, 2, 1, 3))
             return tokens + self.dense(prim.reshape(mixed, (*split[:2], heads * width)), tokens.shape[2])
 
         return self.as_tokens(x, attend)
@@ -141,7 +143,7 @@ class RandomNetwork:
 
     def block_other_types(self, x):
         def mix(tokens):
-            wide = prim.softmax(prim.cast(tokens, np.float64), [2])
+            wide = composites.softmax(prim.cast(tokens, np.float64), [2])
             is_odd = prim.cast(prim.iota(tokens.shape, 2) + prim.iota(tokens.shape, 1), np.int8) > 5
             count = prim.reduce_sum(prim.cast(is_odd, np.float16), [2], True)
             return prim.cast(wide, self.dtype) * prim.cast(count + 1, self.dtype) + prim.select(is_odd, tokens, 0.5)
@@ -154,7 +156,9 @@ class RandomNetwork:
         up, down = self.source((width, 2 * width), width**-0.5), self.source((2 * width, width), width**-0.5)
 
         def turn(_, carries, items):
-            new = prim.softmax(prim.matmul(prim.tanh(prim.matmul(carries[0] + items[0], up)), down), [1]) + items[0]
+            new = (
+                composites.softmax(prim.matmul(prim.tanh(prim.matmul(carries[0] + items[0], up)), down), [1]) + items[0]
+            )
             return control.Turn([new], [new], None)
 
         def recur(tokens):

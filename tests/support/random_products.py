@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from graphc._ir import Graph, Window, prim
+from graphc._ir import Graph, Window, composites, prim
 
 
 class RandomProduct:
@@ -17,7 +17,7 @@ class RandomProduct:
         if self.rng.random() < 0.5:
             y = y + self.source(y.shape)
         if self.rng.random() < 0.4:
-            y = y * prim.sigmoid(y / 100 + self.source(y.shape[-1:]))
+            y = y * composites.sigmoid(y / 100 + self.source(y.shape[-1:]))
         y = prim.swap_last_axes(y) if self.rng.random() < 0.2 else y
         self.graph = Graph({"run": {"y": y}}, frozenset(() if self.is_training else ["x1"]))
 

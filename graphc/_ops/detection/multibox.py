@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, composites, indexing, prim
 from graphc._ops.attributes import Within
 from graphc._ops.common import first_position_of, widened
 from graphc._ops.detection.boxes import Centred, centres_of, column, columns, corners_of, overlap, rows_at, stacked
@@ -71,7 +71,7 @@ class MultiBoxPrior(Operator, name="_contrib_MultiBoxPrior"):
         widths = prim.constant([size * math.sqrt(ratio) for size, ratio in forms], dtype) * (height / width)
         heights = prim.constant([size / math.sqrt(ratio) for size, ratio in forms], dtype)
         boxes = prim.reshape(stacked(Centred(x, y, widths, heights).corners()), self.output_shape(data))
-        return prim.cast(prim.clip(boxes, 0, 1) if self.clip else boxes, data.dtype)
+        return prim.cast(composites.clip(boxes, 0, 1) if self.clip else boxes, data.dtype)
 
 
 class MultiBoxTarget(Operator, name="_contrib_MultiBoxTarget"):
@@ -144,7 +144,7 @@ class MultiBoxTarget(Operator, name="_contrib_MultiBoxTarget"):
         return [prim.cast(x, inputs[0].dtype) for x in results]
 
     def _hardest(self, eligible: Value, matched: Value, logits: Value) -> Value:
-        background = prim.reshape(prim.slice_axis(prim.softmax(logits, [1]), 1, 0, 1), eligible.shape)
+        background = prim.reshape(prim.slice_axis(composites.softmax(logits, [1]), 1, 0, 1), eligible.shape)
         order = argsort(prim.select(eligible, background, math.inf), 1)
         share = prim.cast(prim.cast(count_of(matched), np.float32) * self.negative_mining_ratio, prim.INDEX)
         leading = prim.iota(order.shape, 1, prim.INDEX) < prim.maximum(share, self.minimum_negative_samples)
@@ -195,7 +195,7 @@ class MultiBoxDetection(Operator, name="_contrib_MultiBoxDetection"):
         classes = prim.cast(prim.select(best > self.background_id, best - 1, best), scores.dtype)
         offsets = prim.reshape(predicted, (batch, count, 4)) * prim.constant(self.variances, predicted.dtype)
         corners = centres_of(anchor).moved(columns(offsets)).corners()
-        table = stacked([classes, scores, *(prim.clip(x, 0, 1) if self.clip else x for x in corners)])
+        table = stacked([classes, scores, *(composites.clip(x, 0, 1) if self.clip else x for x in corners)])
 
         detected = (scores > -1) & (scores >= self.threshold)
         order = positions_of(detected)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.activations import elu, softrelu
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
@@ -32,16 +32,16 @@ _FUNCTIONS: dict[str, Callable[[OnnxNode, Value], Value]] = {
     "Celu": _celu,
     "Elu": lambda node, x: elu(x, node["alpha"]),
     "Gelu": lambda node, x: gelu(x, choice(node, "approximate", "none", "tanh") == "tanh"),
-    "HardSigmoid": lambda node, x: prim.clip(x * node["alpha"] + node["beta"], 0, 1),
-    "HardSwish": lambda node, x: x * prim.clip(x * (1 / 6) + 0.5, 0, 1),
+    "HardSigmoid": lambda node, x: composites.clip(x * node["alpha"] + node["beta"], 0, 1),
+    "HardSwish": lambda node, x: x * composites.clip(x * (1 / 6) + 0.5, 0, 1),
     "LeakyRelu": lambda node, x: prim.select(x < 0, x * node["alpha"], x),
     "Mish": lambda node, x: x * prim.tanh(softrelu(x)),
     "Selu": lambda node, x: elu(x, node["alpha"]) * node["gamma"],
     "Shrink": _shrink,
-    "Sigmoid": lambda node, x: prim.sigmoid(x),
+    "Sigmoid": lambda node, x: composites.sigmoid(x),
     "Softplus": lambda node, x: softrelu(x),
     "Softsign": lambda node, x: softsign(x),
-    "Swish": lambda node, x: x * prim.sigmoid(x * node["alpha"]),
+    "Swish": lambda node, x: x * composites.sigmoid(x * node["alpha"]),
     "ThresholdedRelu": lambda node, x: prim.select(x > node["alpha"], x, 0),
 }
 _GATES = {"GeGLU": "Gelu", "SwiGLU": "Swish"}
@@ -65,7 +65,7 @@ def gated(node: OnnxNode, gate: Value, x: Value) -> Value:
 @onnx_operator("Relu")
 def relu(node: OnnxNode, x: Value) -> Value:
     require_kind(node, "fiu", x)
-    return prim.relu(x)
+    return composites.relu(x)
 
 
 @onnx_operator("PRelu")

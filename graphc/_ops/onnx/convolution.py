@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graphc._ir import Value, Window, prim
+from graphc._ir import Value, Window, composites, prim
 from graphc._ops.common import along, widened
 from graphc._ops.convolution import transposed_convolution, with_bias
 from graphc._ops.deformable import ModulatedDeformableConvolution
@@ -153,7 +153,7 @@ def qlinear_conv(
     x_scale, y_scale, zero = (prim.reshape(prim.cast(n, np.float32), ()) for n in (x_scale, y_scale, y_zero))
     scale = x_scale * _per_filter(node, "w_scale", prim.cast(weight_scale, np.float32), weight.shape[0], 1, x.ndim)
     levels, limits = prim.rint(prim.cast(sums, np.float32) * (scale / y_scale)) + zero, np.iinfo(y_zero.dtype)
-    return prim.cast(prim.clip(levels, limits.min, limits.max), y_zero.dtype)
+    return prim.cast(composites.clip(levels, limits.min, limits.max), y_zero.dtype)
 
 
 @onnx_operator("DeformConv")
@@ -217,5 +217,5 @@ def causal_conv(
         result = prim.conv(widened(joined), widened(filters), window, concrete(channels))
     result = with_bias(result, None if bias is None else widened(bias))
     if choice(node, "activation", "none", "silu", "swish") != "none":
-        result *= prim.sigmoid(result)
+        result *= composites.sigmoid(result)
     return [prim.cast(result, x.dtype), prim.slice_axis(joined, 2, length, joined.shape[2])]

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, composites, indexing, prim
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import require_broadcast, require_floats, require_integers, require_rank, require_shape
@@ -38,7 +38,7 @@ def fast_gelu(node: OnnxNode, data: Value, bias: Value | None = None) -> Value:
 @onnx_operator("QuickGelu", domain=DOMAIN)
 def quick_gelu(node: OnnxNode, data: Value) -> Value:
     x = _biased(node, data, None)
-    return prim.cast(x * prim.sigmoid(x * node.get("alpha", 1.702)), data.dtype)
+    return prim.cast(x * composites.sigmoid(x * node.get("alpha", 1.702)), data.dtype)
 
 
 def _as_matrices(node: OnnxNode, x: Value, name: str) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.onnx import pooling, quantization
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.checks import common_shape, require_kind, require_one_dtype, stretched
@@ -74,7 +74,7 @@ def _leaky_relu(node: OnnxNode, x: Value) -> Value:
 
 def _softmax(node: OnnxNode, x: Value) -> Value:
     axis = node.axis(node.get("axis", -1), x.ndim)
-    return prim.softmax(x, [axis] if node["opset"] >= 13 else range(axis, x.ndim))
+    return composites.softmax(x, [axis] if node["opset"] >= 13 else range(axis, x.ndim))
 
 
 def _in_either_layout(pool: Callable[[OnnxNode, Value], Value]) -> Callable[[OnnxNode, Value], Value]:
@@ -89,7 +89,7 @@ def _in_either_layout(pool: Callable[[OnnxNode, Value], Value]) -> Callable[[Onn
 
 
 _UNARY: dict[str, Callable[[OnnxNode, Value], Value]] = {
-    "QLinearSigmoid": lambda _, x: prim.sigmoid(x),
+    "QLinearSigmoid": lambda _, x: composites.sigmoid(x),
     "QLinearLeakyRelu": _leaky_relu,
     "QLinearSoftmax": _softmax,
     "QLinearAveragePool": _in_either_layout(pooling.average_pool),

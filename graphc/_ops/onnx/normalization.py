@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc._ir import Value, prim
+from graphc._ir import Value, composites, prim
 from graphc._ops.common import along, first_position_of, positions_in, widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import positive, require_broadcast, require_floats, require_rank, require_shape, share
@@ -16,7 +16,7 @@ _CHANNELS_SECOND = "(batch, channels and any spatial axes)"
 
 
 def log_softmax(x: Value, axes: Sequence[int]) -> Value:
-    """Unlike `prim.log_softmax`, it keeps the digits of a result near 0: the top term, 1, stays out of the sum."""
+    """Unlike the composite, it keeps the digits of a result near 0: the top term, 1, stays out of the sum."""
     shifted = x - prim.stop_gradient(prim.reduce_max(x, axes, keepdims=True))
     is_top = prim.equal(shifted, 0)
     ties = prim.reduce_sum(prim.cast(is_top, x.dtype), axes, keepdims=True)
@@ -37,7 +37,7 @@ def softmax(node: OnnxNode, x: Value) -> Value:
     if node.op_type == "Hardmax":
         first = first_position_of(prim.reduce_max(x, axes, keepdims=True), x, axes)
         return prim.cast(prim.equal(positions_in(x, axes, first.dtype), first), x.dtype)
-    return prim.cast((prim.softmax if node.op_type == "Softmax" else log_softmax)(widened(x), axes), x.dtype)
+    return prim.cast((composites.softmax if node.op_type == "Softmax" else log_softmax)(widened(x), axes), x.dtype)
 
 
 @onnx_operator("BatchNormalization")
@@ -58,7 +58,7 @@ def batch_normalization(
     )
     epsilon, momentum, statistics = node["epsilon"], node["momentum"], []
     if node.get("training_mode", node.outputs > 1):
-        result, *batch = prim.normalize(x, gamma, beta, [0, *range(1 + len(held), x.ndim)], epsilon)
+        result, *batch = composites.normalize(x, gamma, beta, [0, *range(1 + len(held), x.ndim)], epsilon)
         running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), batch, strict=True)]
         statistics = [prim.cast(prim.reshape(prim.stop_gradient(s), held), old_mean.dtype) for s in running + batch]
         if node.context.is_train:
@@ -72,7 +72,9 @@ def batch_normalization(
 def standardized(x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
     """`x` with a mean of 0 and a variance of 1 over `axes`, then the mean and the inverse deviation that it had."""
     kept = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
-    unit, mean, variance = prim.normalize(x, prim.full(kept, 1, x.dtype), prim.full(kept, 0, x.dtype), axes, epsilon)
+    unit, mean, variance = composites.normalize(
+        x, prim.full(kept, 1, x.dtype), prim.full(kept, 0, x.dtype), axes, epsilon
+    )
     return unit, mean, 1 / prim.sqrt(variance + epsilon)
 
 
@@ -146,7 +148,7 @@ def group_normalization(node: OnnxNode, x: Value, scale: Value, shift: Value) ->
 def mean_variance_normalization(node: OnnxNode, data: Value) -> Value:
     require_floats(node, X=data)
     x = widened(data)
-    mean, variance = prim.moments(x, sorted({node.axis(axis, x.ndim) for axis in node["axes"] or range(x.ndim)}))
+    mean, variance = composites.moments(x, sorted({node.axis(axis, x.ndim) for axis in node["axes"] or range(x.ndim)}))
     return prim.cast((x - mean) / (prim.sqrt(variance) + node.get("epsilon", 1e-9)), data.dtype)
 
 

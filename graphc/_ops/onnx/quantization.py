@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphc._ir import DType, Value, prim
+from graphc._ir import DType, Value, composites, prim
 from graphc._ops.common import along, widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.checks import require_kind, require_one_dtype, stretched
@@ -16,7 +16,7 @@ def saturated(steps: Value, zero_point: Value | None, dtype: DType) -> Value:
     whole, limits = prim.rint(widened(steps)), np.iinfo(dtype)
     if zero_point is not None:
         whole = whole + prim.cast(zero_point, whole.dtype)
-    return prim.cast(prim.clip(whole, limits.min, limits.max), dtype)
+    return prim.cast(composites.clip(whole, limits.min, limits.max), dtype)
 
 
 def _spread(node: OnnxNode, name: str, parameter: Value, x: Value) -> Value:

@@ -6,7 +6,7 @@ reference. ONNX names no generator, so the numbers themselves differ between run
 
 import numpy as np
 
-from graphc._ir import DType, Shape, Value, prim
+from graphc._ir import DType, Shape, Value, composites, prim
 from graphc._ops import distributions
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
@@ -53,7 +53,7 @@ def multinomial(node: OnnxNode, logits: Value) -> Value:
         raise node.error(
             f"it cannot draw {node['sample_size']} classes from {logits.shape}, which must be (batch, classes)"
         )
-    chosen = distributions.categories(_source(node), prim.softmax(widened(logits), [1]), node["sample_size"])
+    chosen = distributions.categories(_source(node), composites.softmax(widened(logits), [1]), node["sample_size"])
     return prim.cast(chosen, node.dtype(node["dtype"]))
 
 

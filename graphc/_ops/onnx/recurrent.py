@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from graphc._ir import Value, control, prim
+from graphc._ir import Value, composites, control, prim
 from graphc._ops.common import widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import choice, require_floats, require_integers, require_rank, require_shape
@@ -15,14 +15,14 @@ from graphc._ops.recurrence import Recurrence, Weights
 Activation: TypeAlias = Callable[[Value], Value]
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
-    "relu": (prim.relu, ()),
+    "relu": (composites.relu, ()),
     "tanh": (prim.tanh, ()),
-    "sigmoid": (prim.sigmoid, ()),
+    "sigmoid": (composites.sigmoid, ()),
     "affine": (lambda x, alpha, beta: x * alpha + beta, (1, 0)),
     "leakyrelu": (lambda x, alpha: prim.select(x >= 0, x, x * alpha), (0.01,)),
     "thresholdedrelu": (lambda x, alpha: prim.select(x > alpha, x, 0), (1,)),
     "scaledtanh": (lambda x, alpha, beta: prim.tanh(x * beta) * alpha, (1, 1)),
-    "hardsigmoid": (lambda x, alpha, beta: prim.clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
+    "hardsigmoid": (lambda x, alpha, beta: composites.clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
     "elu": (lambda x, alpha: prim.select(x >= 0, x, prim.expm1(prim.minimum(x, 0)) * alpha), (1,)),
     "softsign": (lambda x: x / (1 + prim.absolute(x)), ()),
     "softplus": (lambda x: prim.maximum(x, 0) + prim.log1p(prim.exp(-prim.absolute(x))), ()),
@@ -100,7 +100,7 @@ class _Cell:
 
     def _activated(self, number: int, x: Value) -> Value:
         limit = self.node.get("clip")
-        return self.activations[number][1](x if limit is None else prim.clip(x, -limit, limit))
+        return self.activations[number][1](x if limit is None else composites.clip(x, -limit, limit))
 
     def _from_state(self, hidden: Value) -> Value:
         return _linear(hidden, self.weights.from_state, self.weights.state_bias)

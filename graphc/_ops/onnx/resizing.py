@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphc._ir import Value, indexing, prim
+from graphc._ir import Value, composites, indexing, prim
 from graphc._ops.common import along, widened
 from graphc._ops.onnx.base import OnnxNode, onnx_operator
 from graphc._ops.onnx.fitting import choice, require_integers, require_shape
@@ -117,7 +117,7 @@ def _interpolated(x: Value, taps: dict[int, Taps]) -> Value:
     if x.dtype.kind not in "iu":
         return prim.cast(resample(widened(x) if x.dtype.kind == "f" else prim.cast(x, np.float32), taps), x.dtype)
     levels = prim.rint(resample(prim.cast(x, np.float32 if x.dtype.itemsize < 4 else np.float64), taps))
-    return prim.cast(prim.clip(levels, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)
+    return prim.cast(composites.clip(levels, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)
 
 
 def _resized(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc._ir import Value, prim, special
+from graphc._ir import Value, composites, prim, special
 
 _STIRLING_SHIFT = 10
 _STIRLING_TERMS = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156  # B(2k) / (2k (2k - 1))
@@ -45,7 +45,7 @@ def _hypot(a: Value, b: Value) -> Value:
 
 def _arctan(x: Value) -> Value:
     """The float32 angle, plus the tangent of what it misses."""
-    x = prim.clip(x, -1e30, 1e30)
+    x = composites.clip(x, -1e30, 1e30)
     angle = prim.cast(prim.arctan(prim.cast(x, np.float32)), x.dtype)
     sin, cos = prim.sin(angle), prim.cos(angle)
     return angle + (x * cos - sin) / (cos + x * sin)
