@@ -7,6 +7,7 @@ over that of the float values.
 """
 
 import argparse
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -62,7 +63,8 @@ class _Images:
     def __init__(self, folder: str, inputs: Sequence[TensorInfo], args: argparse.Namespace) -> None:
         if len(inputs) != 1 or len(args.calibration) != 1:
             raise UsageError(f"The folder {folder} must be all the data of a model with one input; pass a .npz file.")
-        found = (os.path.join(root, name) for root, _, names in os.walk(folder) for name in names if name[0] != ".")
+        names = glob.iglob("**", root_dir=folder, recursive=True)  # It skips hidden files and folders.
+        found = (os.path.join(folder, name) for name in names)
         self._paths = sorted(path for path in found if path.lower().endswith(_IMAGE_SUFFIXES))
         self._input, self._args = inputs[0], args
         if not self._paths:

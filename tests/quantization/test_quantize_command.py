@@ -35,6 +35,8 @@ def test_a_folder_of_images_goes_through_the_preprocessing(tmp_path, capsys):
     for number, photo in enumerate(pixels):
         Image.fromarray(photo).save(f"photos/cats/{number}.png")
     (tmp_path / "photos" / "labels.txt").write_text("cat")
+    (tmp_path / "photos" / ".thumbnails").mkdir()
+    (tmp_path / "photos" / ".thumbnails" / "0.png").write_text("hidden, so never read")
     words = "quantize net q-symbol.json -c photos --shape N,3,8,8 --mean 128 --std 64 --exclude fc --no-report"
     assert main(words.split()) == 0
     assert capsys.readouterr().out.startswith("Wrote q-symbol.json")
