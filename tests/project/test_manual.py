@@ -41,6 +41,13 @@ def test_links_lead_somewhere():
     assert not broken
 
 
+def test_the_source_files_that_pages_name_exist():
+    tops = "benchmarks", "examples", "graphc", "kernels", "runtime", "tests", "tools"
+    paths = "\n".join(f"/{path.relative_to(ROOT).as_posix()}" for top in tops for path in (ROOT / top).rglob("*.py"))
+    named = {path for text in TEXTS.values() for path in re.findall(r"(?<![\w/.])\w+/[\w/]+\.py\b", text)}
+    assert not [path for path in named if f"/{path}" not in paths]
+
+
 def test_the_readme_lists_every_page():
     assert [name for name in PAGES if f"(docs/{name})" not in TEXTS["README.md"]] == ["README.md"]
 

@@ -17,6 +17,7 @@ from small_models import perceptron, random
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
+# Python blocks that do not run, by a text in them. The C program runs in tests/library/test_c_programs.py.
 SKIPPED = {
     "VOCSegmentation(": "it reads Pascal VOC; tests/data builds that layout",
 }
