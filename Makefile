@@ -47,10 +47,10 @@ ifneq ($(wildcard $(CONFORMANCE)),)
 	$(WITH_EMPTY_CACHE) $(BIN)/python tools/check_libraries.py $(CONFORMANCE)
 endif
 
-# It stops at once where there is no GPU. Otherwise both halves run, whatever fails.
 test-versions:
 	$(PYTHON) tools/check_versions.py $(VERSIONS_ARGS) -- --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
 
+# It stops at once where there is no GPU. Otherwise both halves run, whatever fails.
 test-gpu: export GRAPHC_CUDA := driver
 test-gpu: $(VENV)/.has-gpu-tests
 	$(BIN)/python -c "import graphc; graphc.nd.ones(1, graphc.gpu()).wait_to_read()"
