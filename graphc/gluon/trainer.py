@@ -244,9 +244,8 @@ def _checked_store(
     store = stores.create(kvstore) if isinstance(kvstore, str) else kvstore
     if not (store is None or isinstance(store, stores.KVStoreBase)):
         raise BadValueError(f"kvstore must be a name, a KVStoreBase or None, not {kvstore!r}.")
-    is_ours = isinstance(store, stores.KVStore)
-    if compression or (is_ours and store.num_workers > 1 and store._threshold is not None):
+    if compression or (isinstance(store, stores.KVStore) and store.num_workers > 1 and store._threshold is not None):
         raise UnsupportedError("Gradient compression is not supported; leave out compression_params.")
-    if updates and store is not None and not is_ours:
+    if updates and store is not None and not isinstance(store, stores.KVStore):
         raise UnsupportedError("A store of your own cannot run the optimizer; leave out update_on_kvstore.")
     return store

@@ -1,5 +1,6 @@
 """The Elman, LSTM and GRU cells. Their gates are written apart from their products, so that others can reuse them."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from graphc.gluon.parameter import Parameter, ParameterDict
@@ -15,7 +16,7 @@ class GatedCell(HybridRecurrentCell):
     _channel_axis = 1
     i2h_weight: Parameter
 
-    def _declare(self, names_and_shapes: dict[str, tuple[int, ...]], *initializers: Any) -> None:
+    def _declare(self, names_and_shapes: Mapping[str, tuple[int, ...]], *initializers: Any) -> None:
         for (name, shape), init in zip(names_and_shapes.items(), initializers, strict=True):
             setattr(self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True))
 
