@@ -31,7 +31,7 @@ def test_a_fork_while_another_thread_imports_compiles_or_runs(tmp_path):
             arrived.release()
             forked.acquire(timeout=0.2)
 
-    places = {("build.py", "<module>"), ("build.py", "schedule_of"), ("ffi.py", "__call__")}
+    places = {("build.py", "<module>"), ("build.py", "build_program"), ("ffi.py", "__call__")}
     places |= {("weakref.py", "__setitem__"), ("instance.py", "walk"), ("_plans.py", "compiled")}
     arrived, forked, children = threading.Semaphore(0), threading.Semaphore(0), []
     with ThreadPoolExecutor(1, initializer=sys.settrace, initargs=[stopping]) as pool:
