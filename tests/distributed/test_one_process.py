@@ -34,7 +34,7 @@ def test_there_is_one_worker():
 
 def test_the_extra_is_named_where_mpi4py_is_missing(fresh_world, monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(mx.MXNetError, match=r"graphc\[dist\]"):
+    with pytest.raises(mx.MXNetError, match=r"\.\[dist\]"):
         mx.kv.create("dist_sync")
 
 
