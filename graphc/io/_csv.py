@@ -66,10 +66,11 @@ class _Table:
 
     def _parsed(self, chunk: Sequence[tuple[int, str]]) -> Array[Any]:
         """numpy reads clean lines quickly. Others are read one field at a time, to name any fault."""
-        if self.decimal == ".":
-            wide = np.int64 if self.dtype.kind == "i" else np.float64
+        lines, wide = [line for _, line in chunk], np.int64 if self.dtype.kind == "i" else np.float64
+        # Before 2.3, numpy truncates what is no int64.
+        if self.decimal == "." and not (wide is np.int64 and re.search("[.a-zA-Z]|[0-9]{19}", "\n".join(lines))):
             try:
-                lines, delimiter = [line for _, line in chunk], None if self.delimiter == " " else self.delimiter
+                delimiter = None if self.delimiter == " " else self.delimiter
                 values = np.loadtxt(lines, wide, comments=None, delimiter=delimiter, ndmin=2)
                 if values.shape == (len(chunk), self.width):
                     return values

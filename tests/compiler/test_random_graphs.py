@@ -14,13 +14,17 @@ from guarded import assert_close, assert_matches_interpreter, run_guarded
 from random_graphs import RandomGraph
 
 
-@pytest.mark.parametrize("seed", range(80))
+def seeds(drawn, quick):
+    return [*drawn[:quick], *(pytest.param(seed, marks=pytest.mark.slow("more graphs")) for seed in drawn[quick:])]
+
+
+@pytest.mark.parametrize("seed", seeds(range(80), 30))
 def test_a_random_graph(seed):
     drawn = RandomGraph(seed)
     assert_matches_interpreter(drawn.graph, drawn.inputs())
 
 
-@pytest.mark.parametrize("seed", range(100, 120))
+@pytest.mark.parametrize("seed", seeds(range(100, 120), 8))
 def test_one_program_serves_many_sizes(seed):
     sizes = Dimension("n", 2), Dimension("h", 9), Dimension("w", 12)
     places = {size: ("x0", axis) for size, axis in zip(sizes, (0, 2, 3), strict=True)}

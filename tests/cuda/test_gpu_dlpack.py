@@ -83,6 +83,7 @@ def test_an_import_shares_memory_and_gives_it_back(gpu, is_capsule):
     assert_close(got, want + np.float32([[0], [1]]))
 
 
+@pytest.mark.skipif(np.__version__.startswith("2.0."), reason="this numpy cannot ask for a device")
 def test_the_host_gets_a_copy_only_if_it_asks(gpu):
     x = nd.array([1, 2], GPU)
     assert np.from_dlpack(x, device="cpu").tolist() == np.asarray(x).tolist() == [1, 2]

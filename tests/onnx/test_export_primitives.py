@@ -16,7 +16,7 @@ from graphc.onnx._export.writer import Writer
 from graphc_runtime.extents import Dimension
 from random_graphs import RandomGraph
 
-NEWEST = 26  # That ONNX Runtime runs.
+NEWEST = min(26, onnx.defs.onnx_opset_version())  # That ONNX Runtime runs.
 opsets = pytest.mark.parametrize("opset", [11, NEWEST])
 
 

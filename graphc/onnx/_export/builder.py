@@ -24,6 +24,7 @@ from graphc._ir import Value, compound, prim
 from graphc._ir.compound import Compound, Spec
 from graphc._ops import Lowering, Operator, OperatorError
 from graphc._ops.slots import Shapes, Types, known
+from graphc_kernels.expr import is_bfloat16
 from graphc_runtime.extents import Dimension, Extent, Symbolic
 from graphc_runtime.forking import cached_property
 
@@ -110,6 +111,8 @@ def vector(extents: Sequence[Extent]) -> Value:
 
 
 def element_type(dtype: DTypeLike) -> int:
+    if is_bfloat16(np.dtype(dtype)):  # onnx knows numpy's name for it only from 1.19 on.
+        return onnx.TensorProto.BFLOAT16
     return int(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 

@@ -35,7 +35,10 @@ def export(tensor: DeviceTensor, stream: int | None, max_version: tuple[int, int
         gpu.pool.withdraw(tensor.owner)
     carrier = tensor.form.view(np.uint16 if is_bfloat else tensor.dtype, _Carrier)
     carrier.tensor = tensor
-    capsule = carrier.__dlpack__(max_version=max_version) if max_version else carrier.__dlpack__()
+    try:
+        capsule = carrier.__dlpack__(max_version=max_version)
+    except TypeError:  # numpy 2.0 has only the older format, which every consumer must take.
+        capsule = carrier.__dlpack__()
     header = header_of(capsule)
     assert header is not None
     header.data, header.device_type, header.device_id = tensor.address, CUDA, gpu.index
