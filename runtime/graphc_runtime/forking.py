@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import _imp
 import functools
 import importlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 __all__ = ["cached_property", "hold_during_fork", "new_lock", "restoring"]
+
+_PACKAGES = "graphc", "llvmlite", "ml_dtypes", "networkx", "numpy", "onnx"
 
 _locks: WeakSet[Any] = WeakSet()
 _awaited: list[AbstractContextManager[object]] = []
@@ -53,12 +56,26 @@ def restoring(restore: Callable[[], object]) -> Iterator[None]:
         _restorers.pop(token, None)
 
 
+def _hold_imports() -> None:
+    """Take Python's import lock at a time when no other thread is importing what graphc needs.
+
+    A child would wait for ever for such a module. Other modules are not awaited, since their import may never end.
+    """
+    under_way, awaited = getattr(importlib, "_bootstrap")._module_locks, set[str]()  # noqa: B009
+    _imp.acquire_lock()
+    while names := [name for name in list(under_way) if name.startswith(_PACKAGES) and name not in awaited]:
+        _imp.release_lock()
+        for name in names:
+            with suppress(ImportError):
+                importlib.import_module(name)
+        awaited.update(names)
+        _imp.acquire_lock()
+
+
 def _before() -> None:
-    # A child would wait for ever for a module that another thread had begun to import. Importing it waits here.
-    for name in list(sys.modules):
-        if name.startswith("graphc"):
-            importlib.import_module(name)
+    _hold_imports()
     held = _held[threading.get_ident()] = ExitStack()
+    held.callback(_imp.release_lock)
     for lock in _awaited:
         held.enter_context(lock)
 
