@@ -205,7 +205,14 @@ def test_dynamic_quantization_of_an_imported_model(tmp_path):
     report = compare(model, quantized, ids)
     assert report.outputs == {"y": pytest.approx(error(found, expected), rel=0.01)} and report.outputs["y"] < 0.02
     assert [layer.name for layer in report.layers] == ["x", "a", "b"]
-    assert all(0 < layer.alone <= layer.accumulated for layer in report.layers)
+
+    def rounded(x, step):
+        return np.rint(x / step) * step
+
+    table, first = normal(30, 16)[ids], normal(16, 12, seed=1)
+    alone = rounded(table, np.ptp(table) / 255) @ rounded(first, np.abs(first).max(0) / 64)
+    assert report.layers[1].alone == pytest.approx(error(alone, table @ first), rel=0.01)
+    assert 0 < report.layers[0].alone == report.layers[0].accumulated
 
 
 def test_dynamic_quantization_keeps_shared_weights_shared(tmp_path):
