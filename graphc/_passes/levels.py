@@ -64,7 +64,8 @@ def _scaled(value: Value) -> Levels | None:
 
 
 def _unscaled(value: Value) -> Levels | None:
-    value = value.inputs[0] if value.op == "cast" and value.inputs[0].dtype == np.int32 else value
+    if value.op == "cast" and value.inputs[0].dtype == np.int32 and value.dtype.kind == "f":
+        (value,) = value.inputs
     if value.op != "sub":
         return Levels(value.inputs[0]) if _widens_byte(value) else None
     whole, offset = value.inputs

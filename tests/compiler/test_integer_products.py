@@ -112,3 +112,10 @@ def test_rounding_to_levels_goes_to_even_and_saturates(dtype, zero):
     want = np.nan_to_num(np.clip(np.rint(x) + zero, limits.min, limits.max)).astype(dtype)
     found = run_guarded(build_program(lambda: graph, {}), {"x": x, "z": np.array(zero, dtype)}, {"y": want})
     np.testing.assert_array_equal(found["y"], want)
+
+
+def test_a_product_in_a_narrow_dtype_still_wraps():
+    inputs = {"x": np.full((3, 8), 100, np.uint8), "w": np.full((8, 5), 7, np.int8)}
+    x, w = (prim.cast(prim.placeholder(name, a.shape, a.dtype), np.int32) for name, a in inputs.items())
+    y = prim.cast(prim.matmul(prim.cast(x, np.int8), prim.cast(w, np.int8)), np.int32)
+    assert_matches_interpreter(Graph({"run": {"y": y}}, frozenset({"w"})), inputs)
