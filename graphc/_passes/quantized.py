@@ -121,7 +121,7 @@ def _pooled(pool: Value) -> Value:
 def _without_division(quantizer: Value) -> Value:
     """Multiply by the scale's reciprocal. It rounds once more, which is lost in the error of the sums before it."""
     chain = [quantizer]
-    while chain[-1].op != "rint" and chain[-1].op in ("cast", "maximum", "minimum", "add") and len(chain) < 6:
+    while chain[-1].op in ("cast", "maximum", "minimum", "add") and len(chain) < 6:
         chain.append(chain[-1].inputs[0])
     if chain[-1].op != "rint" or (steps := chain[-1].inputs[0]).op != "div" or steps.dtype != np.float32:
         return quantizer

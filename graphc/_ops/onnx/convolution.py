@@ -19,6 +19,7 @@ from graphc._ops.onnx.fitting import (
     require_shape,
     share,
 )
+from graphc._ops.onnx.quantization import saturated
 from graphc._ops.onnx.windows import (
     auto_pad,
     padded_by,
@@ -152,8 +153,7 @@ def qlinear_conv(
     sums = with_bias(sums, None if bias is None else prim.cast(bias, np.int32))
     x_scale, y_scale, zero = (prim.reshape(prim.cast(n, np.float32), ()) for n in (x_scale, y_scale, y_zero))
     scale = x_scale * _per_filter(node, "w_scale", prim.cast(weight_scale, np.float32), weight.shape[0], 1, x.ndim)
-    levels, limits = prim.rint(prim.cast(sums, np.float32) * (scale / y_scale)) + zero, np.iinfo(y_zero.dtype)
-    return prim.cast(composites.clip(levels, limits.min, limits.max), y_zero.dtype)
+    return saturated(prim.cast(sums, np.float32) * (scale / y_scale), zero, y_zero.dtype)
 
 
 @onnx_operator("DeformConv")
