@@ -1,6 +1,7 @@
 """What does not fit is refused before it is written, and what is dropped is given back."""
 
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphc.ndarray import _plans
 from graphc.onnx import backend
 from graphc_runtime import limits
 from graphc_runtime.binding import BoundProgram
+from processes import run_script
 from small_models import classifier, random
 
 SIDE = 50_000  # 10 GB of float32, which the system may well grant.
@@ -97,3 +99,30 @@ def test_a_position_beyond_32_bits():
     x[-7] = 1
     node = onnx.helper.make_node("ArgMax", ["x"], ["y"])
     assert backend.run_node(node, [x])[0] == x.size - 7
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it knows where Linux maps pages")
+def test_code_finds_its_constants_when_free_pages_are_far_apart(tmp_path):
+    script = """
+        import ctypes, mmap
+        from graphc_kernels import llvm
+
+        def reserve(size):
+            pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0)
+            return np.frombuffer(pages, np.uint8).ctypes.data, pages
+
+        triple, cpu, features = llvm.host()
+        text = "define double @scaled(double %x) { %y = fmul double %x, 1.25 ret double %y }"
+        code, jit = llvm.object_code(text, triple, cpu, ",".join(features)), llvm.Jit()
+        llvm.LoadedCode(code, ["scaled"], jit)
+        # Pages are handed out from the top. This leaves one of them free above 8 GB, and all others below.
+        _, alone = reserve(mmap.PAGESIZE)
+        start, wall = reserve(8 << 30)
+        filled = [reserve(mmap.PAGESIZE)]
+        while filled[-1][0] > start:
+            filled.append(reserve(mmap.PAGESIZE))
+        alone.close()
+        loaded = llvm.LoadedCode(code, ["scaled"], jit)
+        print(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(loaded.addresses["scaled"])(4))
+    """
+    assert run_script(script, tmp_path) == "5.0\n"
