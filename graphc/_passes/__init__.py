@@ -8,7 +8,7 @@ from collections.abc import Callable
 from graphc._ir import Graph
 from graphc._passes.fold import fold_constants, fold_scales
 from graphc._passes.legalize import legalize
-from graphc._passes.simplify import contract_fma, merge_duplicates, simplify
+from graphc._passes.simplify import contract_fma, extend_concatenations, merge_duplicates, simplify
 from graphc._passes.transformers import rewrite_transformers
 
 __all__ = ["OPTIMIZATIONS", "legalize"]
@@ -19,6 +19,7 @@ OPTIMIZATIONS: tuple[Callable[[Graph], Graph], ...] = (
     merge_duplicates,
     fold_scales,
     simplify,
+    extend_concatenations,
     rewrite_transformers,
     contract_fma,
 )

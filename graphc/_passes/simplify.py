@@ -119,6 +119,26 @@ def merge_duplicates(graph: Graph) -> Graph:
     return graph.rewritten(lambda x, _: seen.setdefault((x.op, x.inputs, x.attrs, x.shape, x.dtype), x))
 
 
+def extend_concatenations(graph: Graph) -> Graph:
+    """A concatenation that starts with all the parts of an earlier one is made from that, as in a DenseNet.
+
+    Otherwise each part would be written to every one of them at once, in short runs that miss the cache.
+    """
+    latest: dict[Hashable, tuple[Value, tuple[Value, ...]]] = {}  # With its parts, by the axis and the first two.
+
+    def rule(value: Value, _: Value) -> Value:
+        if value.op != "concat":
+            return value
+        axis, parts = value.attrs, value.inputs
+        earlier, shared = latest.get(key := (axis, parts[:2]), (None, ()))
+        if earlier is not None and parts[: len(shared)] == shared:
+            value = prim.concat([earlier, *parts[len(shared) :]], axis)
+        latest[key] = value, parts
+        return value
+
+    return graph.rewritten(rule)
+
+
 def contract_fma(graph: Graph) -> Graph:
     """Fuse a product into its only sum. Left to LLVM, a recomputed value could round differently in two kernels.
 

@@ -12,6 +12,7 @@ from graphc._program.observing import observing
 from graphc_kernels import llvm
 from graphc_runtime import Tensor
 from graphc_runtime.abi import ARENA_SLOT, PREPARED_SLOT
+from guarded import run_guarded
 
 
 def conv_block(x, name, filters=16):
@@ -52,6 +53,23 @@ def test_duplicates_constants_and_dead_code_go():
     twice = prim.matmul(x, x) + prim.matmul(x * 1, x) * prim.sqrt(prim.constant(4.0, "float32"))
     (launch,) = compile_graph(Graph({"run": {"y": twice}})).stages["run"]
     assert launch.label.startswith("matmul+fma ")
+
+
+def test_a_dense_block_holds_two_of_its_concatenations():
+    rng, rows, width, layers = np.random.default_rng(0), 64, 16, 12
+    arrays = {f"w{i}": rng.normal(0, 0.2, (width * (i + 1), width)) for i in range(layers)}
+    arrays["x"] = rng.normal(size=(rows, width))
+    inputs = {name: prim.placeholder(name, x.shape, x.dtype) for name, x in arrays.items()}
+    parts, want = [inputs["x"]], [arrays["x"]]
+    for i in range(layers):
+        parts.append(prim.tanh(prim.matmul(prim.concat(parts, 1), inputs[f"w{i}"])))
+        want.append(np.tanh(np.concatenate(want, 1) @ arrays[f"w{i}"]))
+    # This one starts like the others, and then differs.
+    odd = prim.matmul(prim.concat([*parts[:2], parts[-1]], 1), inputs["w2"])
+    want = np.concatenate([*want[:2], want[-1]], 1) @ arrays["w2"]
+    program = compile_graph(Graph({"run": {"y": odd}}, frozenset(arrays) - {"x"}))
+    np.testing.assert_allclose(run_guarded(program, arrays, {"y": want})["y"], want, atol=1e-12)
+    assert program.plans[ARENA_SLOT].lay_out({})[1] < 3 * rows * width * layers * 8
 
 
 def test_a_chain_of_layers_needs_two_buffers(monkeypatch):
