@@ -161,6 +161,15 @@ def test_the_estimator_resumes_from_its_checkpoints(tmp_path):
     assert names == ["model-best", "model-epoch3batch4", "model-epoch4batch5"]
 
 
+@pytest.mark.parametrize("period", [1, 2, 3])
+def test_the_estimator_resumes_at_the_next_batch(tmp_path, period):
+    for batches in (2, 3, 4, 7):
+        fitter = new_estimator()
+        handler = estimator.CheckpointHandler(tmp_path, batch_period=period, resume_from_checkpoint=True)
+        fitter.fit(BATCHES * 2, batches=batches, event_handlers=[handler])
+        assert_weights(fitter.net, adam([[1, 1, 1]] * batches))
+
+
 @pytest.mark.parametrize(("min_delta", "epochs"), [(0, 4), (5, 3)])
 def test_early_stopping_knows_that_a_loss_should_fall(min_delta, epochs):
     fitter = new_estimator()

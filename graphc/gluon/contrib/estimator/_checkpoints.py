@@ -94,7 +94,9 @@ class CheckpointHandler(Counting):
         parameters, states = self._files(name)
         estimator.net.load_parameters(parameters, estimator.context)
         estimator.trainer.load_states(states)
-        self.current_epoch, self.current_batch = epoch + 1, batch + by_batches
+        # A batch's checkpoint is named for that batch, and an epoch's for the next one.
+        is_trained = by_batches and estimator.trainer.optimizer.num_update != batch
+        self.current_epoch, self.current_batch = epoch + 1, batch + is_trained
         if by_batches:
             estimator.max_batch = max(0, estimator.max_batch - self.current_batch)
         else:
