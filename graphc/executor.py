@@ -11,7 +11,7 @@ from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import Bound, Runner, SharedArena
 from graphc._network.declarations import checked_shape
-from graphc._network.groups import ArrayDict
+from graphc._network.groups import ArrayDict, BoundArrays
 from graphc._network.lowering import LOSS_SCALE_KEY, Task, gradient_key
 from graphc._network.network import Network
 from graphc._network.watching import Watch
@@ -31,24 +31,13 @@ class Executor:
     code is compiled when a pass first runs.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        ctx: Context,
-        args: Mapping[str, NDArray],
-        grads: Mapping[str, NDArray],
-        requests: Mapping[str, str],
-        aux: Mapping[str, NDArray],
-        budget: Budget = None,
-    ) -> None:
+    def __init__(self, network: Network, ctx: Context, given: BoundArrays, budget: Budget = None) -> None:
         self._network, self._ctx, self._budget = network, ctx, budget
-        variables = {name: array._tensor for name, array in {**args, **aux}.items()}
+        variables = {name: array._tensor for name, array in given.variables.items()}
         self._bound = bound = Bound(network, variables, _device_of(ctx))
         self._shapes, self._dtypes = bound.variable_shapes, bound.variable_dtypes
         self._runners = bound.runners
-        self._hold(
-            args, grads, requests, aux, lambda name, x: bound.rebind(name, x._tensor), lambda *_: bound.runners.clear()
-        )
+        self._hold(given, lambda name, x: bound.rebind(name, x._tensor), lambda *_: bound.runners.clear())
         self._outputs = self._allocate(network.outputs)
         self._output_list = list(self._outputs)
         self._last_pass: tuple[str, Runner] | None = None
@@ -61,14 +50,11 @@ class Executor:
 
     def _hold(
         self,
-        args: Mapping[str, NDArray],
-        grads: Mapping[str, NDArray],
-        requests: Mapping[str, str],
-        aux: Mapping[str, NDArray],
+        given: BoundArrays,
         on_new_variable: Callable[[str, NDArray], None],
         on_new_grad: Callable[[str, NDArray], None],
     ) -> None:
-        network = self._network
+        network, (args, grads, requests, aux) = self._network, given
         for name, grad in grads.items():
             arrays.check_like(f"The gradient array of {name!r}", grad, self._shapes[name], self._dtypes[name])
         arrays.warn_of_tied_parameters(network)
@@ -221,14 +207,12 @@ class Executor:
             {name: resized(name, array) for name, array in group.items() if array is not None}
             for group in (self._arg_dict, self._grad_dict, self._aux_dict)
         )
-        return self._bind_to(args, grads, aux)
+        return self._bind_to(BoundArrays(args, grads, dict(self._requests), aux))
 
-    def _bind_to(
-        self, args: Mapping[str, NDArray], grads: Mapping[str, NDArray], aux: Mapping[str, NDArray]
-    ) -> "Executor":
+    def _bind_to(self, given: BoundArrays) -> "Executor":
         from graphc._executors.sparse import bind_on_one_device  # It builds on this module.
 
-        return bind_on_one_device(self._network, self._ctx, args, grads, dict(self._requests), aux, self._budget)
+        return bind_on_one_device(self._network, self._ctx, given, self._budget)
 
     def set_monitor_callback(self, callback: Callable[[str, NDArray], object], monitor_all: bool = False) -> None:
         """Have each forward pass call `callback(name, array)` for every operator's outputs.

@@ -1,7 +1,6 @@
 """The executor for csr inputs and row-sparse gradients. It runs `_network.sparse_form` on an ordinary executor."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from graphc._ir.value import Budget
 from graphc._network import arrays, inference, sparse_form
 from graphc._network.bound import SharedArena
+from graphc._network.groups import BoundArrays
 from graphc._network.network import Network
 from graphc._network.precision import in_active_precision
 from graphc._network.sparse_form import part_name
@@ -19,51 +19,33 @@ from graphc.ndarray._compressed import Compressed
 from graphc.ndarray.sparse._array import operand, wrap
 from graphc.ndarray.sparse._rules import sums_by_row
 
-Arrays = Mapping[str, NDArray]
 _LEAST_CAPACITY, _HEADROOM = 64, 1.25
 
 
-def bind_on_one_device(
-    network: Network,
-    ctx: Context,
-    args: Arrays,
-    grads: Arrays,
-    requests: Mapping[str, str],
-    aux: Arrays,
-    budget: Budget,
-) -> Executor:
+def bind_on_one_device(network: Network, ctx: Context, given: BoundArrays, budget: Budget) -> Executor:
     """The kind of executor that suits these arrays. An ordinary one reads and writes sparse arrays as dense ones."""
     network = in_active_precision(network)
-    wanted = {name: grad for name, grad in grads.items() if name in requests}
-    csr = [name for name, array in args.items() if array.stype == "csr" and name not in wanted]
+    wanted = {name: grad for name, grad in given.grads.items() if name in given.requests}
+    csr = [name for name, array in given.args.items() if array.stype == "csr" and name not in wanted]
     tapped = {name for name, grad in wanted.items() if grad.stype == "row_sparse"}
     if (csr or tapped) and not network.may_ask:
         tapped &= sparse_form.tables(network, csr, declared=False)
         if csr or tapped:
-            return SparseExecutor(network, ctx, args, grads, requests, aux, budget, csr, tapped)
-    return Executor(network, ctx, args, grads, requests, aux, budget)
+            return SparseExecutor(network, ctx, given, budget, csr, tapped)
+    return Executor(network, ctx, given, budget)
 
 
 class SparseExecutor(Executor):
     def __init__(
-        self,
-        network: Network,
-        ctx: Context,
-        args: Arrays,
-        grads: Arrays,
-        requests: Mapping[str, str],
-        aux: Arrays,
-        budget: Budget,
-        csr: list[str],
-        tapped: set[str],
+        self, network: Network, ctx: Context, given: BoundArrays, budget: Budget, csr: list[str], tapped: set[str]
     ) -> None:
         self._network, self._ctx, self._budget = network, ctx, budget
-        self._shapes = {name: array.shape for name, array in {**args, **aux}.items()}
-        self._dtypes = {name: np.dtype(array.dtype) for name, array in {**args, **aux}.items()}
+        self._shapes = {name: array.shape for name, array in given.variables.items()}
+        self._dtypes = {name: np.dtype(array.dtype) for name, array in given.variables.items()}
         survey = inference.survey(network, self._shapes, self._dtypes, (), False)
         self._tensor_shapes = arrays.decided_shapes(network, survey.shapes)
-        self._hold(args, grads, requests, aux, self._unbind, self._unbind)
-        self._form = sparse_form.restate(network, {name: args[name].shape for name in csr}, tapped)
+        self._hold(given, self._unbind, self._unbind)
+        self._form = sparse_form.restate(network, {name: self._shapes[name] for name in csr}, tapped)
         variables = self._form.network.variables
         self._capacities = {name: _LEAST_CAPACITY for name in csr if part_name(name, "values") in variables}
         self._tapped, self._arena = tapped, SharedArena()
@@ -91,7 +73,8 @@ class SparseExecutor(Executor):
             requests[tap] = "write"
         network = self._form.network
         args, grads = ({name: x[name] for name in network.arguments if name in x} for x in (args, grads))
-        self._inner = inner = Executor(network, self._ctx, args, grads, requests, self._aux_dict, self._budget)
+        given = BoundArrays(args, grads, requests, self._aux_dict)
+        self._inner = inner = Executor(network, self._ctx, given, self._budget)
         inner._share_arena(self._arena)
         self._outputs[:] = inner._take_outputs(self._outputs)[: len(self._network.heads)]
         if self._watching is not None:

@@ -1,15 +1,16 @@
 """The executor for a graph whose groups are on several devices. An ordinary one runs each part."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from graphc._executors.sparse import Arrays, bind_on_one_device
+from graphc._executors.sparse import bind_on_one_device
 from graphc._ir.value import Budget
 from graphc._network import arrays, inference
 from graphc._network.bound import SharedArena
+from graphc._network.groups import BoundArrays
 from graphc._network.network import Network
 from graphc._network.splitting import Part
 from graphc._network.watching import Watch
@@ -22,44 +23,32 @@ class SplitExecutor(Executor):
     """A part is bound to the outputs of earlier ones, and so copies them to its device when they have changed."""
 
     def __init__(
-        self,
-        network: Network,
-        ctx: Context,
-        args: Arrays,
-        grads: Arrays,
-        requests: Mapping[str, str],
-        aux: Arrays,
-        budget: Budget,
-        parts: Sequence[Part],
+        self, network: Network, ctx: Context, given: BoundArrays, budget: Budget, parts: Sequence[Part]
     ) -> None:
         self._network, self._ctx, self._budget, self._parts = network, ctx, budget, parts
-        variables = {**args, **aux}
+        variables = given.variables
         self._shapes = {name: array.shape for name, array in variables.items()}
         self._dtypes = {name: np.dtype(array.dtype) for name, array in variables.items()}
         inference.survey(network, self._shapes, self._dtypes, (), False)
         self._inner: list[Executor] = []
-        self._hold(args, grads, requests, aux, partial(_rebind, self._inner), partial(_rebind_grad, self._inner))
+        self._hold(given, partial(_rebind, self._inner), partial(_rebind_grad, self._inner))
         self._monitor = None
 
         wanted = dict(self._requests)
-        self._grads = {name: grads[name] for name in wanted}
+        self._grads = {name: given.grads[name] for name in wanted}
         """Also those of the tensors that cross, if they depend on an argument that wants one."""
         # Backward runs the last part first, so that one writes a gradient and the others add to it.
         last_user = {name: part for part in parts for name in part.network.arguments}
         outputs: dict[int, NDArray] = {}
         for part in parts:
             own = [name for name in part.network.arguments if name in wanted]
-            self._inner.append(
-                inner := bind_on_one_device(
-                    part.network,
-                    part.ctx,
-                    {name: variables[name] for name in part.network.arguments},
-                    {name: self._grads[name] for name in own},
-                    {name: wanted[name] if last_user[name] is part else "add" for name in own},
-                    {name: variables[name] for name in part.network.auxiliary_states},
-                    budget,
-                )
+            share = BoundArrays(
+                {name: variables[name] for name in part.network.arguments},
+                {name: self._grads[name] for name in own},
+                {name: wanted[name] if last_user[name] is part else "add" for name in own},
+                {name: variables[name] for name in part.network.auxiliary_states},
             )
+            self._inner.append(inner := bind_on_one_device(part.network, part.ctx, share, budget))
             outputs |= zip(part.heads, inner.outputs, strict=False)
             for name, sent in zip(part.sends, inner.outputs[len(part.heads) :], strict=True):
                 variables[name] = sent
@@ -85,9 +74,8 @@ class SplitExecutor(Executor):
         pairs = enumerate(zip(self._parts, self._inner, strict=True))
         return "\n\n".join(f"=== part {i}, on {part.ctx} ===\n{inner.debug_str()}" for i, (part, inner) in pairs)
 
-    def _bind_to(self, args: Arrays, grads: Arrays, aux: Arrays) -> Executor:
-        requests = dict(self._requests)
-        return SplitExecutor(self._network, self._ctx, args, grads, requests, aux, self._budget, self._parts)
+    def _bind_to(self, given: BoundArrays) -> Executor:
+        return SplitExecutor(self._network, self._ctx, given, self._budget, self._parts)
 
     def _watch_with(
         self,

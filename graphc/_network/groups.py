@@ -5,12 +5,25 @@ In MXNet, replacing one of their entries is silently ignored by the computation.
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from graphc._network.arrays import check_like, unknown_name
 from graphc.ndarray import NDArray
+
+
+class BoundArrays(NamedTuple):
+    """What is bound, by name. An argument gets a gradient if it has both a request and an array for it."""
+
+    args: Mapping[str, NDArray]
+    grads: Mapping[str, NDArray]
+    requests: Mapping[str, str]
+    aux: Mapping[str, NDArray]
+
+    @property
+    def variables(self) -> dict[str, NDArray]:
+        return {**self.args, **self.aux}
 
 
 def _fixed(self: object, *args: object, **kwargs: object) -> NoReturn:

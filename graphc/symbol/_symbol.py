@@ -14,6 +14,7 @@ from graphc import _executors
 from graphc._exceptions import BadValueError, UnsupportedError
 from graphc._network import arrays, binding, inference
 from graphc._network.declarations import checked_dtype, checked_shape
+from graphc._network.groups import BoundArrays
 from graphc._network.network import Network, duplicate, substitute
 from graphc._network.node import Entry, Node, caller, describe_source, listed_form, stored_form
 from graphc._network.precision import without_casts
@@ -328,16 +329,14 @@ class Symbol:
         `memory_budget` bounds that memory by recomputing: a count of bytes, a size like "900MB", or "auto".
         """
         network = self._network
-        return _executors.bind(
-            network,
-            _usable(ctx),
+        ctx = _usable(ctx)
+        given = BoundArrays(
             arrays.arrays_by_name("args", args, network.arguments, required=True),
             arrays.arrays_by_name("args_grad", args_grad, network.arguments, required=False),
             arrays.requests_by_name(grad_req, network.arguments),
             arrays.arrays_by_name("aux_states", aux_states, network.auxiliary_states, required=True),
-            checked_budget(memory_budget),
-            group2ctx,
         )
+        return _executors.bind(network, ctx, given, checked_budget(memory_budget), group2ctx)
 
     def simple_bind(
         self,
@@ -367,7 +366,8 @@ class Symbol:
             self._network, places, kwargs, type_dict or {}, requests, lent, shared_buffer
         )
         binding.make_sparse(self._network, args, grads, stype_dict or {}, {*lent.args, *(shared_buffer or ())})
-        return _executors.bind(self._network, ctx, args, grads, requests, aux, checked_budget(memory_budget), group2ctx)
+        given = BoundArrays(args, grads, requests, aux)
+        return _executors.bind(self._network, ctx, given, checked_budget(memory_budget), group2ctx)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """Bind the arrays in `kwargs` to the variables of those names, and return the outputs of an inference pass."""
