@@ -69,7 +69,7 @@ class Jit:
     """Making one takes a millisecond, but it keeps memory for every library that it ever had. So a batch shares one."""
 
     def __init__(self) -> None:
-        # JITLink loads an object as one block. The older linker may map code and its constants too far apart, and abort.
+        # JITLink loads an object as one block. The older linker may map code too far from its constants, and abort.
         self.engine, self.libraries = binding.create_lljit_compiler(use_jit_link=True), itertools.count()
         weakref.finalize(self, self.engine.close).atexit = False  # At exit, threads may still be in the code.
 
