@@ -10,9 +10,13 @@ import pytest
 import graphc
 
 
+def loaded_by(module):
+    script = f"import sys, {module}; print(*sys.modules)"
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+
+
 def test_import_loads_no_subpackage_and_no_heavy_library():
-    script = "import sys, graphc; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    loaded = loaded_by("graphc")
     assert not {"graphc._ops", "graphc.module", "llvmlite", "networkx", "onnx"} & set(loaded)
 
 
@@ -31,6 +35,9 @@ def test_type_checkers_see_every_public_name():
 
 
 def test_compiling_for_a_cpu_leaves_the_gpu_generator_unloaded():
-    script = "import sys, graphc._program.build; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    loaded = loaded_by("graphc._program.build")
     assert {name for name in loaded if ".cuda." in name} == {"graphc_kernels.cuda.target"}
+
+
+def test_a_process_that_helps_to_compile_starts_without_numpy():
+    assert "numpy" not in loaded_by("graphc_kernels.parallel")
