@@ -24,9 +24,9 @@ EXCUSED = {
 def jobs(folder: Path, ctx: str) -> list[list[str]]:
     """The longest come first, so that the cores finish together."""
     families = sorted(folder.glob("ops/*.jsonl"), key=lambda path: -path.stat().st_size)
-    models = [["check_models.py", "--tag", tag] for tag in ("core", "extended")]
-    placed = [[*job, "--ctx", ctx] for job in (*models, *(["check_ops.py", "--family", x.stem] for x in families))]
-    return [["check_scripts.py"], *placed, ["check_files.py"]] if ctx == "cpu" else placed
+    models = [["check_models.py", "--tag", tag, "--ctx", ctx] for tag in ("core", "extended")]
+    operators = [["check_ops.py", "--family", x.stem, "--ctx", ctx] for x in families]
+    return [*models, *([["check_scripts.py"], ["check_files.py"]] if ctx == "cpu" else []), *operators]
 
 
 def run(folder: Path, job: list[str]) -> tuple[int, int, int]:

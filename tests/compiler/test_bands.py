@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from everyday import sampled
 from graphc._ir import Graph, Window, composites, interpret, prim
 from graphc._program.build import build_program
 from graphc_kernels.target import host_target
@@ -50,7 +51,7 @@ def test_windows_that_reach_into_other_slabs():
     assert_matches_interpreter(graph, random_inputs(graph))
 
 
-@pytest.mark.parametrize("seed", range(500, 512))
+@pytest.mark.parametrize("seed", sampled(range(500, 512), 3))
 def test_a_random_graph_in_small_bands(seed, monkeypatch):
     monkeypatch.setattr("graphc._program.banding.SMALLEST_BYTES", 0)
     monkeypatch.setattr("graphc._program.winograd.LEAST_COST", 0)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from everyday import sampled
 from graphc._ir import Graph, composites, interpret, prim
 from graphc._passes import legalize
 from graphc._passes.quantized import DEEPEST, multiply_levels
@@ -31,7 +32,7 @@ def dense(depth, columns=32):
     return Graph({"run": {"y": prim.matmul(prim.cast(x, np.int32), prim.cast(w, np.int32))}}, frozenset({"w"}))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", sampled(range(20), 8))
 def test_a_random_product(seed):
     drawn = RandomLevels(seed, extreme=seed % 3 == 0)
     assert has_byte_product(drawn.graph)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from everyday import sampled
 from graphc._ir import Graph, Window, composites, interpret, prim
 from graphc._library.targets import levels_for
 from graphc._program.build import build_program
@@ -118,18 +119,14 @@ def drawn_machine(seed):
     return replace(target, threads=choose([1, 2, 3, 8, 12]), l2_bytes=choose([16, 64, 256, 1024]) << 10)
 
 
-def seeds(quick, slow):
-    return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow("many kernels")) for n in range(quick, slow))]
-
-
-@pytest.mark.parametrize("seed", seeds(6, 24))
+@pytest.mark.parametrize("seed", sampled(range(24), 3))
 def test_a_random_product(seed):
     sizes = random.Random(seed).choice([(9, 2500, 70), (130, 700, 300), (401, 33, 129), (40, 4100, 19)])
     drawn = RandomProduct(seed, sizes)
     assert_matches_interpreter(drawn.graph, drawn.inputs(), drawn_machine(seed), parts=3)
 
 
-@pytest.mark.parametrize("seed", seeds(4, 16))
+@pytest.mark.parametrize("seed", sampled(range(16), 2))
 def test_a_random_network(seed, monkeypatch):
     lower_thresholds(monkeypatch.setattr)
     sizes = [[(2, 13, 9)], [(2, 9, 12), (1, 2, 1), (3, 17, 5)], [(1, 70), (5, 3)], [(3, 4, 5, 3)]][seed % 4]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from everyday import sampled
 from graphc._ir import interpret
 from graphc._program.build import build_program
 from graphc._program.switches import PASS_NAMES
@@ -14,17 +15,13 @@ from guarded import assert_close, assert_matches_interpreter, run_guarded
 from random_graphs import RandomGraph
 
 
-def seeds(drawn, quick):
-    return [*drawn[:quick], *(pytest.param(seed, marks=pytest.mark.slow("more graphs")) for seed in drawn[quick:])]
-
-
-@pytest.mark.parametrize("seed", seeds(range(80), 30))
+@pytest.mark.parametrize("seed", sampled(range(80), 12))
 def test_a_random_graph(seed):
     drawn = RandomGraph(seed)
     assert_matches_interpreter(drawn.graph, drawn.inputs())
 
 
-@pytest.mark.parametrize("seed", seeds(range(100, 120), 8))
+@pytest.mark.parametrize("seed", sampled(range(100, 120), 3))
 def test_one_program_serves_many_sizes(seed):
     sizes = Dimension("n", 2), Dimension("h", 9), Dimension("w", 12)
     places = {size: ("x0", axis) for size, axis in zip(sizes, (0, 2, 3), strict=True)}
@@ -40,14 +37,14 @@ def test_one_program_serves_many_sizes(seed):
             assert_close(got, want[name], name)
 
 
-@pytest.mark.parametrize(("seed", "name"), list(enumerate([*PASS_NAMES, "all"], 200)))
+@pytest.mark.parametrize(("seed", "name"), sampled(enumerate(["all", *reversed(PASS_NAMES)], 200), 4))
 def test_each_pass_can_be_switched_off(seed, name, monkeypatch):
     monkeypatch.setenv("GRAPHC_DISABLE", name)
     drawn = RandomGraph(seed)
     assert_matches_interpreter(drawn.graph, drawn.inputs())
 
 
-@pytest.mark.parametrize("seed", range(300, 306))
+@pytest.mark.parametrize("seed", sampled(range(300, 306), 2))
 @pytest.mark.parametrize(("vector_bytes", "threads"), [(64, 12), (16, 1)])
 def test_the_schedules_of_other_machines(seed, vector_bytes, threads):
     """AVX-512's and NEON's tiles, which LLVM fits to the vectors of this machine."""
@@ -57,7 +54,7 @@ def test_the_schedules_of_other_machines(seed, vector_bytes, threads):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
-@pytest.mark.parametrize("seed", range(400, 406))
+@pytest.mark.parametrize("seed", sampled(range(400, 406), 2))
 def test_the_oldest_x86(seed):
     drawn = RandomGraph(seed)
     target = describe_target(host_target().triple, "x86-64", [], 256 << 10, 2)

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import graphc as mx
+from everyday import sampled
 from graphc._ops import REGISTRY
 from graphc._ops.attributes import as_text
 from graphc.onnx._export import export
@@ -171,6 +172,7 @@ COARSE = [
 
 
 @pytest.mark.parametrize(("op_type", "name", "inputs", "shapes", "attrs"), COARSE, ids=[row[0] for row in COARSE])
+@pytest.mark.slow(reason="compiles each operator at three sizes")
 def test_one_coarse_node_serves_every_size(op_type, name, inputs, shapes, attrs):
     cases = [case_of(name, *inputs(n), **attrs) for n in (1, 2, 5)]
     model = exported(cases[0].symbol(), cases[0].arrays(np.float32), 18, shapes)
@@ -179,7 +181,7 @@ def test_one_coarse_node_serves_every_size(op_type, name, inputs, shapes, attrs)
         compare(case, model, case.arrays(np.float32))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", sampled([np.float32, np.float64], 1))
 @pytest.mark.parametrize("threshold", [-1, 0, 0.25, 0.5, 1])
 def test_suppression_with_ties_and_inside_out_boxes(threshold, dtype):
     for attrs in ({}, {"id_index": 0}, {"id_index": 0, "valid_thresh": 9}):

@@ -11,6 +11,7 @@ from operator_cases import GENERATORS, NOT_DIFFERENTIABLE, draw_case
 from passes import training_pass
 
 BUILT_IN = {kind for kind in REGISTRY.values() if kind.__module__.startswith("graphc.")}
+DIFFERENTIABLE = sorted(GENERATORS.keys() - NOT_DIFFERENTIABLE.keys())
 
 
 def draws_of(name):
@@ -68,9 +69,15 @@ def check_gradients(name, seed):
             )
 
 
-@pytest.mark.parametrize("name", sorted(GENERATORS.keys() - NOT_DIFFERENTIABLE.keys()))
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_gradient_matches_finite_differences(name):
-    for seed in range(draws_of(name)):
+    check_gradients(name, 0)
+
+
+@pytest.mark.slow(reason="compiles each operator several times")
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if draws_of(name) > 1])
+def test_gradient_matches_with_other_attributes(name):
+    for seed in range(1, draws_of(name)):
         check_gradients(name, seed)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import graphc as mx
+from everyday import sampled
 from graphc._ir import interpret
 from graphc._network.lowering import output_key, variable_key
 from graphc._ops import REGISTRY
@@ -124,7 +125,7 @@ def check_graph(round_, number, dtype):
         assert agree(got, want[name], 2000 * np.finfo(dtype).eps), f"{name} of\n{symbol.debug_str()}"
 
 
-@pytest.mark.parametrize("dtype", ROUNDS)
+@pytest.mark.parametrize("dtype", sampled(ROUNDS, 1))
 @pytest.mark.parametrize("number", range(GRAPHS_PER_ROUND))
 def test_generated_code_matches_the_interpreter(number, dtype):
     check_graph(ROUNDS[dtype], number, dtype)

@@ -10,7 +10,7 @@ PRESSING = """
         signal.signal(signal.SIGPROF, signal.default_int_handler)
         try:
             try:
-                signal.setitimer(signal.ITIMER_PROF, after)
+                signal.setitimer(signal.ITIMER_PROF, after, 2)  # Python drops a press that lands in a finalizer.
                 function()
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)

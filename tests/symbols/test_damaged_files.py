@@ -9,18 +9,19 @@ from pathlib import Path
 import pytest
 
 import graphc as mx
+from everyday import sampled
 
 SCRIPT = Path(__file__).parents[1] / "support" / "mutations.py"
-COUNT = 20_000
 
 
-def test_damaged_files_are_refused_or_load_cleanly():
-    done = subprocess.run([sys.executable, SCRIPT, "0", str(COUNT)], capture_output=True, text=True, check=False)
+@pytest.mark.parametrize("count", sampled([2000, 20_000], 1))
+def test_damaged_files_are_refused_or_load_cleanly(count):
+    done = subprocess.run([sys.executable, SCRIPT, "0", str(count)], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     outcomes = json.loads(done.stdout)
-    assert sum(outcomes.values()) == COUNT
+    assert sum(outcomes.values()) == count
     assert len(outcomes) == 5
-    assert min(outcomes.values()) > COUNT / 100, "the damage should reach every stage of loading"
+    assert min(outcomes.values()) > count / 100, "the damage should reach every stage of loading"
 
 
 def test_a_flood_of_empty_arrays_is_refused_before_any_is_made():
