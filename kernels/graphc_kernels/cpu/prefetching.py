@@ -17,6 +17,7 @@ from graphc_runtime.extents import Atom, Axis, Extent, ceil_divide, minimum, sub
 FEWEST_SHARERS = 2  # A plain matmul's rows may be a short sequence, so this many tiles must fetch a whole block.
 SMALLEST_STREAM = 1 << 20  # Bytes of the whole tensor.
 MOST_AT_ONCE = 4 * CACHE_LINE
+LEAD_BYTES = 4096
 
 
 def streams_of(kernel: Kernel, point: Point, band: Axis) -> list[Stream]:
@@ -111,6 +112,8 @@ def _ask_for_next_panels(nest: ProductNest, point: Point, steps: int) -> None:
     block = depth * (1 if nest.blocked is inner else inner.extent) if depth else outer.extent * inner.extent
     done = outer * inner.extent + inner - nest.depth_block * block * bool(depth)
     following = (nest.depth_block + 1) * block if depth else block * nest.blocks.panels
+    if nest.tile.extent == 1:  # It has no arithmetic to hide a block behind, so it only keeps a little ahead.
+        following = ceil_divide(LEAD_BYTES, nest.width * nest.dtype.itemsize)
     panel = substitute(nest.right.indices[0], {outer: 0, inner: 0, nest.column: nest.first_column})
     share = ceil_divide(nest.width, tiles)
     ahead = following * nest.width + (minimum(nest.sharer, tiles - 1) * block + done) * share
