@@ -161,6 +161,15 @@ class Function:
             vector = self.pure(vector.type, f"insertelement {vector}, {lane}, i32 {i}", vector, lane)
         return vector
 
+    def resized(self, x: Reg, width: int) -> Reg:
+        """The first `width` lanes of a vector or a scalar, with zeros for those that it lacks."""
+        have = split_type(x.type)[1]
+        if have == width:
+            return x
+        if 1 in (have, width):
+            return self.gather([x], width) if have == 1 else self.extract(x, 0)
+        return self.shuffle(x, Reg(x.type, "zeroinitializer"), [min(lane, have) for lane in range(width)])
+
     def splat(self, x: Reg, width: int) -> Reg:
         """`x` in every lane. A vector stays as it is."""
         if width == 1 or x.type.startswith("<"):

@@ -110,16 +110,13 @@ def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None
     columns = columns if isinstance(columns, int) else nest.width
     columns += -columns % nest.lanes if nest.dtype.kind != "f" else 0
     counts = {start: min(nest.lanes, columns - start) for start in range(0, columns, nest.lanes)}
-    totals: _Totals = {
-        (r, start): fn.variable(fn.splat(arithmetic.literal(0, dtype), vector_width(count)))
-        for r in range(height)
-        for start, count in counts.items()
-    }
+    width = vector_width(counts[0])  # Also for a short last vector, which would otherwise need a broadcast of its own.
+    zero = fn.splat(arithmetic.literal(0, dtype), width)
+    totals: _Totals = {(r, start): fn.variable(zero) for r in range(height) for start in counts}
     if nest.blocks.depth:
         with fn.when(point.holds([nest.depth_block - 1])):
             for (r, start), total in totals.items():
-                address = _scratch(nest, point, r * nest.width + start)
-                total.set(point.read(address, dtype, vector_width(counts[start]), changing=True))
+                total.set(point.read(_scratch(nest, point, r * nest.width + start), dtype, width, changing=True))
 
     prefetching.ask_for_epilogue(nest, point, height, columns)
     for where, passes in _ways_to_multiply(nest, point):
@@ -129,7 +126,7 @@ def _tile(nest: ProductNest, point: Point, height: int, columns: Extent) -> None
     if _finishes_in_registers(nest):
         return _finish_in_registers(nest, point, height, counts, totals)
     for (r, start), total in totals.items():
-        point.write(_scratch(nest, point, r * nest.width + start), dtype, total.get(), vector_width(counts[start]))
+        point.write(_scratch(nest, point, r * nest.width + start), dtype, total.get(), width)
     return None
 
 
@@ -150,7 +147,7 @@ def _multiply(
     nest: ProductNest, tap: Point, height: int, counts: dict[int, int], totals: _Totals, passes: Sequence[Pass]
 ) -> None:
     """The loop over the inner depth axis."""
-    fn, dtype, inner = tap.fn, nest.dtype, nest.inner
+    fn, dtype, inner, width = tap.fn, nest.dtype, nest.inner, vector_width(counts[0])
     origin: dict[Atom, Extent] = {inner: 0, nest.column: nest.first_column}
 
     def first(point: Point, load: Expr, offset: Extent = 0) -> Reg:
@@ -171,17 +168,18 @@ def _multiply(
             lefts[r] = fn.select(inside := row.holds(conditions), lefts[r], zeros)
             some_inside = fn.binary("or", some_inside, inside)
 
+    def across(point: Point, offset: Extent, count: int) -> Reg:
+        return fn.resized(point.read(point.address(right, dtype, offset), dtype, count), width)
+
     def steps(point: Point, count: int) -> None:
         for k, one in itertools.product((inner + n for n in range(count)), passes):
             vectors = {
-                column: one.right(point.read(point.address(right, dtype, k * nest.right_step + column), dtype, lanes))
-                for column, lanes in counts.items()
+                column: one.right(across(point, k * nest.right_step + column, n)) for column, n in counts.items()
             }
             for r, left in enumerate(lefts):
-                scalar = point.read(point.address(left, dtype, k * nest.left_step), dtype, 1)
+                factor = fn.splat(point.read(point.address(left, dtype, k * nest.left_step), dtype, 1), width)
                 for column, vector in vectors.items():
-                    total, factor = totals[r, column], fn.splat(scalar, vector_width(counts[column]))
-                    total.set(one.add(one.left(factor), vector, total.get()))
+                    totals[r, column].set(one.add(one.left(factor), vector, totals[r, column].get()))
 
     start, stop = nest.bounds(inner)
     unroll = _unrolling(stop - start) if dtype.kind == "f" or has_byte_dots(nest.target) else 1
@@ -209,7 +207,7 @@ def _finish_in_registers(nest: ProductNest, point: Point, height: int, counts: d
             line = point.at({nest.row: nest.first_row + r})
             for start, count in counts.items():
                 at = line.at({nest.column: nest.first_column + start}).across(nest.column, count)
-                at.known[nest.product] = totals[r, start].get()
+                at.known[nest.product] = point.fn.resized(totals[r, start].get(), at.width)
                 at.store(nest.kernel.stores)
 
 
