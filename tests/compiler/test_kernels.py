@@ -182,7 +182,9 @@ def test_a_long_chain_of_shuffles():
     check(lambda x: shuffled(x, prim.reshape, prim.transpose), shuffled(x, np.reshape, np.transpose), x=x)
 
 
-@pytest.mark.parametrize("shape", [(3000, 8, 8), (197, 300, 70), (150, 2500, 100), (33, 1031, 117)])
+@pytest.mark.parametrize(
+    "shape", [(3000, 8, 8), (197, 300, 70), (150, 2500, 100), (33, 1031, 117), (1, 203, 1301), (5, 515, 217)]
+)
 def test_matmul_however_threads_share_it(shape):
     a, b = normal(*shape[:2]), normal(*shape[1:])
     for threads in 2, 3:

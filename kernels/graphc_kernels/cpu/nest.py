@@ -81,7 +81,8 @@ class ProductNest:
         sizes = Sizes(*(max(typical(n), 1) for n in loops))  # A typical band may be empty.
         steps = [abs(typical(step)) for step in (self.left_step, self.right_step)]
         spread = 0 if steps[0] == 1 else sum(steps) * self.dtype.itemsize
-        self.blocks = blocks = choose_blocks(sizes, spread, self.shape, self.target)
+        may_sweep = self.tile.extent == 1 and steps[1] > self.width
+        self.blocks = blocks = choose_blocks(sizes, spread, self.shape, self.target, may_sweep=may_sweep)
         self.depth_block = Axis("depth_block", ceil_divide(self.blocked.extent, blocks.depth) if blocks.depth else 1)
         self.panel_block = Axis("panel_block", ceil_divide(self.panel.extent, blocks.panels))
         team = Axis("team", 1 if self.panel_block.extent == 1 else teams)

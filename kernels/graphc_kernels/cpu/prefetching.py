@@ -63,8 +63,9 @@ def ask_for_operands(nest: ProductNest, point: Point, first_left: Reg, steps: in
     _ask_for_next_panels(nest, point, steps)
     _ask_for_streams(nest, point, steps)
     _ask_for_next_rows(nest, point, first_left, steps)
-    _ask_for_next_depth(nest, point, steps, nest.left, nest.row)
-    _ask_for_next_depth(nest, point, steps, nest.right, nest.column)
+    if nest.tile.extent != 1 or nest.shape.packs:  # Else it sweeps along rows, which needs no help.
+        _ask_for_next_depth(nest, point, steps, nest.left, nest.row)
+        _ask_for_next_depth(nest, point, steps, nest.right, nest.column)
 
 
 def _ask_for_next_rows(nest: ProductNest, point: Point, first_left: Reg, steps: int) -> None:

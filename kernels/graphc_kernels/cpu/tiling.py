@@ -17,6 +17,7 @@ FMA_LATENCY, FMAS_PER_CYCLE, LOADS_PER_CYCLE = 4, 2, 2
 FEW_TILES = 64  # With more, the first tile's wait for its panel no longer shows.
 ROWS_OF_A_THREAD = 48  # With this many, a thread can afford to read all the weights.
 BLOCK_DEPTH = 256  # Deep enough to pay for reloading the accumulators; a tile's rows still fit L1.
+SWEPT_ROWS = 8  # Of a matrix that is read once. The processor prefetches along so many, but not down a strip.
 
 
 class Tile(NamedTuple):
@@ -78,17 +79,20 @@ def block_bytes(target: Target) -> int:
     return min(PACKED_BYTES, target.l2_bytes * 2 // 5)
 
 
-def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target) -> Blocks:
+def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target, *, may_sweep: bool) -> Blocks:
     """Keep the right operand of a unit in L2 while tiles of the left stream past it.
 
     `spread` is 0 if the left operand is contiguous along the depth. If not, neighbouring tiles read the same cache
     lines, which must still be there, and `spread` has the bytes that one step of the depth moves through the operands.
+    `may_sweep` holds if there is never a second tile, and the panels are strips of a wider matrix.
     """
     _, tiles, panels, outer, inner, teams = sizes
     step_bytes = tile.vectors * target.vector_bytes
     budget, panel_bytes = block_bytes(target), outer * inner * step_bytes
+    slots = TILE_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
     if tiles == 1 and not tile.packs:  # Nothing is used twice.
-        return Blocks(1, 1, 0)
+        sweeps = may_sweep and outer == 1 and panels > 1 and panels * panel_bytes > budget
+        return _shared_out(sizes, 1, slots, SWEPT_ROWS, target.threads) if sweeps else Blocks(1, 1, 0)
     steps = min(BLOCK_DEPTH, max(32, budget // max(spread, 1)))
     if panel_bytes <= budget and not (spread and outer * inner > 2 * steps):
         if tile.packs:
@@ -97,7 +101,6 @@ def choose_blocks(sizes: Sizes, spread: int, tile: Tile, target: Target) -> Bloc
         streams = panels * panel_bytes > budget and tiles <= FEW_TILES * teams
         return Blocks(1, 1 if streams else _even_share(panels, budget // panel_bytes), 0)
     depth = steps if outer == 1 else _even_share(outer, max(1, steps // inner))
-    slots = TILE_BYTES // (tile.rows * step_bytes)  # Unfinished tiles wait there.
     most = min(slots, budget // (depth * (1 if outer == 1 else inner) * step_bytes))
     # A block that is packed should serve many rows, and any other should have its left operand serve many panels.
     most = max(1, min(most, slots // min(tiles, 32)) if tile.packs else most)
