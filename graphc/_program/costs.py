@@ -21,13 +21,14 @@ def flops_and_bytes(kernel: Kernel) -> tuple[Extent, Extent]:
         return 0, total(buffer.size * buffer.dtype.itemsize for buffer in {*kernel.reads, *kernel.writes})
     operations: Counter[frozenset[Atom]] = Counter()
     accesses: dict[tuple[str, Buffer], Counter[frozenset[Atom]]] = {}
+    bands = kernel.axes if kernel.phases else ()  # Each has its own numbers in scratch memory, at the same indices.
     for expr in kernel.exprs:
         if expr.op in ("load", "store"):
             accesses.setdefault((expr.op, expr.detail), Counter())[expr.variables] += 1
         elif expr.op == "product" and expr.dtype.kind != "f":
-            operations[expr.variables.union(expr.indices)] += 2 * WORD_BYTES
+            operations[expr.variables.union(bands, expr.indices)] += 2 * WORD_BYTES
         elif expr.op not in _FREE and expr.dtype.kind == "f":
-            operations[expr.variables.union(expr.indices if expr.op in SUMS else ())] += 1 + (expr.op in _TWO)
+            operations[expr.variables.union(bands, expr.indices if expr.op in SUMS else ())] += 1 + (expr.op in _TWO)
 
     # A loop whose length depends on the point is about as long as in the middle.
     extents: dict[Atom, Extent] = {}

@@ -97,3 +97,15 @@ def test_it_hides_no_number_that_is_not_finite(number):
     got = run_guarded(program, inputs, want)["y"]
     assert not np.isfinite(got[~np.isfinite(want["y"])]).any()
     assert_close(got[0], want["y"][0])
+
+
+def test_products_are_counted_in_every_band(monkeypatch):
+    description = (8, 64, 32, 32), 64, (3, 3), (1, 1), (1, 1)
+    graph = layer(*description, backward=False)
+    banded = build_program(lambda: graph, {}, host_target())
+    monkeypatch.setenv("GRAPHC_DISABLE", "band")
+    apart = build_program(lambda: graph, {}, host_target())
+    assert len(banded.stages["run"]) < len(apart.stages["run"])
+    counts = [sum(step.flops for step in program.stages["run"]) for program in (banded, apart)]
+    assert counts[0] == pytest.approx(counts[1], rel=0.05)
+    assert counts[0] > 2 * 64 * 64 * 36 * (8 * 8 * 8)  # Each tile of 4x4 results has 36 points.
