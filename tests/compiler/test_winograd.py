@@ -100,11 +100,11 @@ def test_it_hides_no_number_that_is_not_finite(number):
 
 
 def test_products_are_counted_in_every_band(monkeypatch):
-    description = (8, 64, 32, 32), 64, (3, 3), (1, 1), (1, 1)
-    graph = layer(*description, backward=False)
-    banded = build_program(lambda: graph, {}, host_target())
+    graph = layer((8, 64, 32, 32), 64, (3, 3), (1, 1), (1, 1), backward=False)
+    target = replace(host_target(), threads=2, l2_bytes=1 << 20)  # These decide whether there are bands.
+    banded = build_program(lambda: graph, {}, target)
     monkeypatch.setenv("GRAPHC_DISABLE", "band")
-    apart = build_program(lambda: graph, {}, host_target())
+    apart = build_program(lambda: graph, {}, target)
     assert len(banded.stages["run"]) < len(apart.stages["run"])
     counts = [sum(step.flops for step in program.stages["run"]) for program in (banded, apart)]
     assert counts[0] == pytest.approx(counts[1], rel=0.05)
